@@ -1,0 +1,3 @@
+//! Delivery to backends.
+
+pub mod transport;

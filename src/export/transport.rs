@@ -1,0 +1,1 @@
+//! One OTLP request to one backend.

@@ -1,0 +1,3 @@
+//! Request-level latency from coarse buckets.
+
+pub mod place;

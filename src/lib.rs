@@ -1,0 +1,10 @@
+//! The `infertap` program. Its interface is the command line; see `docs/architecture.md`.
+
+mod config;
+mod export;
+mod latency;
+mod model;
+mod net;
+mod otlp;
+mod schema;
+mod sim;

@@ -1,0 +1,198 @@
+//! Histograms with explicit bounds.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Nanos;
+
+/// Finite upper bounds, ascending.
+pub type Bounds = Arc<[f64]>;
+
+/// A request that stands for its bucket and leads to its trace.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Exemplar {
+    pub value: f64,
+    pub time: Nanos,
+    pub trace_id: [u8; 16],
+    pub span_id: [u8; 8],
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub count: u64,
+    known_sum: f64,
+    /// Values whose sum the server spoiled. Counting them lets later deltas have a sum again.
+    unsummed: u64,
+}
+
+impl Totals {
+    pub fn new(count: u64, sum: Option<f64>) -> Self {
+        match sum.filter(|sum| sum.is_finite()) {
+            Some(known_sum) => Self { count, known_sum, unsummed: 0 },
+            None => Self { count, known_sum: 0.0, unsummed: count },
+        }
+    }
+
+    pub fn sum(&self) -> Option<f64> {
+        (self.unsummed == 0 && self.known_sum.is_finite()).then_some(self.known_sum)
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.known_sum += other.known_sum;
+        self.unsummed = self.unsummed.saturating_add(other.unsummed);
+    }
+
+    pub(super) fn since(&self, earlier: &Self) -> Option<Self> {
+        Some(Self {
+            count: self.count.checked_sub(earlier.count)?,
+            known_sum: self.known_sum - earlier.known_sum,
+            unsummed: self.unsummed.saturating_sub(earlier.unsummed),
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Histogram {
+    pub bounds: Bounds,
+    /// One for each bound, then one for what lies beyond the last. Not cumulative.
+    pub counts: Vec<u64>,
+    pub totals: Totals,
+}
+
+impl Histogram {
+    pub fn empty(bounds: Bounds) -> Self {
+        Self { counts: vec![0; bounds.len() + 1], bounds, totals: Totals::default() }
+    }
+
+    pub fn bucket_of(&self, value: f64) -> usize {
+        self.bounds.partition_point(|bound| *bound < value)
+    }
+
+    /// Counts a value in its bucket; the caller keeps `totals`.
+    pub fn place(&mut self, value: f64, times: u64) {
+        let bucket = self.bucket_of(value);
+        if let Some(count) = self.counts.get_mut(bucket) {
+            *count = count.saturating_add(times);
+        }
+    }
+
+    /// Adds `other`. Where bounds differ, each of its buckets goes under the first bound known
+    /// to hold all of it, so no count at a bound is overstated.
+    pub fn add(&mut self, other: &Self) {
+        if self.bounds == other.bounds {
+            for (count, more) in self.counts.iter_mut().zip(&other.counts) {
+                *count = count.saturating_add(*more);
+            }
+        } else {
+            for (upper, count) in other.bounds.iter().chain(&[f64::INFINITY]).zip(&other.counts) {
+                self.place(*upper, *count);
+            }
+        }
+        self.totals.add(&other.totals);
+    }
+
+    pub fn with_bounds(&self, bounds: &Bounds) -> Self {
+        let mut moved = Self::empty(bounds.clone());
+        moved.add(self);
+        moved
+    }
+
+    pub fn clear(&mut self) {
+        self.counts.fill(0);
+        self.totals = Totals::default();
+    }
+
+    pub fn since(&self, earlier: &Self) -> Option<Self> {
+        let totals = self.totals.since(&earlier.totals)?;
+        let mut counts = self.counts.clone();
+        subtract(&mut counts, &earlier.with_bounds(&self.bounds).counts);
+        Some(Self { bounds: self.bounds.clone(), counts, totals })
+    }
+
+    /// The bucket that holds quantile `q`, as (lower, upper, share of the way through it).
+    fn locate(&self, q: f64) -> Option<(f64, f64, f64)> {
+        let rank = q * self.totals.count as f64;
+        let (mut below, mut lower) = (0.0, 0.0);
+        for (upper, count) in self.bounds.iter().chain(&[f64::INFINITY]).zip(&self.counts) {
+            let count = *count as f64;
+            if count > 0.0 && below + count >= rank {
+                return Some((lower, *upper, (rank - below) / count));
+            }
+            (below, lower) = (below + count, *upper);
+        }
+        None
+    }
+
+    /// Quantile `q` as Prometheus reads it: a straight line through the bucket, and the top
+    /// bound for anything beyond.
+    pub fn quantile(&self, q: f64) -> Option<f64> {
+        let (lower, upper, share) = self.locate(q)?;
+        Some(if upper.is_finite() { lower + (upper - lower) * share } else { lower })
+    }
+
+    /// The bounds that quantile `q` provably lies between. The upper one may be infinite.
+    pub fn quantile_bounds(&self, q: f64) -> Option<(f64, f64)> {
+        self.locate(q).map(|(lower, upper, _)| (lower, upper))
+    }
+}
+
+/// Takes `earlier` from `counts`, bucket by bucket. A bucket that has too few borrows from its
+/// neighbours, so the difference always adds up to the difference of the totals.
+pub(super) fn subtract(counts: &mut [u64], earlier: &[u64]) {
+    let mut owed = 0u64;
+    let mut pay = |count: &mut u64, more: u64| {
+        owed = owed.saturating_add(more);
+        let paid = owed.min(*count);
+        *count -= paid;
+        owed -= paid;
+    };
+    for (count, then) in counts.iter_mut().zip(earlier) {
+        pay(count, *then);
+    }
+    for count in counts.iter_mut().rev() {
+        pay(count, 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn histogram(bounds: &[f64], counts: &[u64], sum: Option<f64>) -> Histogram {
+        let totals = Totals::new(counts.iter().sum(), sum);
+        Histogram { bounds: bounds.into(), counts: counts.to_vec(), totals }
+    }
+
+    #[test]
+    fn new_bounds_never_overstate_a_count() {
+        let old = histogram(&[1.0, 2.5], &[3, 4, 5], Some(60.0));
+        assert_eq!(old.with_bounds(&[0.3, 1.0, 2.0, 5.0].into()).counts, [0, 3, 0, 4, 5]);
+    }
+
+    #[test]
+    fn a_difference_adds_up_even_when_a_bucket_shrank() {
+        let now = histogram(&[1.0, 2.0], &[6, 2, 0], Some(9.0));
+        let difference = now.since(&histogram(&[1.0, 2.0], &[1, 2, 1], Some(7.0))).unwrap();
+        assert_eq!(difference, histogram(&[1.0, 2.0], &[4, 0, 0], Some(2.0)));
+    }
+
+    #[test]
+    fn a_spoiled_sum_spares_later_differences() {
+        let spoiled = histogram(&[1.0], &[1, 1], None);
+        let mut now = spoiled.clone();
+        now.add(&histogram(&[1.0], &[2, 0], Some(0.5)));
+        assert_eq!(now.totals.sum(), None);
+        assert_eq!(now.since(&spoiled).unwrap().totals.sum(), Some(0.5));
+    }
+
+    #[test]
+    fn quantiles_follow_prometheus() {
+        let fast = histogram(&[0.3], &[100, 0], Some(2.0));
+        assert!((fast.quantile(0.99).unwrap() - 0.297).abs() < 1e-12);
+        let slow = histogram(&[60.0], &[1, 9], None);
+        assert_eq!(slow.quantile(0.5), Some(60.0));
+        assert_eq!(slow.quantile_bounds(0.5), Some((60.0, f64::INFINITY)));
+    }
+}

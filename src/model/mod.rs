@@ -1,0 +1,17 @@
+//! The plain data that the layers hand to each other.
+
+mod attributes;
+mod exponential;
+mod histogram;
+pub mod names;
+mod request;
+mod snapshot;
+pub mod text;
+pub mod time;
+
+pub use attributes::{Attributes, StableHash};
+pub use exponential::Exponential;
+pub use histogram::{Bounds, Exemplar, Histogram, Totals};
+pub use request::RequestRecord;
+pub use snapshot::{Descriptor, Kind, Point, Snapshot, Value};
+pub use time::Nanos;

@@ -1,0 +1,24 @@
+//! The output names that code has to know. Servers' own names live in the schemas.
+
+pub const TTFT: &str = "gen_ai.server.time_to_first_token";
+pub const TPOT: &str = "gen_ai.server.time_per_output_token";
+pub const DURATION: &str = "gen_ai.server.request.duration";
+/// The histograms of the GenAI convention, which are always refined.
+pub const REQUEST_LATENCIES: [&str; 3] = [TTFT, TPOT, DURATION];
+
+pub const INTER_TOKEN_LATENCY: &str = "inference.inter_token_latency";
+pub const OUTPUT_TOKENS: &str = "inference.request.output_tokens";
+pub const TOKENS: &str = "inference.tokens";
+pub const FINISHED: &str = "inference.requests.finished";
+pub const RUNNING: &str = "inference.requests.running";
+pub const WAITING: &str = "inference.requests.waiting";
+pub const KV_CACHE: &str = "inference.kv_cache.utilization";
+pub const STALL_TIME: &str = "inference.engine.stall_time";
+pub const TARGET_INFO: &str = "infertap.target.info";
+
+pub const MODEL: &str = "gen_ai.request.model";
+pub const PROVIDER: &str = "gen_ai.provider.name";
+pub const OPERATION: &str = "gen_ai.operation.name";
+pub const ENGINE: &str = "inference.engine.index";
+pub const SOURCE: &str = "infertap.source";
+pub const QUANTILE: &str = "quantile";

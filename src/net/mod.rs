@@ -1,0 +1,1 @@
+//! Connections: the HTTP client, TLS and listeners.

@@ -1,0 +1,4 @@
+//! OTLP messages.
+
+pub mod receive;
+pub mod spans;

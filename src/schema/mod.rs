@@ -1,0 +1,3 @@
+//! Schemas.
+
+pub mod spans;

@@ -1,0 +1,1 @@
+//! Seeded model servers that know their true latencies.
