@@ -6,5 +6,6 @@ mod latency;
 mod model;
 mod net;
 mod otlp;
+mod prom;
 mod schema;
 mod sim;

@@ -1,3 +1,12 @@
-//! Schemas.
+//! What each server calls things. See `docs/schemas.md` for the file format.
 
+mod catalog;
+mod recognise;
+mod rules;
 pub mod spans;
+mod version;
+
+pub use catalog::{Catalog, SchemaError};
+pub use recognise::{Coverage, Hints, Recognition};
+pub use rules::*;
+pub use version::Version;

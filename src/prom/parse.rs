@@ -1,0 +1,198 @@
+//! A line parser for both dialects. It borrows from the body and allocates only to unescape.
+
+use std::borrow::Cow;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Type {
+    Counter,
+    Gauge,
+    Histogram,
+    GaugeHistogram,
+    Summary,
+    Info,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Line<'a> {
+    /// Blank, a comment, or metadata that says nothing.
+    Other,
+    Type(&'a str, Type),
+    Help(&'a str, &'a str),
+    Sample(Sample<'a>),
+    Bad,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Sample<'a> {
+    pub name: &'a str,
+    /// The name and labels as written: the start of the line.
+    pub series: &'a str,
+    /// `None` when what follows the series is not a number.
+    pub value: Option<f64>,
+    /// What follows the opening brace; already known to be well formed.
+    labels: &'a str,
+}
+
+impl<'a> Sample<'a> {
+    pub fn labels(&self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> + use<'a> {
+        let mut rest = self.labels;
+        std::iter::from_fn(move || {
+            loop {
+                match next_item(&mut rest)? {
+                    Item::Label(key, value) => return Some((unescape(key), unescape(value))),
+                    Item::Name(_) => {}
+                    Item::End => return None,
+                }
+            }
+        })
+    }
+
+    pub fn label(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.labels().find(|label| label.0 == name).map(|label| label.1)
+    }
+}
+
+/// The body's lines, without a byte-order mark or the white space around them.
+pub fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', body).chain([body.len()]).filter_map(move |end| {
+        let line = body.get(start..end)?.trim_ascii();
+        start = end + 1;
+        (!line.is_empty()).then_some(line)
+    })
+}
+
+/// The unquoted name that a sample line starts with; empty if there is none.
+pub fn name_of(line: &[u8]) -> &[u8] {
+    let end = memchr::memchr3(b'{', b' ', b'\t', line).unwrap_or(line.len());
+    line.get(..end).unwrap_or_default()
+}
+
+/// Rust's parser already takes `NaN`, `Nan`, `+Inf` and `Infinity` in any case.
+pub fn parse_number(text: &[u8]) -> Option<f64> {
+    std::str::from_utf8(text).ok()?.parse().ok()
+}
+
+pub fn parse_line(line: &[u8]) -> Line<'_> {
+    match (std::str::from_utf8(line), line.first()) {
+        (Ok(line), Some(b'#')) => parse_comment(line).unwrap_or(Line::Other),
+        (Err(_), Some(b'#')) | (_, None) => Line::Other,
+        (Ok(line), _) => parse_sample(line).map_or(Line::Bad, Line::Sample),
+        (Err(_), _) => Line::Bad,
+    }
+}
+
+fn parse_comment(line: &str) -> Option<Line<'_>> {
+    let mut rest = line.strip_prefix('#')?.trim_ascii_start();
+    let keyword = take_bare(&mut rest)?;
+    rest = rest.trim_ascii_start();
+    let name = take_quoted(&mut rest).or_else(|| take_bare(&mut rest))?;
+    let text = rest.trim_ascii();
+    let kind = match (keyword, text) {
+        ("HELP", _) => return Some(Line::Help(name, text)),
+        ("TYPE", "counter") => Type::Counter,
+        ("TYPE", "gauge" | "stateset") => Type::Gauge,
+        ("TYPE", "histogram") => Type::Histogram,
+        ("TYPE", "gaugehistogram") => Type::GaugeHistogram,
+        ("TYPE", "summary") => Type::Summary,
+        ("TYPE", "info") => Type::Info,
+        _ => return None,
+    };
+    Some(Line::Type(name, kind))
+}
+
+fn parse_sample(line: &str) -> Option<Sample<'_>> {
+    let mut rest = line;
+    let mut name = take_bare(&mut rest);
+    let mut labels = "}";
+    if let Some(inside) = rest.trim_ascii_start().strip_prefix('{') {
+        (labels, rest) = (inside, inside);
+        loop {
+            match next_item(&mut rest)? {
+                Item::Label(..) => {}
+                Item::Name(quoted) if name.is_none() && !quoted.is_empty() => name = Some(quoted),
+                Item::Name(_) => return None,
+                Item::End => break,
+            }
+        }
+    } else if !rest.starts_with([' ', '\t']) {
+        return None;
+    }
+    let series = line.get(..line.len() - rest.len())?;
+    // After the value may come a timestamp, then an exemplar. The scrape's own time is used.
+    let mut words =
+        rest.split('#').next()?.split_ascii_whitespace().map(|word| parse_number(word.as_bytes()));
+    let value = words.next().flatten();
+    let tail_is_sound = words.next().is_none_or(|timestamp| timestamp.is_some()) && words.next().is_none();
+    Some(Sample { name: name?, series, value: value.filter(|_| tail_is_sound), labels })
+}
+
+enum Item<'a> {
+    Label(&'a str, &'a str),
+    /// A quoted metric name, which stands among the labels.
+    Name(&'a str),
+    End,
+}
+
+fn next_item<'a>(rest: &mut &'a str) -> Option<Item<'a>> {
+    *rest = rest.trim_ascii_start();
+    if take_mark(rest, '}') {
+        return Some(Item::End);
+    }
+    let quoted = take_quoted(rest);
+    let key = quoted.or_else(|| take_bare(rest))?;
+    let item = if take_mark(rest, '=') {
+        *rest = rest.trim_ascii_start();
+        Item::Label(key, take_quoted(rest)?)
+    } else {
+        Item::Name(quoted?)
+    };
+    (take_mark(rest, ',') || rest.trim_ascii_start().starts_with('}')).then_some(item)
+}
+
+fn take_mark(rest: &mut &str, mark: char) -> bool {
+    rest.trim_ascii_start().strip_prefix(mark).map(|after| *rest = after).is_some()
+}
+
+fn take_bare<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let length =
+        rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_:.".contains(byte)).count();
+    let (name, after) = rest.split_at_checked(length)?;
+    name.starts_with(|first: char| !first.is_ascii_digit() && first != '.').then(|| {
+        *rest = after;
+        name
+    })
+}
+
+/// Takes a quoted text and returns it still escaped.
+fn take_quoted<'a>(rest: &mut &'a str) -> Option<&'a str> {
+    let inside = rest.strip_prefix('"')?;
+    let mut at = 0;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', inside.as_bytes().get(at..)?)?;
+        if inside.as_bytes().get(at) == Some(&b'"') {
+            *rest = inside.get(at + 1..)?;
+            return inside.get(..at);
+        }
+        at += 2;
+    }
+}
+
+/// An unknown escape stands for itself, backslash included.
+pub(super) fn unescape(text: &str) -> Cow<'_, str> {
+    if !text.contains('\\') {
+        return text.into();
+    }
+    let mut plain = String::with_capacity(text.len());
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match (character, (character == '\\').then(|| characters.next()).flatten()) {
+            (_, Some('n')) => plain.push('\n'),
+            (_, Some(escaped @ ('\\' | '"'))) => plain.push(escaped),
+            (_, Some(other)) => plain.extend(['\\', other]),
+            (_, None) => plain.push(character),
+        }
+    }
+    plain.into()
+}

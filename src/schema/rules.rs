@@ -1,0 +1,131 @@
+//! A loaded schema: how one server's families become output metrics.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Version;
+use super::spans::SpanRules;
+use crate::model::{Attributes, Descriptor};
+
+#[derive(Debug)]
+pub struct Schema {
+    pub server: String,
+    /// The labels that may name the model, in order of preference.
+    pub model_labels: Vec<String>,
+    /// Labels that every metric keeps, and the attribute that each becomes. A label that is
+    /// named neither here nor by a source is dropped, and its series are merged.
+    pub labels: BTreeMap<String, String>,
+    /// Labels whose series are several views of one thing (`pid`). Of such gauges the greatest counts.
+    pub replica_labels: Vec<String>,
+    /// A route beside `/metrics` that answers `{"version": ...}`.
+    pub version_path: Option<String>,
+    /// How long the server's gauges may show work that is already done.
+    pub stall_grace: Duration,
+    /// What to check when the metrics port is closed.
+    pub closed_port_advice: Option<String>,
+    pub spans: Option<SpanRules>,
+    pub metrics: Vec<Rule>,
+}
+
+/// One output metric, or the part of one that has the given fixed attributes.
+#[derive(Debug)]
+pub struct Rule {
+    pub metric: Arc<Descriptor>,
+    pub group: String,
+    pub attributes: Attributes,
+    /// For gauges. Counters and histograms always add up.
+    pub merge: Merge,
+    /// Alternatives in order of preference: for each model, only the first on the page counts.
+    pub sources: Vec<Source>,
+    /// For a histogram that no source gives: the first whose inputs are there is used.
+    pub recipes: Vec<Recipe>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Merge {
+    Sum,
+    Mean,
+    Max,
+    /// The series with the greatest sample value, which is a timestamp.
+    Newest,
+}
+
+#[derive(Debug)]
+pub struct Source {
+    /// As the server writes it, without the schema's prefix if `prefixed`.
+    pub family: String,
+    pub prefixed: bool,
+    pub take: Take,
+    /// Only series whose labels have one of these values. An absent label is the empty text.
+    pub select: BTreeMap<String, Vec<String>>,
+    /// Labels to keep, and the attribute that each becomes.
+    pub labels: BTreeMap<String, String>,
+    /// The output is `sample * scale + offset`; the offset is for gauges alone.
+    pub scale: f64,
+    pub offset: f64,
+    /// A gauge below this means "not available" (a hit rate of -1).
+    pub min: Option<f64>,
+    /// Older releases counted in another unit; see `Recognition::scale`.
+    pub scale_before: Option<ScaleBefore>,
+    /// While this family is missing, a reading of 0 means "not counted".
+    pub frozen_without: Option<String>,
+    pub correction: Option<Correction>,
+}
+
+/// Which number of a family a source takes.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Take {
+    /// The sample, or the whole histogram. A summary gives a histogram with one bucket.
+    Whole,
+    Sum,
+    Count,
+    /// A summary's quantiles, as a gauge with a `quantile` attribute.
+    Quantiles,
+    /// The product of the numbers in these labels.
+    LabelProduct(Vec<String>),
+    /// How many comma-separated items this label lists.
+    LabelItems(String),
+}
+
+#[derive(Debug)]
+pub struct ScaleBefore {
+    pub version: Version,
+    /// The family and label that hold the factor.
+    pub family: String,
+    pub label: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Correction {
+    /// The server records a 0 for each request with one output token; those are taken out.
+    ZeroForOneToken,
+    /// The server records infinity for a request that decoded nothing; those are taken out.
+    InfinityForNoTokens,
+}
+
+/// How to compose a histogram. Inputs are output metrics' names.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Recipe {
+    /// For each request that decoded: the interval's decode time over its tokens after the first.
+    PerToken { time: String, tokens: String },
+    /// For each request that decoded: the recent mean gap between tokens. `requests` is a
+    /// histogram with a value for each finished request: output tokens, where there is one.
+    RecentGaps { gaps: String, requests: String },
+    /// For each request in the last histogram: its values in all of them, added.
+    Sum { of: Vec<String> },
+    /// For each request: the interval's time over its count, spread as the quantiles suggest.
+    Mean { time: String, count: String, quantiles: Option<String>, synchronous_only: bool },
+}
+
+impl Recipe {
+    /// The inputs without which the recipe does not apply.
+    pub fn inputs(&self) -> Vec<&str> {
+        match self {
+            Self::PerToken { time, tokens } => vec![time, tokens],
+            Self::RecentGaps { gaps, requests } => vec![gaps, requests],
+            Self::Sum { of } => of.iter().map(String::as_str).collect(),
+            Self::Mean { time, count, .. } => vec![time, count],
+        }
+    }
+}
