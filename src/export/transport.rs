@@ -1,1 +1,0 @@
-//! One OTLP request to one backend.

@@ -1,0 +1,141 @@
+//! Fetches pages from one target.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::{HeaderValue, Method};
+
+use super::{Body, Error, Peer, header, is_loopback};
+use crate::config::{Access, Tls, Url};
+
+const MAX_REDIRECTS: usize = 5;
+/// An unwanted body up to this size is read, to keep its connection.
+const MAX_SKIPPED_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fetched {
+    pub content_type: String,
+}
+
+/// Never goes through a proxy.
+pub struct Client {
+    home: Peer,
+    /// Another port or scheme of the same host, where a redirect last led.
+    away: Option<Box<Peer>>,
+    encoding: &'static str,
+}
+
+impl Client {
+    pub fn new(url: &Url, access: &Access) -> Self {
+        Self { home: Peer::new(url, access), away: None, encoding: encoding(is_loopback(url)) }
+    }
+
+    /// Connects here, whatever the URL's host resolves to. TLS and the `Host` header keep the name.
+    pub fn connect_to(mut self, address: SocketAddr) -> Self {
+        self.home.address = Some(address);
+        self.encoding = encoding(address.ip().to_canonical().is_loopback());
+        self
+    }
+
+    /// Replaces `body` with the page at `path`, or at the URL's own. Safe to cancel.
+    pub async fn get(
+        &mut self,
+        path: Option<&str>,
+        accept: &'static str,
+        body: &mut Vec<u8>,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Fetched, Error> {
+        body.clear();
+        let fetch = self.fetch(path, accept, body, max_bytes);
+        tokio::time::timeout(timeout, fetch).await.unwrap_or(Err(Error::Timeout))
+    }
+
+    async fn fetch(
+        &mut self,
+        path: Option<&str>,
+        accept: &'static str,
+        body: &mut Vec<u8>,
+        max_bytes: usize,
+    ) -> Result<Fetched, Error> {
+        let headers = [
+            (ACCEPT, HeaderValue::from_static(accept)),
+            (ACCEPT_ENCODING, HeaderValue::from_static(self.encoding)),
+        ];
+        let mut redirected: Option<Box<(Url, String)>> = None;
+        for _ in 0..=MAX_REDIRECTS {
+            let (peer, path) = match redirected.as_deref() {
+                Some((url, path)) => (self.peer_for(url), Some(path.as_str())),
+                None => (&mut self.home, path),
+            };
+            let mut reply = peer.send(Method::GET, path, &headers, Body::default()).await?;
+            if reply.status.is_success() {
+                let content_type = header(&reply.headers, "content-type").to_owned();
+                reply.read(body, max_bytes).await?;
+                peer.keep(reply);
+                return Ok(Fetched { content_type });
+            }
+            let next = match reply.status.as_u16() {
+                301..=303 | 307 | 308 => follow(&peer.url, path, header(&reply.headers, "location")),
+                status => Err(Error::Status(status)),
+            };
+            if reply.length().is_some() && reply.read(body, MAX_SKIPPED_BYTES).await.is_ok() {
+                body.clear();
+                peer.keep(reply);
+            }
+            redirected = Some(Box::new(next?));
+        }
+        Err(Error::Redirect("leads to ever more redirects"))
+    }
+
+    fn peer_for(&mut self, url: &Url) -> &mut Peer {
+        let serves = |peer: &Peer| (peer.url.is_tls(), peer.url.port()) == (url.is_tls(), url.port());
+        if serves(&self.home) {
+            return &mut self.home;
+        }
+        self.away.take_if(|peer| !serves(peer));
+        self.away.get_or_insert_with(|| {
+            // Another origin gets none of our credentials.
+            let tls = Tls { cert_file: None, key_file: None, ..self.home.access.tls.clone() };
+            let mut peer = Peer::new(url, &Access { tls, ..Access::default() });
+            peer.address = self.home.address.map(|address| SocketAddr::new(address.ip(), url.port()));
+            Box::new(peer)
+        })
+    }
+}
+
+/// Compressing costs the server more than loopback saves.
+fn encoding(loopback: bool) -> &'static str {
+    if loopback { "identity" } else { "gzip" }
+}
+
+/// The origin and the path that `location` means, in answer to a request for `path` at `from`.
+fn follow(from: &Url, path: Option<&str>, location: &str) -> Result<(Url, String), Error> {
+    let unreadable = Error::Redirect("names no usable address");
+    let location = location.split('#').next().unwrap_or_default();
+    let scheme = from.expose().scheme_str().unwrap_or("http");
+    let origin = format!("{scheme}://{}:{}", from.expose().host().unwrap_or_default(), from.port());
+    let path = path.and_then(|path| path.split('?').next()).unwrap_or(from.expose().path());
+    let absolute = match location.as_bytes() {
+        [] => return Err(unreadable),
+        [b'/', b'/', ..] => format!("{scheme}:{location}"),
+        [b'/', ..] => format!("{origin}{location}"),
+        [b'?', ..] => format!("{origin}{path}{location}"),
+        _ if location.split(['/', '?']).next().is_some_and(|first| first.contains(':')) => {
+            location.to_owned()
+        }
+        _ => format!("{origin}{}/{location}", path.rsplit_once('/').unwrap_or_default().0),
+    };
+    let to = absolute.parse::<Url>().ok();
+    let to = to.filter(|to| matches!(to.expose().scheme_str(), Some("http" | "https"))).ok_or(unreadable)?;
+    if !to.host().eq_ignore_ascii_case(from.host()) {
+        return Err(Error::Redirect("leads to another host"));
+    }
+    if from.is_tls() && !to.is_tls() {
+        return Err(Error::Redirect("leads from https to http"));
+    }
+    let query = to.expose().query().map(|query| format!("?{query}")).unwrap_or_default();
+    let path = format!("{}{query}", to.expose().path());
+    Ok((to, path))
+}

@@ -1,0 +1,116 @@
+//! One open connection, in either version of HTTP.
+
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::{Frame, Incoming};
+use hyper::client::conn::{TrySendError, http1, http2};
+use hyper::rt::Executor;
+use hyper_util::rt::TokioIo;
+
+use super::dial::Stream;
+use super::tasks::Tasks;
+use super::{Body, Error};
+
+/// Every target holds one such buffer for good. It also bounds an answer's headers.
+const READ_BUFFER_BYTES: usize = 12 << 10;
+const HTTP2_WINDOW_BYTES: u32 = 64 << 10;
+
+/// Dropping it closes the socket.
+pub enum Connection {
+    /// Whoever waits on it drives it, which saves a task for each target and two switches for each read.
+    Http1 {
+        sender: http1::SendRequest<Body>,
+        driver: Driver,
+    },
+    Http2 {
+        sender: http2::SendRequest<Body>,
+        _tasks: Tasks,
+    },
+}
+
+/// Empty once the connection has ended.
+pub struct Driver(Option<Box<http1::Connection<TokioIo<Stream>, Body>>>);
+
+pub struct Failure {
+    pub error: Error,
+    /// Whether any of the request may have reached the server.
+    pub sent: bool,
+}
+
+impl Connection {
+    pub async fn http1(stream: Stream) -> Result<Self, Error> {
+        let mut builder = http1::Builder::new();
+        builder.read_buf_exact_size(Some(READ_BUFFER_BYTES));
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
+        Ok(Self::Http1 { sender, driver: Driver(Some(Box::new(connection))) })
+    }
+
+    pub async fn http2(stream: Stream) -> Result<Self, Error> {
+        let tasks = Tasks::default();
+        let mut builder = http2::Builder::new(tasks.spawner());
+        builder.initial_stream_window_size(HTTP2_WINDOW_BYTES);
+        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await?;
+        tasks.spawner().execute(connection);
+        Ok(Self::Http2 { sender, _tasks: tasks })
+    }
+
+    /// Whether a connection that was left idle can take another request.
+    pub async fn is_usable(&mut self) -> bool {
+        match self {
+            Self::Http1 { sender, driver } => {
+                poll_fn(|context| Poll::Ready(driver.poll(context).is_ok() && sender.is_ready())).await
+            }
+            Self::Http2 { sender, .. } => !sender.is_closed(),
+        }
+    }
+
+    pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
+        let result = match self {
+            Self::Http1 { sender, driver } => {
+                let result = driver.until(sender.try_send_request(request)).await;
+                result.map_err(|error| Failure { error, sent: true })?
+            }
+            Self::Http2 { sender, .. } => sender.try_send_request(request).await,
+        };
+        result.map_err(|mut error: TrySendError<_>| Failure {
+            sent: error.take_message().is_none(),
+            error: error.into_error().into(),
+        })
+    }
+
+    pub async fn frame(&mut self, body: &mut Incoming) -> Result<Option<Frame<bytes::Bytes>>, Error> {
+        let frame = match self {
+            Self::Http1 { driver, .. } => driver.until(body.frame()).await?,
+            Self::Http2 { .. } => body.frame().await,
+        };
+        Ok(frame.transpose()?)
+    }
+}
+
+impl Driver {
+    fn poll(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
+        let Some(connection) = &mut self.0 else { return Ok(()) };
+        let Poll::Ready(result) = Pin::new(&mut **connection).poll(context) else { return Ok(()) };
+        self.0 = None;
+        Ok(result?)
+    }
+
+    async fn until<T>(&mut self, future: impl Future<Output = T>) -> Result<T, Error> {
+        let mut future = pin!(future);
+        poll_fn(|context| {
+            if let Poll::Ready(output) = future.as_mut().poll(context) {
+                return Poll::Ready(Ok(output));
+            }
+            let driven = self.poll(context);
+            match future.as_mut().poll(context) {
+                Poll::Ready(output) => Poll::Ready(Ok(output)),
+                Poll::Pending => driven.err().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+            }
+        })
+        .await
+    }
+}

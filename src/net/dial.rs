@@ -1,0 +1,61 @@
+//! Opens TCP connections.
+
+use std::io::ErrorKind;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, lookup_host};
+
+use super::Error;
+
+/// How long a silent address may hold up the next one.
+const PATIENCE: Duration = Duration::from_millis(1500);
+
+pub trait Io: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
+
+/// TCP, under any number of layers of TLS.
+pub type Stream = Box<dyn Io>;
+
+pub fn is_localhost(host: &str) -> bool {
+    host.trim_end_matches('.').eq_ignore_ascii_case("localhost")
+}
+
+pub async fn host(host: &str, port: u16) -> Result<Stream, Error> {
+    let addresses: Vec<SocketAddr> = if let Ok(ip) = host.parse::<IpAddr>() {
+        vec![(ip, port).into()]
+    } else if is_localhost(host) {
+        vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]
+    } else {
+        lookup_host((host, port)).await.map_err(|error| Error::Resolve(error.to_string()))?.collect()
+    };
+    let mut failure = Error::Resolve("it has no address".to_owned());
+    let mut addresses = addresses.into_iter().peekable();
+    while let Some(next) = addresses.next() {
+        let attempt = match addresses.peek() {
+            Some(_) => tokio::time::timeout(PATIENCE, address(next)).await.unwrap_or(Err(Error::Timeout)),
+            None => address(next).await,
+        };
+        match attempt {
+            Ok(stream) => return Ok(stream),
+            // A refusal shows that the host is there, which says more than a missing IPv6 route.
+            Err(_) if failure == Error::Refused => {}
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
+
+pub async fn address(address: SocketAddr) -> Result<Stream, Error> {
+    let connect = async {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream) as Stream)
+    };
+    connect.await.map_err(|error: std::io::Error| match error.kind() {
+        ErrorKind::ConnectionRefused => Error::Refused,
+        _ => Error::Connect(error.to_string()),
+    })
+}
