@@ -1,0 +1,109 @@
+//! What a simulated server is asked to do, and how fast it does it.
+
+/// A log-normal number of tokens.
+#[derive(Debug, Clone, Copy)]
+pub struct Length {
+    pub median: f64,
+    /// The standard deviation of its logarithm; 0 fixes the length.
+    pub spread: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Tenant {
+    /// Its share of the requests, relative to the other tenants'.
+    pub weight: f64,
+    pub input: Length,
+    pub output: Length,
+}
+
+/// Arrivals come only in the first `duty` (0 to 1) of every `period` seconds.
+#[derive(Debug, Clone, Copy)]
+pub struct Bursts {
+    pub period: f64,
+    pub duty: f64,
+}
+
+#[derive(Debug, Clone)]
+pub struct Workload {
+    /// Mean arrivals a second.
+    pub rate: f64,
+    /// Arrivals stop after this many.
+    pub requests: Option<u64>,
+    pub bursts: Option<Bursts>,
+    pub tenants: Vec<Tenant>,
+    /// The share of requests that find most of their prompt in the prefix cache.
+    pub cache_hits: f64,
+    /// How many requests run at once.
+    pub slots: usize,
+    /// Seconds that any engine step takes.
+    pub step_time: f64,
+    /// Seconds that each running request adds to a step.
+    pub time_per_sequence: f64,
+    /// Seconds that each prompt token adds to the step that computes it.
+    pub time_per_prompt_token: f64,
+    /// The standard deviation of the logarithm of a step's time.
+    pub jitter: f64,
+}
+
+impl Default for Workload {
+    fn default() -> Self {
+        Self {
+            rate: 8.0,
+            requests: None,
+            bursts: None,
+            tenants: vec![tenant(1.0, (300.0, 0.6), (24.0, 0.6))],
+            cache_hits: 0.2,
+            slots: 32,
+            step_time: 0.014,
+            time_per_sequence: 0.0005,
+            time_per_prompt_token: 0.0001,
+            jitter: 0.08,
+        }
+    }
+}
+
+fn tenant(weight: f64, input: (f64, f64), output: (f64, f64)) -> Tenant {
+    let length = |(median, spread)| Length { median, spread };
+    Tenant { weight, input: length(input), output: length(output) }
+}
+
+impl Workload {
+    /// Named workloads that differ in every way that bears on a latency estimate.
+    pub fn suite() -> Vec<(&'static str, Self)> {
+        let load = |rate, input, output| Self {
+            rate,
+            tenants: vec![tenant(1.0, input, output)],
+            cache_hits: 0.0,
+            slots: 64,
+            ..Self::default()
+        };
+        let chat = |rate| load(rate, (500.0, 0.8), (120.0, 0.7));
+        let fast = |workload| Self {
+            slots: 256,
+            step_time: 0.005,
+            time_per_sequence: 0.00004,
+            time_per_prompt_token: 0.00001,
+            ..workload
+        };
+        let two_tenants =
+            vec![tenant(0.7, (80.0, 0.3), (15.0, 0.3)), tenant(0.3, (1800.0, 0.2), (200.0, 0.2))];
+        vec![
+            ("trickle", chat(0.2)),
+            ("light", chat(1.5)),
+            ("steady", chat(5.0)),
+            ("busy", fast(chat(50.0))),
+            ("flood", fast(load(200.0, (120.0, 0.6), (16.0, 0.6)))),
+            ("bursts", Self { bursts: Some(Bursts { period: 20.0, duty: 0.2 }), ..chat(3.0) }),
+            ("overload", Self { slots: 12, ..chat(4.0) }),
+            ("fixed lengths", load(5.0, (512.0, 0.0), (128.0, 0.0))),
+            ("two tenants", Self { tenants: two_tenants, ..chat(5.0) }),
+            ("cache hits", Self { cache_hits: 0.6, ..load(3.0, (2000.0, 0.15), (60.0, 0.5)) }),
+            // Past Triton's and JetStream's top bounds at once, and vLLM's after some hours.
+            (
+                "beyond the top bucket",
+                Self { step_time: 3.0, slots: 48, ..load(1.0, (500.0, 0.8), (20.0, 0.5)) },
+            ),
+            ("one token", load(10.0, (300.0, 0.6), (1.0, 0.0))),
+        ]
+    }
+}
