@@ -1,10 +1,18 @@
-//! The effective settings, after every source has been read and checked.
+//! The effective settings, after every source has been read and checked. `keys` says what each means.
+//!
+//! Neither `Debug` nor `Serialize` shows a secret.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Debug, Clone, PartialEq)]
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::{HIDDEN, Url};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Settings {
     pub enabled: bool,
     pub targets: Vec<Target>,
@@ -22,61 +30,40 @@ pub struct Settings {
     pub log: Log,
 }
 
-/// An absolute `http` or `https` URL. It displays without its secrets.
-#[derive(Clone, PartialEq)]
-pub struct Url(http::Uri);
-
-impl Url {
-    /// The whole URL, with any user name and password.
-    pub fn expose(&self) -> &http::Uri {
-        &self.0
-    }
-
-    /// The host, without the brackets of an IPv6 address.
-    pub fn host(&self) -> &str {
-        self.0.host().unwrap_or_default().trim_matches(['[', ']'])
-    }
-
-    pub fn port(&self) -> u16 {
-        self.0.port_u16().unwrap_or(if self.is_tls() { 443 } else { 80 })
-    }
-
-    pub fn is_tls(&self) -> bool {
-        self.0.scheme_str() == Some("https")
-    }
-}
-
-impl std::str::FromStr for Url {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self).map_err(|error| error.to_string())
-    }
-}
-
-impl std::fmt::Display for Url {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let scheme = self.0.scheme_str().unwrap_or("http");
-        write!(f, "{scheme}://{}:{}{}", self.0.host().unwrap_or_default(), self.port(), self.0.path())
-    }
-}
-
-impl std::fmt::Debug for Url {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        std::fmt::Display::fmt(self, f)
-    }
-}
-
 /// How to get in. In a settings file these keys stand directly in the target or exporter.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Access {
+    /// Names are in lower case, here and in `header_files`.
+    #[serde(serialize_with = "serialize_hidden")]
     pub headers: BTreeMap<String, String>,
     pub header_files: BTreeMap<String, PathBuf>,
     pub bearer_token_file: Option<PathBuf>,
     pub tls: Tls,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+fn hide(headers: &BTreeMap<String, String>) -> BTreeMap<&str, &str> {
+    headers.keys().map(|name| (name.as_str(), HIDDEN)).collect()
+}
+
+fn serialize_hidden<S: Serializer>(headers: &BTreeMap<String, String>, out: S) -> Result<S::Ok, S::Error> {
+    hide(headers).serialize(out)
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Access")
+            .field("headers", &hide(&self.headers))
+            .field("header_files", &self.header_files)
+            .field("bearer_token_file", &self.bearer_token_file)
+            .field("tls", &self.tls)
+            .finish()
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Tls {
     pub ca_file: Option<PathBuf>,
     pub cert_file: Option<PathBuf>,
@@ -84,7 +71,8 @@ pub struct Tls {
     pub server_name: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Target {
     pub url: Url,
     /// `None` is `auto`.
@@ -94,17 +82,20 @@ pub struct Target {
     pub model: Option<String>,
     pub attributes: BTreeMap<String, String>,
     pub discover: Discover,
+    #[serde(flatten)]
     pub access: Access,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Discover {
     None,
     /// Every address behind the URL's host name is a target.
     Dns,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Scrape {
     pub interval: Duration,
     pub idle_interval: Duration,
@@ -115,9 +106,11 @@ pub struct Scrape {
     pub discover_interval: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Metrics {
     /// A group that is not listed is on.
+    #[serde(deserialize_with = "super::defaults::over_default_groups")]
     pub groups: BTreeMap<String, bool>,
     pub exclude: Vec<String>,
     pub models: Models,
@@ -128,24 +121,28 @@ pub struct Metrics {
     pub operation: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Models {
     pub include: Vec<String>,
     pub exclude: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Unmapped {
     Keep,
     Drop,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Schemas {
     pub dirs: Vec<PathBuf>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Spans {
     /// `HOST:PORT`.
     pub listen: Option<String>,
@@ -154,18 +151,22 @@ pub struct Spans {
 }
 
 /// Where OTLP goes. In an exporter these keys stand directly beside the others.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Destination {
     /// For HTTP, the whole URL with the signal's path.
     pub endpoint: Url,
     pub protocol: Protocol,
     pub compression: Compression,
     pub timeout: Duration,
+    #[serde(flatten)]
     pub access: Access,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Exporter {
+    #[serde(flatten)]
     pub destination: Destination,
     pub temporality: Temporality,
     pub histograms: Layout,
@@ -174,40 +175,48 @@ pub struct Exporter {
     pub max_queue_bytes: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Protocol {
     Grpc,
+    #[serde(rename = "http/protobuf")]
     HttpProtobuf,
+    #[serde(rename = "http/json")]
     HttpJson,
     Stdout,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Compression {
     Gzip,
     None,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Temporality {
     Cumulative,
     Delta,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Layout {
     Explicit,
     Exponential,
     Server,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Export {
     pub interval: Duration,
     pub shutdown_timeout: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Limits {
     pub max_body_bytes: usize,
     pub max_line_bytes: usize,
@@ -219,7 +228,8 @@ pub struct Limits {
     pub max_held_spans: usize,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct StatsLog {
     pub line: bool,
     pub file: Option<PathBuf>,
@@ -228,18 +238,21 @@ pub struct StatsLog {
     pub keep_files: usize,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Admin {
     /// `HOST:PORT`; `None` is `off`.
     pub listen: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Log {
     pub level: LogLevel,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum LogLevel {
     Error,
     Warn,
