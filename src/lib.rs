@@ -1,6 +1,7 @@
 //! The `infertap` program. Its interface is the command line; see `docs/architecture.md`.
 
 mod config;
+mod engine;
 mod export;
 mod latency;
 mod model;

@@ -81,16 +81,20 @@ impl Histogram {
     /// Adds `other`. Where bounds differ, each of its buckets goes under the first bound known
     /// to hold all of it, so no count at a bound is overstated.
     pub fn add(&mut self, other: &Self) {
-        if self.bounds == other.bounds {
-            for (count, more) in self.counts.iter_mut().zip(&other.counts) {
+        self.add_counts(&other.bounds, &other.counts, &other.totals);
+    }
+
+    pub fn add_counts(&mut self, bounds: &[f64], counts: &[u64], totals: &Totals) {
+        if *self.bounds == *bounds {
+            for (count, more) in self.counts.iter_mut().zip(counts) {
                 *count = count.saturating_add(*more);
             }
         } else {
-            for (upper, count) in other.bounds.iter().chain(&[f64::INFINITY]).zip(&other.counts) {
+            for (upper, count) in bounds.iter().chain(&[f64::INFINITY]).zip(counts) {
                 self.place(*upper, *count);
             }
         }
-        self.totals.add(&other.totals);
+        self.totals.add(totals);
     }
 
     pub fn with_bounds(&self, bounds: &Bounds) -> Self {

@@ -1,0 +1,260 @@
+//! Turns one series' running total into what it gained since the last reading.
+//!
+//! When the evidence is unclear an interval is lost, because a made-up spike is worse.
+
+use serde::{Deserialize, Serialize};
+
+use super::tally::{Incident, Tally};
+use crate::model::{Bounds, Histogram, Totals};
+
+/// A restart that lands this close under the old total is less likely than a stale read.
+const STALE_READ_SHARE: f64 = 0.02;
+/// For how many readings a fall is remembered, and readings that lag are ignored.
+const MEMORY: u8 = 30;
+/// A process's start time is worked out from the boot time, which can move by a second.
+const PROCESS_START_JITTER: f64 = 1.0;
+
+/// What a reading comes with, besides its numbers.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Circumstances {
+    /// These two are Unix seconds.
+    pub created: Option<f64>,
+    pub process_start: Option<f64>,
+    /// When the page before this one was read, in Unix seconds.
+    pub previous_scrape: f64,
+    /// A scrape failed since then, as one does when the server restarts.
+    pub interrupted: bool,
+    /// The page had lines that could not be read.
+    pub damaged: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    /// A counter's value or a histogram's count.
+    level: f64,
+    created: Option<f64>,
+    process_start: Option<f64>,
+    buckets: Option<Buckets>,
+    fall: Option<Fall>,
+    /// While above 0, lower readings are another worker's.
+    flapping: u8,
+    readings_behind: u8,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Buckets {
+    bounds: Bounds,
+    cumulative: Vec<u64>,
+    sum: f64,
+}
+
+/// The last fall that was taken for a reset.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Fall {
+    from: f64,
+    to: f64,
+    age: u8,
+    /// The series then leapt back to about where it had been.
+    undone: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Verdict {
+    Grew,
+    Restarted,
+    Ignore,
+    StartOver,
+}
+
+impl Baseline {
+    /// For a series whose first reading counts whole, pass `from_zero`; otherwise it is the baseline.
+    pub fn count(
+        slot: &mut Option<Box<Self>>,
+        value: f64,
+        from_zero: bool,
+        around: &Circumstances,
+        tally: &mut Tally,
+    ) -> f64 {
+        let (baseline, verdict) = Self::judge_in(slot, value, false, from_zero, around, tally);
+        let gained = match verdict {
+            Verdict::Ignore => return 0.0,
+            Verdict::Grew => value - baseline.level,
+            Verdict::Restarted => value,
+            Verdict::StartOver => 0.0,
+        };
+        baseline.level = value;
+        gained
+    }
+
+    /// `reading` comes in with the server's cumulative counts, and leaves with each bucket's gain.
+    pub fn count_buckets(
+        slot: &mut Option<Box<Self>>,
+        reading: &mut Histogram,
+        sum: f64,
+        from_zero: bool,
+        around: &Circumstances,
+        tally: &mut Tally,
+    ) {
+        let count = reading.counts.last().copied().unwrap_or_default();
+        let earlier = slot.as_ref().and_then(|baseline| baseline.buckets.as_ref());
+        if around.damaged && earlier.is_some_and(|earlier| earlier.bounds.len() > reading.bounds.len()) {
+            return reading.clear();
+        }
+        let fell = earlier.is_some_and(|earlier| earlier.fell_to(reading));
+        let (baseline, verdict) = Self::judge_in(slot, count as f64, fell, from_zero, around, tally);
+        let (mut earlier, verdict) = match (verdict, baseline.buckets.take()) {
+            (Verdict::Ignore, earlier) => {
+                baseline.buckets = earlier;
+                return reading.clear();
+            }
+            (Verdict::Grew, Some(earlier)) => (earlier.on_bounds_of(reading), verdict),
+            (Verdict::Restarted, _) => (Buckets::at(reading, vec![0; reading.counts.len()], 0.0), verdict),
+            _ => (Buckets::at(reading, reading.counts.clone(), sum), Verdict::StartOver),
+        };
+        earlier.advance(reading, sum);
+        if verdict != Verdict::StartOver && reading.totals.sum().is_none() && !sum.is_nan() {
+            tally.add(Incident::SpoiledSum, 1);
+        }
+        (baseline.level, baseline.buckets) = (count as f64, Some(earlier));
+    }
+
+    fn judge_in<'a>(
+        slot: &'a mut Option<Box<Self>>,
+        level: f64,
+        bucket_fell: bool,
+        from_zero: bool,
+        around: &Circumstances,
+        tally: &mut Tally,
+    ) -> (&'a mut Self, Verdict) {
+        let first = slot.is_none().then_some(if from_zero { Verdict::Restarted } else { Verdict::StartOver });
+        let baseline = &mut **slot.get_or_insert_default();
+        let mut verdict = first.unwrap_or_else(|| baseline.judge(level, bucket_fell, around, tally));
+        if verdict == Verdict::Ignore {
+            baseline.readings_behind += 1;
+            if baseline.readings_behind <= MEMORY {
+                return (baseline, verdict);
+            }
+            verdict = Verdict::StartOver;
+        }
+        baseline.readings_behind = 0;
+        baseline.created = around.created.or(baseline.created.filter(|_| verdict == Verdict::Grew));
+        baseline.process_start = around.process_start;
+        (baseline, verdict)
+    }
+
+    fn judge(&mut self, level: f64, bucket_fell: bool, around: &Circumstances, tally: &mut Tally) -> Verdict {
+        self.flapping = self.flapping.saturating_sub(1);
+        self.fall.take_if(|fall| {
+            fall.age += 1;
+            fall.age > MEMORY
+        });
+        if around.interrupted {
+            (self.fall, self.flapping) = (None, 0);
+        }
+        let (verdict, incident) = match self.start_moved(around) {
+            Some(later) if later || around.interrupted => (Verdict::Restarted, Incident::Reset),
+            Some(_) => (Verdict::Ignore, Incident::Flapping),
+            None if level >= self.level && !bucket_fell => {
+                if let Some(fall) =
+                    self.fall.as_mut().filter(|fall| self.level < fall.from && level >= fall.from)
+                {
+                    let leap = level - self.level;
+                    fall.undone = leap >= fall.from / 3.0 && level - fall.from < leap / 2.0;
+                }
+                return Verdict::Grew;
+            }
+            None if self.flapping > 0
+                || self.fall.as_ref().is_some_and(|fall| fall.undone && level >= fall.to) =>
+            {
+                self.flapping = MEMORY;
+                (Verdict::Ignore, Incident::Flapping)
+            }
+            None if !bucket_fell
+                && !around.interrupted
+                && self.level - level <= self.level * STALE_READ_SHARE =>
+            {
+                (Verdict::Ignore, Incident::Torn)
+            }
+            None => {
+                self.fall = Some(Fall { from: self.level, to: level, age: 0, undone: false });
+                (Verdict::Restarted, Incident::Reset)
+            }
+        };
+        tally.add(incident, 1);
+        verdict
+    }
+
+    /// Whether the series' start is now later, or earlier; `None` if it is the same or unknown.
+    fn start_moved(&self, around: &Circumstances) -> Option<bool> {
+        if let (Some(then), Some(now)) = (self.created, around.created) {
+            return (now != then).then_some(now > then);
+        }
+        let (then, now) = (self.process_start?, around.process_start?);
+        let just_started = now > then && now >= around.previous_scrape - PROCESS_START_JITTER;
+        (just_started || (now - then).abs() > PROCESS_START_JITTER).then_some(now > then)
+    }
+}
+
+impl Buckets {
+    fn at(reading: &Histogram, cumulative: Vec<u64>, sum: f64) -> Self {
+        Self { bounds: reading.bounds.clone(), cumulative, sum }
+    }
+
+    /// Each finite bound's count, beside the count at the same bound in `reading`.
+    fn shared<'a>(&'a self, reading: &'a Histogram) -> impl Iterator<Item = (u64, u64)> {
+        self.bounds.iter().zip(&self.cumulative).enumerate().filter_map(|(index, (bound, then))| {
+            let same_place = reading.bounds.get(index) == Some(bound);
+            let at =
+                if same_place { index } else { reading.bounds.iter().position(|other| other == bound)? };
+            Some((*then, *reading.counts.get(at)?))
+        })
+    }
+
+    /// Cumulative counts never fall, even in a scrape caught mid-update.
+    fn fell_to(&self, reading: &Histogram) -> bool {
+        self.shared(reading)
+            .any(|(then, now)| then.saturating_sub(now) as f64 > (then as f64 * STALE_READ_SHARE).max(1.0))
+    }
+
+    /// At a bound that is new, nothing is taken to have been gained beyond the bound before it.
+    fn on_bounds_of(mut self, reading: &Histogram) -> Self {
+        if self.bounds != reading.bounds {
+            let mut gained = 0;
+            let uppers = reading.bounds.iter().map(Some).chain([None]);
+            let moved = uppers.zip(&reading.counts).map(|(upper, now)| {
+                let at = upper
+                    .map_or(Some(self.bounds.len()), |upper| self.bounds.iter().position(|old| old == upper));
+                gained = at
+                    .and_then(|at| self.cumulative.get(at))
+                    .map_or(gained, |then| now.saturating_sub(*then));
+                now.saturating_sub(gained)
+            });
+            self.cumulative = moved.collect();
+        }
+        self.bounds = reading.bounds.clone();
+        self
+    }
+
+    fn advance(&mut self, reading: &mut Histogram, sum: f64) {
+        // A torn scrape can show a request in a higher bucket than its own. No bucket may then
+        // gain more than the one above it; what is held back comes with a later request.
+        let mut ceiling = u64::MAX;
+        for (now, then) in reading.counts.iter_mut().zip(&mut self.cumulative).rev() {
+            ceiling = ceiling.min(now.saturating_sub(*then));
+            *now = ceiling;
+            *then = then.saturating_add(ceiling);
+        }
+        let mut count = 0;
+        for gained in &mut reading.counts {
+            (*gained, count) = (*gained - count, *gained);
+        }
+        // A sum that ran ahead of its count waits for it.
+        let gained = if count == 0 && self.sum.is_finite() {
+            0.0
+        } else {
+            sum - std::mem::replace(&mut self.sum, sum)
+        };
+        let may_fall = reading.bounds.first().is_some_and(|lowest| *lowest < 0.0);
+        reading.totals = Totals::new(count, Some(gained).filter(|gained| may_fall || *gained >= 0.0));
+    }
+}

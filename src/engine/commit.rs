@@ -1,0 +1,217 @@
+//! Applies a page that has been read: series become gains, and gains become totals.
+
+use super::baseline::{Baseline, Circumstances};
+use super::memory::{Memory, Tracked};
+use super::plan::{Distribution, Feed, Gain, Plan, Reading, Series, Taking, number_in, scaled};
+use super::stream::Stream;
+use super::tally::{Incident, Tally};
+use crate::model::time::seconds;
+use crate::model::{Kind, Nanos, Totals};
+use crate::schema::Merge;
+
+/// A start time this far ahead of our clock says nothing about what we saw.
+const MAX_CLOCK_LEAD_SECONDS: f64 = 60.0;
+/// Larger counts are not exact as floats, and no server reaches them.
+const MAX_COUNT: f64 = (1u64 << 60) as f64;
+
+pub struct Commit<'a> {
+    pub plan: &'a mut Plan,
+    pub memory: &'a mut Memory,
+    pub tally: &'a mut Tally,
+    pub now: Nanos,
+    pub interrupted: bool,
+    pub damaged: bool,
+    /// Count every first reading whole, as for a recording.
+    pub from_zero: bool,
+    pub stall_grace: Nanos,
+}
+
+impl Commit<'_> {
+    /// Returns whether the server had work.
+    pub fn apply(mut self) -> bool {
+        self.count_series();
+        let Self { plan, memory, tally, now, .. } = self;
+        for stream in memory.streams.values_mut() {
+            (stream.fresh.fed, stream.fresh.change, stream.fresh.server_count) = (false, 0.0, 0);
+        }
+        for alternatives in plan.feeds.chunk_by(|a, b| a.choice == b.choice) {
+            for feeds in preferred(alternatives, plan).chunk_by(|a, b| a.stream == b.stream) {
+                if let Some(stream) = feeds.first().and_then(|feed| memory.streams.get_mut(&feed.stream)) {
+                    feed_stream(stream, feeds, plan);
+                }
+            }
+        }
+        plan.corrections.iter().for_each(|correcting| memory.correct(correcting, tally));
+        let from = memory.last_good_scrape.unwrap_or_default();
+        for stream in memory.streams.values_mut() {
+            if stream.fresh.fed {
+                stream.last_seen = now;
+                stream.settle(from, now);
+            } else if stream.metric.kind == Kind::Gauge {
+                stream.set_gauge(None);
+            }
+        }
+        plan.derivations.iter().for_each(|derivation| memory.derive(derivation, from, now));
+        plan.stalls.iter().for_each(|watch| memory.watch_stall(watch, self.stall_grace, now));
+        let mut signs = plan.activity.iter().filter_map(|id| memory.streams.get(id));
+        signs.any(|stream| stream.gauge().unwrap_or(stream.fresh.change) > 0.0)
+    }
+
+    fn count_series(&mut self) {
+        let page = Circumstances {
+            created: None,
+            process_start: self.plan.number(self.plan.process_start).filter(|start| start.is_finite()),
+            previous_scrape: seconds(self.memory.last_good_scrape.unwrap_or_default()),
+            interrupted: self.interrupted,
+            damaged: self.damaged,
+        };
+        let watched = seconds(self.memory.watching_since)..seconds(self.now) + MAX_CLOCK_LEAD_SECONDS;
+        let Plan { series, cells, .. } = &mut *self.plan;
+        for series in series {
+            series.gain = Gain::default();
+            let Some(tracked) = self.memory.series.get_mut(&series.key) else { continue };
+            tracked.last_seen = self.now;
+            if series.counted {
+                let around = Circumstances {
+                    created: number_in(cells, series.created).filter(|at| at.is_finite()),
+                    ..page
+                };
+                let began_watched = |start: f64| watched.contains(&start);
+                let is_new = tracked.is_new.unwrap_or_else(|| match around.created {
+                    _ if self.from_zero => true,
+                    Some(created) => began_watched(created),
+                    None => tracked.was_absent || page.process_start.is_some_and(began_watched),
+                });
+                series.gain = count(series, cells, tracked, is_new, &around, self.tally).unwrap_or_default();
+                // Decided at first sight, even if this reading was unreadable.
+                tracked.is_new = Some(is_new);
+            } else {
+                tracked.is_new = Some(false);
+            }
+        }
+    }
+}
+
+fn count(
+    series: &mut Series,
+    cells: &[Reading],
+    tracked: &mut Tracked,
+    is_new: bool,
+    around: &Circumstances,
+    tally: &mut Tally,
+) -> Option<Gain> {
+    let first = tracked.baseline.is_none();
+    let (level, amount) = match &mut series.distribution {
+        Some(distribution) => {
+            let count = read_buckets(distribution, cells, tally)?;
+            let sum = match distribution.sum {
+                None if around.damaged => return None,
+                None => f64::NAN,
+                cell => number_in(cells, cell)?,
+            };
+            Baseline::count_buckets(
+                &mut tracked.baseline,
+                &mut distribution.gained,
+                sum,
+                is_new,
+                around,
+                tally,
+            );
+            (count as f64, 0.0)
+        }
+        None => {
+            let value = usable(number_in(cells, series.value)?, f64::MAX, tally)?;
+            (value, Baseline::count(&mut tracked.baseline, value, is_new, around, tally))
+        }
+    };
+    Some(Gain { present: true, first, amount, level })
+}
+
+fn usable(number: f64, max: f64, tally: &mut Tally) -> Option<f64> {
+    let is_usable = (0.0..=max).contains(&number);
+    tally.add(Incident::UnusableValue, u64::from(!is_usable));
+    is_usable.then_some(number)
+}
+
+/// Leaves the cumulative counts in `distribution.gained`, mended so that they never fall.
+fn read_buckets(distribution: &mut Distribution, cells: &[Reading], tally: &mut Tally) -> Option<u64> {
+    let Distribution { buckets, everything, count, gained, .. } = distribution;
+    let (mut highest, mut torn) = (0, false);
+    for (cell, slot) in buckets.iter().chain([&everything.or(*count)?]).zip(&mut gained.counts) {
+        let cumulative = usable(number_in(cells, Some(*cell))?, MAX_COUNT, tally)? as u64;
+        torn |= cumulative < highest;
+        highest = highest.max(cumulative);
+        *slot = highest;
+    }
+    torn |= number_in(cells, *count).is_some_and(|count| count as u64 != highest);
+    tally.add(Incident::Torn, u64::from(torn));
+    Some(highest)
+}
+
+fn series_of<'a>(feed: &Feed, plan: &'a Plan) -> Option<&'a Series> {
+    let series = plan.series.get(feed.series as usize)?;
+    (series.gain.present && !(feed.zero_is_absent && series.gain.level == 0.0)).then_some(series)
+}
+
+/// The first alternative that is on the page. One that has only just appeared yields, once, to
+/// one that has a baseline: both count the same requests.
+fn preferred<'a>(alternatives: &'a [Feed], plan: &Plan) -> &'a [Feed] {
+    let ranks = || alternatives.chunk_by(|a, b| a.rank == b.rank);
+    let is_settled = |feed: &Feed| {
+        gauge_of(feed, plan).is_some() || series_of(feed, plan).is_some_and(|series| !series.gain.first)
+    };
+    let is_present = |feed: &Feed| series_of(feed, plan).is_some();
+    let settled = ranks().find(|feeds| feeds.iter().any(is_settled));
+    settled.or_else(|| ranks().find(|feeds| feeds.iter().any(is_present))).unwrap_or_default()
+}
+
+/// The sample, and the value that it gives.
+fn gauge_of(feed: &Feed, plan: &Plan) -> Option<(f64, f64)> {
+    let Taking::Gauge { cell, from_labels, offset, min, .. } = feed.take else { return None };
+    let sample = plan.number(Some(cell)).filter(|sample| sample.is_finite() && *sample >= min)?;
+    Some((sample, scaled(from_labels.unwrap_or(sample), feed.scale) + offset))
+}
+
+fn feed_stream(stream: &mut Stream, feeds: &[Feed], plan: &Plan) {
+    if let Some(Taking::Gauge { merge, .. }) = feeds.first().map(|feed| &feed.take) {
+        return stream.set_gauge(merged(feeds, *merge, plan));
+    }
+    for feed in feeds {
+        let Some(series) = series_of(feed, plan) else { continue };
+        let gained = series.distribution.as_ref().map(|distribution| &distribution.gained);
+        let change = match (&feed.take, gained) {
+            (Taking::Sum, Some(gained)) => {
+                scaled(gained.totals.sum().unwrap_or_default().max(0.0), feed.scale)
+            }
+            (Taking::Count, Some(gained)) => scaled(gained.totals.count as f64, feed.scale),
+            (Taking::Buckets(bounds), Some(gained)) => {
+                let totals =
+                    Totals::new(gained.totals.count, gained.totals.sum().map(|sum| scaled(sum, feed.scale)));
+                stream.gaining(bounds).add_counts(bounds, &gained.counts, &totals);
+                stream.fresh.server_count =
+                    stream.fresh.server_count.saturating_add(series.gain.level as u64);
+                totals.count as f64
+            }
+            _ => scaled(series.gain.amount, feed.scale),
+        };
+        stream.fresh.fed = true;
+        stream.fresh.change += change.max(0.0);
+    }
+}
+
+fn merged(feeds: &[Feed], merge: Merge, plan: &Plan) -> Option<f64> {
+    let greatest = |feeds: &[Feed]| {
+        feeds.iter().filter_map(|feed| gauge_of(feed, plan)).map(|read| read.1).reduce(f64::max)
+    };
+    let views = || feeds.chunk_by(|a, b| a.view == b.view).filter_map(greatest);
+    match merge {
+        Merge::Sum => views().reduce(|a, b| a + b),
+        Merge::Mean => views().reduce(|a, b| a + b).map(|sum| sum / views().count() as f64),
+        Merge::Max => greatest(feeds),
+        Merge::Newest => feeds
+            .iter()
+            .filter_map(|feed| gauge_of(feed, plan))
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|read| read.1),
+    }
+}

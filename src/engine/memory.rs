@@ -1,0 +1,98 @@
+//! What an engine remembers between scrapes. It is all that the state folder keeps of a target.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::baseline::Baseline;
+use super::stream::Stream;
+use crate::model::Nanos;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Memory {
+    /// By a hash of family and labels.
+    pub series: BTreeMap<u64, Tracked>,
+    pub streams: BTreeMap<u64, Box<Stream>>,
+    pub watching_since: Nanos,
+    pub last_good_scrape: Option<Nanos>,
+    /// Whatever shows up next is new: the port was closed, or a recording is counted from zero.
+    pub saw_nothing: bool,
+    pub blind_spots: BlindSpots,
+    /// Unmapped series, then mapped ones, so that junk cannot fill the record of the latter.
+    pub forgotten: [Forgotten; 2],
+    pub server: Option<String>,
+    pub several_engines: bool,
+    pub policy_fingerprint: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tracked {
+    pub baseline: Option<Box<Baseline>>,
+    /// Whether its first reading counts whole; `None` leaves that to its start time.
+    pub is_new: Option<bool>,
+    /// Absent from the last good scrape, which had no blind spot for it.
+    pub was_absent: bool,
+    pub mapped: bool,
+    /// Its share of `limits.max_series`: more than 1 for long labels or many buckets.
+    pub weight: usize,
+    pub last_seen: Nanos,
+}
+
+/// Where the last good scrape was not read, so that it proves no series absent.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct BlindSpots {
+    /// Stable hashes of sample names that are switched off.
+    pub names: BTreeSet<u64>,
+    /// `label="value"` for each model that is switched off.
+    pub models: Vec<String>,
+    /// Stable hashes of the names on bad lines.
+    pub damaged: BTreeSet<u64>,
+    /// Whether unmapped series, and mapped ones, were left out for a limit.
+    pub overflowed: [bool; 2],
+}
+
+/// A Bloom filter of series whose baselines are gone. A false match costs one interval.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Forgotten(Vec<u64>);
+
+impl Forgotten {
+    const WORDS: usize = 1024;
+
+    fn bits(key: u64) -> impl Iterator<Item = (usize, u64)> {
+        let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        [16, 32, 48]
+            .into_iter()
+            .map(move |shift| ((mixed >> (shift + 6)) as usize % Self::WORDS, 1 << ((mixed >> shift) & 63)))
+    }
+
+    pub fn insert(&mut self, key: u64) {
+        self.0.resize(Self::WORDS, 0);
+        Self::bits(key).for_each(|(word, bit)| self.0[word] |= bit);
+    }
+
+    pub fn contains(&self, key: u64) -> bool {
+        Self::bits(key).all(|(word, bit)| self.0.get(word).is_some_and(|word| word & bit != 0))
+    }
+}
+
+impl Memory {
+    /// Drops the series for which `gone` holds, and says whether there were any.
+    pub fn forget_series(&mut self, mut gone: impl FnMut(u64, &Tracked) -> bool) -> bool {
+        let before = self.series.len();
+        self.series.retain(|key, tracked| {
+            let gone = gone(*key, tracked);
+            if gone && tracked.baseline.is_some() {
+                self.forgotten[usize::from(tracked.mapped)].insert(*key);
+            }
+            !gone
+        });
+        self.series.len() < before
+    }
+
+    /// The weight of the unmapped series, and of the mapped ones.
+    pub fn weights(&self) -> [usize; 2] {
+        let mut weights = [0; 2];
+        self.series.values().for_each(|tracked| weights[usize::from(tracked.mapped)] += tracked.weight);
+        weights
+    }
+}

@@ -1,0 +1,346 @@
+//! Scrapes in, snapshots out. An engine serves one target; it is told the time and opens nothing.
+//!
+//! - A page counts whole or not at all.
+//! - Resets are found for each source series, before any merging.
+//! - Totals only grow, and a stream's identity holds nothing that can change.
+
+mod baseline;
+mod claims;
+mod commit;
+mod derive;
+mod gather;
+mod memory;
+mod options;
+mod page;
+mod plan;
+mod planner;
+mod routes;
+mod stream;
+mod tally;
+#[cfg(test)]
+pub mod tests;
+
+use std::sync::{Arc, LazyLock};
+
+use commit::Commit;
+use memory::Memory;
+pub use options::{Identity, Policy};
+use page::Ending;
+pub use page::PageError;
+use plan::{PageFacts, Plan};
+use planner::Planner;
+pub use tally::{Incident, Tally};
+
+use crate::config::Layout;
+use crate::latency::Placed;
+use crate::model::time::nanos;
+use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
+use crate::prom::Inventory;
+use crate::schema::{Hints, Recognition};
+
+/// Totals outlive their baselines by this factor, so that a model that reloads slowly carries on.
+const STREAM_LIFETIMES: Nanos = 6;
+
+/// What a good page showed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Scraped {
+    /// Requests were running or waiting, or a request or token was counted.
+    pub busy: bool,
+    /// The server or its families may differ from the page before.
+    pub reshaped: bool,
+}
+
+#[derive(Debug)]
+pub struct Engine {
+    policy: Arc<Policy>,
+    identity: Identity,
+    memory: Memory,
+    plan: Plan,
+    recognition: Recognition,
+    reported_version: Option<String>,
+    ending: Ending,
+    interrupted: bool,
+    from_zero: bool,
+    waiting: Vec<claims::Waiting>,
+    tally: Tally,
+    placed: Placed,
+}
+
+impl Engine {
+    pub fn new(policy: Arc<Policy>, identity: Identity, now: Nanos) -> Self {
+        Self {
+            memory: Memory {
+                watching_since: now,
+                policy_fingerprint: policy.fingerprint(),
+                ..Memory::default()
+            },
+            policy,
+            identity,
+            plan: Plan::default(),
+            recognition: Recognition::default(),
+            reported_version: None,
+            ending: Ending::default(),
+            interrupted: false,
+            from_zero: false,
+            waiting: Vec::new(),
+            tally: Tally::default(),
+            placed: Placed::default(),
+        }
+    }
+
+    /// Counts what the first page shows, rather than taking it as the baseline.
+    pub fn counting_from_zero(self) -> Self {
+        Self { from_zero: true, ..self }
+    }
+
+    /// Takes new settings, keeping the totals.
+    pub fn reconfigure(&mut self, policy: Arc<Policy>, identity: Identity) {
+        (self.policy, self.identity, self.plan.shape) = (policy, identity, None);
+    }
+
+    /// Takes the server's answer on its version route.
+    pub fn report_version(&mut self, version: Option<String>) {
+        if self.reported_version != version {
+            (self.reported_version, self.plan.shape) = (version, None);
+        }
+    }
+
+    /// Leaves out whatever the server did since the last page: we were switched off.
+    pub fn resume(&mut self, now: Nanos) {
+        self.memory.series.clear();
+        (self.memory.watching_since, self.memory.last_good_scrape, self.memory.saw_nothing) =
+            (now, None, false);
+        self.plan.shape = None;
+    }
+
+    pub fn ingest(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
+        let scraped = self.read_and_commit(body, content_type, now);
+        if scraped.is_err() {
+            self.stop_gauges();
+        }
+        scraped
+    }
+
+    /// Notes a scrape that brought no page. A closed loopback port proves that no server is there.
+    pub fn miss(&mut self, nothing_listens: bool) {
+        self.memory.saw_nothing |= nothing_listens;
+        self.interrupted = true;
+        self.stop_gauges();
+    }
+
+    fn stop_gauges(&mut self) {
+        let gauges = self.memory.streams.values_mut().filter(|stream| stream.metric.kind == Kind::Gauge);
+        gauges.for_each(|stream| stream.set_gauge(None));
+    }
+
+    fn read_and_commit(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
+        if let Some(foreign) = page::foreign_format(body) {
+            return Err(foreign);
+        }
+        let mut facts = self.plan.read(body, self.policy.limits.max_line_bytes);
+        self.check_whole(body, content_type, &facts)?;
+        let reshaped = self.plan.shape != Some(facts.shape);
+        if reshaped {
+            self.replan(body, now);
+            facts = self.plan.read(body, self.policy.limits.max_line_bytes);
+            self.plan.shape = Some(facts.shape);
+        }
+        self.count_drops(&facts);
+        let commit = Commit {
+            plan: &mut self.plan,
+            memory: &mut self.memory,
+            tally: &mut self.tally,
+            now,
+            interrupted: std::mem::take(&mut self.interrupted),
+            damaged: facts.bad + facts.long > 0,
+            from_zero: self.from_zero,
+            stall_grace: self.recognition.schema.as_ref().map_or(0, |schema| nanos(schema.stall_grace)),
+        };
+        let busy = commit.apply();
+        if self.memory.blind_spots != self.plan.blind_spots {
+            self.memory.blind_spots = self.plan.blind_spots.clone();
+        }
+        (self.memory.last_good_scrape, self.memory.saw_nothing) = (Some(now), false);
+        self.advance(now);
+        Ok(Scraped { busy, reshaped })
+    }
+
+    fn check_whole(&mut self, body: &[u8], content_type: &str, facts: &PageFacts) -> Result<(), PageError> {
+        let ending = Ending::of(body, facts);
+        if facts.samples == 0 {
+            self.tally.add(Incident::BadLine, facts.bad);
+            self.tally.add(Incident::LongLine, facts.long);
+            let is_declared = memchr::memmem::find(body, b"# TYPE").is_some();
+            return Err(if facts.bad > 0 && !is_declared && ending != Ending::Bare {
+                PageError::Foreign("other text")
+            } else {
+                PageError::Empty
+            });
+        }
+        let lost_its_end = ending < std::mem::replace(&mut self.ending, ending)
+            && facts.shape.planned < self.plan.cells.len();
+        let cut_in_a_line = ending == Ending::Bare && facts.last_line_is_bad;
+        let lacks_eof = ending != Ending::Eof && content_type.contains("openmetrics");
+        if lost_its_end || cut_in_a_line || lacks_eof { Err(PageError::Truncated) } else { Ok(()) }
+    }
+
+    fn count_drops(&mut self, facts: &PageFacts) {
+        let for_limits = if self.plan.blind_spots.overflowed == [false; 2] { 0 } else { facts.unplanned };
+        self.tally.add(Incident::BadLine, facts.bad);
+        self.tally.add(Incident::LongLine, facts.long);
+        self.tally.add(Incident::TooManyLabels, self.plan.over_labelled);
+        self.tally.add(Incident::TooManySeries, for_limits.saturating_sub(self.plan.over_labelled));
+    }
+
+    fn replan(&mut self, body: &[u8], now: Nanos) {
+        let Self { policy, identity, memory, .. } = self;
+        let page = Inventory::of(body, |key| policy.catalog.knows(key));
+        let hints = Hints {
+            pinned_server: identity.server.as_deref(),
+            pinned_version: identity.version.as_deref(),
+            reported_version: self.reported_version.as_deref(),
+            previous_server: memory.server.as_deref(),
+        };
+        self.recognition = policy.catalog.recognise(&page, &hints);
+        memory.server = self.recognition.schema.as_ref().map(|schema| schema.server.clone());
+        // The old plan goes first, so that two large ones are never held together.
+        self.plan = Plan::default();
+        self.plan =
+            Planner { policy, identity, recognition: &self.recognition, memory, now }.plan(body, &page);
+        if std::mem::replace(&mut memory.policy_fingerprint, policy.fingerprint()) != policy.fingerprint() {
+            // What the last page had and the new settings leave out has been switched off.
+            let (last, planned) = (memory.last_good_scrape, &self.plan.series);
+            let planned: foldhash::HashSet<u64> =
+                planned.iter().filter(|series| series.counted).map(|series| series.key).collect();
+            memory.forget_series(|key, tracked| {
+                Some(tracked.last_seen) == last && tracked.baseline.is_some() && !planned.contains(&key)
+            });
+            memory.streams.retain(|_, stream| {
+                last.is_none_or(|last| stream.last_seen != last) || stream.last_seen == now
+            });
+        }
+    }
+
+    /// Releases the intervals that have waited long enough for their spans.
+    pub fn advance(&mut self, now: Nanos) {
+        self.place(self.policy.span_hold.map_or(Nanos::MAX, |hold| now.saturating_sub(hold)));
+    }
+
+    /// Stops waiting for spans, so that the next snapshot has everything.
+    pub fn release_all(&mut self) {
+        self.place(Nanos::MAX);
+    }
+
+    /// Tidies up after an export. Totals that changed after `delivered` stay while there is room.
+    pub fn after_export(&mut self, delivered: Nanos) {
+        self.memory
+            .streams
+            .values_mut()
+            .filter_map(|stream| stream.refined())
+            .for_each(|refined| refined.forget_exemplars());
+        // Time passes for a series only in pages that lack it, so an outage costs no baseline.
+        let Some(last) = self.memory.last_good_scrape else { return };
+        let (ttl, max_series) = (nanos(self.policy.limits.series_ttl), self.policy.limits.max_series);
+        let crowded = self.plan.blind_spots.overflowed;
+        let is_gone = |last_seen: Nanos, mapped: bool, lifetime: Nanos| {
+            last.saturating_sub(last_seen)
+                > if crowded[usize::from(mapped)] {
+                    self.policy.export_interval.min(lifetime)
+                } else {
+                    lifetime
+                }
+        };
+        if self.memory.forget_series(|_, tracked| is_gone(tracked.last_seen, tracked.mapped, ttl))
+            && crowded != [false; 2]
+        {
+            self.plan.shape = None;
+        }
+        let is_full = self.memory.streams.len() > max_series.saturating_mul(2);
+        let planned: foldhash::HashSet<u64> = self.plan.feeds.iter().map(|feed| feed.stream).collect();
+        self.memory.streams.retain(|id, stream| {
+            let is_precious = stream.mapped && stream.metric.kind != Kind::Gauge && !is_full;
+            let lifetime = if is_precious { ttl.saturating_mul(STREAM_LIFETIMES) } else { ttl };
+            !is_gone(stream.last_seen, stream.mapped, lifetime)
+                || planned.contains(id)
+                || (is_precious && stream.last_seen > delivered)
+        });
+    }
+
+    pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
+        let exported = self.memory.streams.iter().filter(|(_, stream)| stream.exported);
+        let mut points: Vec<Point> =
+            exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
+        points.sort_by(|a, b| {
+            (&a.metric.name, a.metric.kind, &a.attributes).cmp(&(
+                &b.metric.name,
+                b.metric.kind,
+                &b.attributes,
+            ))
+        });
+        let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
+        Snapshot { resource: self.identity.resource.clone(), time, points }
+    }
+
+    fn info(&self) -> Option<Point> {
+        static METRIC: LazyLock<Arc<Descriptor>> = LazyLock::new(|| {
+            let description = "Always 1; the attributes say which server and version was recognised.".into();
+            Arc::new(Descriptor {
+                name: names::TARGET_INFO.into(),
+                kind: Kind::Gauge,
+                unit: String::new(),
+                description,
+            })
+        });
+        self.plan.cells.first()?;
+        let server = self.memory.server.as_deref().unwrap_or("unknown");
+        let version = self.recognition.version.as_deref().unwrap_or("unknown");
+        let attributes =
+            [(names::PROVIDER, server), ("inference.server.version", version)].into_iter().collect();
+        let (id, start) = (stream::stream_id(&METRIC, &attributes), self.memory.watching_since);
+        Some(Point {
+            id,
+            metric: METRIC.clone(),
+            attributes,
+            start,
+            value: Value::Gauge(1.0),
+            exemplars: Vec::new(),
+        })
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn recognition(&self) -> &Recognition {
+        &self.recognition
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn placed(&self) -> Placed {
+        self.placed
+    }
+
+    pub fn series_count(&self) -> usize {
+        self.memory.series.len()
+    }
+
+    /// Whether any histogram gains from scrapes between exports in these layouts.
+    pub fn refines(&self, only_server_layout: bool) -> bool {
+        if only_server_layout { !self.plan.derivations.is_empty() } else { self.plan.refines }
+    }
+
+    /// Baselines and totals, for the state folder.
+    pub fn save(&self) -> Result<Vec<u8>, postcard::Error> {
+        postcard::to_stdvec(&self.memory)
+    }
+
+    pub fn restore(&mut self, saved: &[u8]) -> Result<(), postcard::Error> {
+        self.memory = postcard::from_bytes(saved)?;
+        self.plan = Plan::default();
+        self.miss(false);
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Decides, for each family on a page, which output metrics it feeds.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::options::Policy;
+use crate::model::{Descriptor, Kind, names};
+use crate::prom::{Family, Inventory, Type};
+use crate::schema::{Correction, Recipe, Recognition, Rule, Source, Take};
+
+const RUNTIME_GROUP: &str = "runtime";
+const MAX_DESCRIPTION_CHARS: usize = 200;
+/// OpenTelemetry's limit on a metric's name.
+const MAX_NAME_BYTES: usize = 255;
+
+pub enum Route<'a> {
+    Mapped {
+        rule: &'a Rule,
+        source: &'a Source,
+        rank: u32,
+        scale: f64,
+        exported: bool,
+    },
+    /// With every label kept. A summary's quantiles go to a gauge of their own.
+    Through {
+        metric: Arc<Descriptor>,
+        quantiles: Option<Arc<Descriptor>>,
+    },
+}
+
+/// The routes of each of the page's families, in the page's order.
+pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Policy) -> Vec<Vec<Route<'a>>> {
+    let rules: &[Rule] = recognition.schema.as_ref().map_or(&[], |schema| &schema.metrics);
+    let needed = needed_inputs(rules, policy);
+    let mut by_key: foldhash::HashMap<String, Vec<(&Rule, &Source, u32)>> = foldhash::HashMap::default();
+    for rule in rules {
+        for (source, rank) in rule.sources.iter().zip(0..) {
+            by_key.entry(recognition.key(source)).or_default().push((rule, source, rank));
+        }
+    }
+    let mut taken: HashSet<String> = rules.iter().map(|rule| rule.metric.name.clone()).collect();
+    let route_family = |family: &Family| {
+        let mut routes = Vec::new();
+        let (mut known, mut wanted) = (false, false);
+        for &(rule, source, rank) in by_key.get(&family.key).into_iter().flatten() {
+            let Some(scale) = recognition.scale(source, page).filter(|_| fits(family, rule, source)) else {
+                continue;
+            };
+            let exported = policy.wants(&rule.metric.name, &rule.group);
+            (known, wanted) = (true, wanted || exported);
+            if exported || needed.contains(rule.metric.name.as_str()) {
+                routes.push(Route::Mapped { rule, source, rank, scale, exported });
+            }
+        }
+        if !known && family.kind != Type::GaugeHistogram {
+            let is_runtime = policy.catalog.is_runtime(&family.key);
+            let name = free_name(legal_name(family, recognition, is_runtime), family, &mut taken);
+            wanted = if is_runtime {
+                policy.wants(&name, RUNTIME_GROUP)
+            } else {
+                policy.keeps_unmapped() && policy.wants(&name, "")
+            };
+            routes.extend(wanted.then(|| through(name, family)));
+        }
+        if wanted && policy.metrics.native_names {
+            let name = family
+                .first
+                .as_ref()
+                .filter(|_| family.kind == Type::Counter)
+                .map_or(family.name, |first| first.name);
+            routes.extend(taken.insert(name.to_owned()).then(|| through(name.to_owned(), family)));
+        }
+        routes
+    };
+    page.families.iter().map(route_family).collect()
+}
+
+/// The metrics that wanted ones are composed from.
+fn needed_inputs<'a>(rules: &'a [Rule], policy: &Policy) -> HashSet<&'a str> {
+    let mut needed = HashSet::default();
+    for rule in rules.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group)) {
+        needed.extend(rule.recipes.iter().flat_map(Recipe::inputs));
+        if rule.sources.iter().any(|source| source.correction == Some(Correction::ZeroForOneToken)) {
+            needed.insert(names::OUTPUT_TOKENS);
+        }
+        if rule.metric.name == names::STALL_TIME {
+            needed.extend([names::RUNNING, names::WAITING, names::TOKENS]);
+        }
+    }
+    needed
+}
+
+fn fits(family: &Family, rule: &Rule, source: &Source) -> bool {
+    let is_distribution = matches!(family.kind, Type::Histogram | Type::Summary);
+    match source.take {
+        Take::Whole => is_distribution == (rule.metric.kind == Kind::Histogram),
+        Take::Sum | Take::Count | Take::Quantiles => is_distribution,
+        Take::LabelProduct(_) | Take::LabelItems(_) => !is_distribution,
+    }
+}
+
+fn kind_of(family: &Family) -> Kind {
+    match family.kind {
+        Type::Counter => Kind::Counter,
+        Type::Histogram | Type::Summary => Kind::Histogram,
+        Type::Gauge | Type::Info | Type::GaugeHistogram => Kind::Gauge,
+    }
+}
+
+fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> String {
+    let own =
+        family.name.strip_suffix("_total").filter(|_| family.kind == Type::Counter).unwrap_or(family.name);
+    let name = match &recognition.schema {
+        Some(schema) if !is_runtime => {
+            let own = own.replace(':', "_");
+            let prefixes = [recognition.prefix.replace(':', "_"), format!("{}_", schema.server)];
+            let bare = prefixes
+                .iter()
+                .filter(|prefix| !prefix.is_empty())
+                .find_map(|prefix| own.strip_prefix(prefix));
+            format!("{}.{}", schema.server, bare.unwrap_or(&own))
+        }
+        _ => own.replace(':', "."),
+    };
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c), "_");
+    // A server must not be able to speak for the sidecar.
+    let is_plain =
+        name.starts_with(|first: char| first.is_ascii_alphabetic()) && !name.starts_with("infertap.");
+    let mut name = if is_plain { name } else { format!("unmapped.{name}") };
+    name.truncate(MAX_NAME_BYTES - ".histogram.quantile".len());
+    name
+}
+
+/// One name has one meaning, so a family whose name is in use gets its kind added.
+fn free_name(name: String, family: &Family, taken: &mut HashSet<String>) -> String {
+    if taken.insert(name.clone()) { name } else { format!("{name}.{}", kind_of(family).as_str()) }
+}
+
+fn through(name: String, family: &Family) -> Route<'static> {
+    let units = [("_seconds", "s"), ("_bytes", "By"), ("_ms", "ms"), ("_milliseconds", "ms"), ("_us", "us")];
+    let unit = units.iter().find(|unit| family.key.ends_with(unit.0)).map_or("", |unit| unit.1);
+    let description: String = family.help().chars().take(MAX_DESCRIPTION_CHARS).collect();
+    let describe =
+        |name, kind| Arc::new(Descriptor { name, kind, unit: unit.into(), description: description.clone() });
+    let quantiles = (family.kind == Type::Summary).then(|| describe(format!("{name}.quantile"), Kind::Gauge));
+    Route::Through { metric: describe(name, kind_of(family)), quantiles }
+}

@@ -1,0 +1,159 @@
+//! One output series and its totals.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Layout;
+use crate::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
+use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stream {
+    pub metric: Arc<Descriptor>,
+    pub attributes: Attributes,
+    /// `false` for a metric that is switched off but that another is composed from.
+    pub exported: bool,
+    pub mapped: bool,
+    pub start: Nanos,
+    pub last_seen: Nanos,
+    pub total: Total,
+    pub carry: Option<Box<Carry>>,
+    #[serde(skip)]
+    pub fresh: Fresh,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Total {
+    /// Nothing has been read yet, or a gauge has stopped.
+    Absent,
+    Gauge(f64),
+    Counter(f64),
+    Histogram(Histogram),
+    Refined(Box<Refined>),
+}
+
+/// What only a few streams need from one scrape to the next.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Carry {
+    pub composer: Composer,
+    pub zeros: OneTokenZeros,
+    pub quiet_since: Option<Nanos>,
+}
+
+/// What the latest scrape brought.
+#[derive(Debug, Default)]
+pub struct Fresh {
+    pub fed: bool,
+    /// A counter's or a histogram's gain, or how far a gauge moved.
+    pub change: f64,
+    pub gained: Option<Histogram>,
+    pub server_count: u64,
+}
+
+pub fn stream_id(metric: &Descriptor, attributes: &Attributes) -> u64 {
+    StableHash::of(&metric.name).and(metric.kind.as_str()).and_pairs(attributes.iter()).finish()
+}
+
+impl Stream {
+    pub fn new(metric: Arc<Descriptor>, attributes: Attributes, mapped: bool, start: Nanos) -> Self {
+        let (total, fresh) = (Total::Absent, Fresh::default());
+        Self {
+            metric,
+            attributes,
+            exported: true,
+            mapped,
+            start,
+            last_seen: start,
+            total,
+            carry: None,
+            fresh,
+        }
+    }
+
+    pub fn gauge(&self) -> Option<f64> {
+        if let Total::Gauge(value) = self.total { Some(value) } else { None }
+    }
+
+    pub fn set_gauge(&mut self, value: Option<f64>) {
+        let value = value.filter(|value| value.is_finite());
+        self.fresh.fed = value.is_some();
+        self.fresh.change = value.zip(self.gauge()).map_or(0.0, |(now, then)| (now - then).abs());
+        self.total = value.map_or(Total::Absent, Total::Gauge);
+    }
+
+    pub fn refined(&mut self) -> Option<&mut Refined> {
+        if let Total::Refined(refined) = &mut self.total { Some(refined) } else { None }
+    }
+
+    pub fn measured(&self) -> Option<Measured<'_>> {
+        let gained = self.fresh.gained.as_ref().filter(|_| self.fresh.fed)?;
+        Some(Measured { gained, server_count: self.fresh.server_count })
+    }
+
+    /// Starts or stops refining, keeping the totals.
+    pub fn set_refined(&mut self, refine: bool) {
+        self.total = match (std::mem::replace(&mut self.total, Total::Absent), refine) {
+            (Total::Refined(refined), false) => Total::Histogram(refined.into_server_layout()),
+            (Total::Absent, true) => Total::Refined(Box::new(Refined::new(&self.metric))),
+            (Total::Histogram(histogram), true) => {
+                let mut refined = Refined::new(&self.metric);
+                refined.follow_bounds(&histogram.bounds);
+                refined.hold(Interval::new(0, 0, Requests::Counted(histogram)));
+                Total::Refined(Box::new(refined))
+            }
+            (total, _) => total,
+        };
+    }
+
+    /// Where this scrape's gains add up. The first source to come sets the bounds.
+    pub fn gaining(&mut self, bounds: &Bounds) -> &mut Histogram {
+        let first = !std::mem::replace(&mut self.fresh.fed, true);
+        self.fresh.gained.take_if(|gained| first && gained.bounds != *bounds);
+        let gained = self.fresh.gained.get_or_insert_with(|| Histogram::empty(bounds.clone()));
+        if first {
+            gained.clear();
+        }
+        gained
+    }
+
+    /// Adds this scrape's gains to the totals.
+    pub fn settle(&mut self, from: Nanos, to: Nanos) {
+        match (&mut self.total, &self.fresh.gained, self.metric.kind) {
+            (Total::Counter(total), ..) => *total = (*total + self.fresh.change).min(f64::MAX),
+            (Total::Absent, _, Kind::Counter) => self.total = Total::Counter(self.fresh.change.min(f64::MAX)),
+            (Total::Absent, Some(gained), _) => self.total = Total::Histogram(gained.clone()),
+            (Total::Histogram(total), Some(gained), _) => {
+                if total.bounds != gained.bounds {
+                    *total = total.with_bounds(&gained.bounds);
+                }
+                total.add(gained);
+            }
+            (Total::Refined(refined), Some(gained), _) => {
+                refined.follow_bounds(&gained.bounds);
+                if gained.totals.count > 0 {
+                    refined.hold(Interval::new(from, to, Requests::Counted(gained.clone())));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn point(&self, id: u64, layout: Layout) -> Option<Point> {
+        let (value, exemplars) = match &self.total {
+            Total::Absent => return None,
+            Total::Gauge(value) => (Value::Gauge(*value), Vec::new()),
+            Total::Counter(value) => (Value::Counter(*value), Vec::new()),
+            Total::Histogram(histogram) => (Value::Histogram(histogram.clone()), Vec::new()),
+            Total::Refined(refined) => (refined.value(layout), refined.exemplars().to_vec()),
+        };
+        Some(Point {
+            id,
+            metric: self.metric.clone(),
+            attributes: self.attributes.clone(),
+            start: self.start,
+            value,
+            exemplars,
+        })
+    }
+}

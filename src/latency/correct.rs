@@ -1,0 +1,66 @@
+//! Takes out of a TPOT histogram the requests that have no TPOT.
+
+use serde::{Deserialize, Serialize};
+
+use super::Measured;
+use crate::model::{Histogram, Totals};
+
+/// After this many scrapes with no news, two families that disagree are not just a scrape apart.
+const PATIENCE: u8 = 3;
+
+/// Removes the requests beyond the top bound if the sum shows that infinities are among them.
+/// Returns how many.
+pub fn remove_infinite(interval: &mut Histogram) -> u64 {
+    let spoiled = interval.totals.sum().is_none();
+    let removed = interval.counts.last_mut().filter(|_| spoiled).map_or(0, std::mem::take);
+    if removed > 0 {
+        interval.totals = Totals::new(interval.totals.count.saturating_sub(removed), None);
+    }
+    removed
+}
+
+/// Removes the 0 that a server records for each one-token request. The output-length histogram
+/// says how many there were, but may say so a scrape earlier or later.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct OneTokenZeros {
+    /// One-token requests whose zeros have not been seen yet.
+    owed: u64,
+    /// Values of the lowest bucket that wait for their lengths, and any sum that went with them.
+    withheld: u64,
+    withheld_sum: f64,
+    quiet_scrapes: u8,
+}
+
+impl OneTokenZeros {
+    /// `server_count` is the count that the server shows for the TPOT histogram.
+    pub fn remove(&mut self, interval: &mut Histogram, server_count: u64, lengths: Option<Measured>) {
+        let (arrived, sum) = (interval.totals.count, interval.totals.sum());
+        let Some(lowest) = interval.counts.first_mut() else { return };
+        let others = arrived.saturating_sub(*lowest);
+        let mut suspects = lowest.saturating_add(std::mem::take(&mut self.withheld));
+        let mut sum = sum.map(|sum| sum + std::mem::take(&mut self.withheld_sum));
+        self.quiet_scrapes = if arrived == 0 { self.quiet_scrapes.saturating_add(1) } else { 0 };
+
+        self.owed = self.owed.saturating_add(lengths.map_or(0, |lengths| lengths.one_token_requests()));
+        let zeros = if sum == Some(0.0) { suspects } else { self.owed.min(suspects) };
+        suspects -= zeros;
+        let lengths_count = lengths.map_or(server_count, |lengths| lengths.server_count);
+        // Only requests whose TPOT is yet to come can still be owed.
+        self.owed = self.owed.saturating_sub(zeros).min(lengths_count.saturating_sub(server_count));
+        let mut unexplained = server_count.saturating_sub(lengths_count);
+        if sum == Some(0.0) && lengths_count < server_count {
+            // Their lengths will come later and must then find something to cancel.
+            (suspects, unexplained) = (zeros.min(unexplained), zeros.min(unexplained));
+        } else if self.quiet_scrapes >= PATIENCE {
+            unexplained = 0;
+        }
+        self.withheld = suspects.min(unexplained);
+
+        *lowest = suspects - self.withheld;
+        let count = lowest.saturating_add(others);
+        if count == 0 {
+            self.withheld_sum = sum.replace(0.0).filter(|_| self.withheld > 0).unwrap_or_default();
+        }
+        interval.totals = Totals::new(count, sum);
+    }
+}

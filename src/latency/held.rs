@@ -1,0 +1,97 @@
+//! Intervals that wait for their spans. A span takes the place of one counted request, so it can
+//! change where a request is put but never how many there are.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Runs, count_of};
+use crate::model::time::{MILLISECOND, SECOND};
+use crate::model::{Exemplar, Histogram, Nanos};
+
+/// A server may count a request this long after its span says that it happened, or this long before.
+const COUNTED_LATER: Nanos = 2 * SECOND;
+const COUNTED_EARLIER: Nanos = 500 * MILLISECOND;
+const MAX_EXACT_VALUES: usize = 16_384;
+
+/// The requests of one interval.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Requests {
+    /// As the server counted them.
+    Counted(Histogram),
+    /// As a recipe composed them.
+    Composed(Runs),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Interval {
+    pub from: Nanos,
+    pub to: Nanos,
+    /// Those that no span has claimed. A histogram's totals still cover the whole interval.
+    pub(super) rest: Requests,
+    pub(super) exact: Vec<f64>,
+}
+
+/// One value of one request, from its span.
+#[derive(Debug, Clone, Copy)]
+pub struct Claim {
+    pub exemplar: Exemplar,
+    /// Whether the span's clock agrees with ours well enough to say which interval it is in.
+    pub timed: bool,
+}
+
+impl Claim {
+    /// Whether a scrape at `time` has certainly counted this request.
+    pub fn counted_by(&self, time: Nanos) -> bool {
+        self.timed && time > self.exemplar.time.saturating_add(COUNTED_LATER)
+    }
+}
+
+impl Interval {
+    pub fn new(from: Nanos, to: Nanos, requests: Requests) -> Self {
+        Self { from, to, rest: requests, exact: Vec::new() }
+    }
+
+    pub(super) fn is_fully_claimed(&self) -> bool {
+        match &self.rest {
+            Requests::Counted(histogram) => histogram.counts.iter().all(|count| *count == 0),
+            Requests::Composed(runs) => count_of(runs) == 0,
+        }
+    }
+
+    fn claim(&mut self, value: f64) -> bool {
+        let place = match &mut self.rest {
+            Requests::Counted(histogram) => {
+                let bucket = histogram.bucket_of(value);
+                histogram.counts.get_mut(bucket)
+            }
+            Requests::Composed(runs) => {
+                let open = runs.iter_mut().filter(|run| run.1 > 0);
+                open.min_by(|a, b| (a.0 - value).abs().total_cmp(&(b.0 - value).abs())).map(|run| &mut run.1)
+            }
+        };
+        let Some(place) = place.filter(|open| **open > 0 && self.exact.len() < MAX_EXACT_VALUES) else {
+            return false;
+        };
+        *place -= 1;
+        self.exact.push(value);
+        true
+    }
+}
+
+/// Gives `claim` a place in the interval that it happened in, or else in one close to it.
+pub(super) fn claim(held: &mut VecDeque<Interval>, claim: &Claim, last_scrape: Nanos) -> bool {
+    let Exemplar { value, time, .. } = claim.exemplar;
+    if !claim.timed {
+        return held.iter_mut().any(|interval| interval.claim(value));
+    }
+    let own = held.partition_point(|interval| interval.to < time);
+    let mut later = held.range_mut(own..).take_while(|next| next.from <= time.saturating_add(COUNTED_LATER));
+    if later.any(|interval| interval.claim(value)) {
+        return true;
+    }
+    // Looking back before its own interval has been scraped would take another request's place.
+    let mut earlier =
+        held.range_mut(..own).rev().take_while(|past| past.to.saturating_add(COUNTED_EARLIER) >= time);
+    last_scrape >= time && earlier.any(|interval| interval.claim(value))
+}

@@ -1,0 +1,92 @@
+//! The bounds of the `explicit` layout. Dashboards depend on them, so they never change.
+//!
+//! Each ladder holds the servers' default bounds, where counts are then exact, and fills the gaps
+//! in even ratios, most finely where real values lie.
+
+use std::sync::LazyLock;
+
+use crate::model::{Bounds, Descriptor, names};
+
+#[rustfmt::skip]
+const TTFT: [f64; 80] = [
+    0.001, 0.00171, 0.0029, 0.005, 0.0059, 0.0071, 0.0084, 0.01, 0.0119, 0.0141, 0.0168, 0.02, 0.022, 0.025,
+    0.028, 0.032, 0.036, 0.04, 0.046, 0.052, 0.06, 0.066, 0.073, 0.08, 0.089, 0.1, 0.114, 0.13, 0.148,
+    0.169, 0.192, 0.22, 0.25, 0.29, 0.33, 0.38, 0.44, 0.5, 0.57, 0.66, 0.75, 0.83, 0.91, 1.0, 1.15, 1.32,
+    1.52, 1.74, 2.0, 2.2, 2.5, 2.9, 3.3, 3.8, 4.4, 5.0, 5.7, 6.6, 7.5, 8.3, 9.1, 10.0, 12.6, 15.9, 20.0,
+    25.0, 32.0, 40.0, 50.0, 63.0, 80.0, 101.0, 127.0, 160.0, 250.0, 400.0, 640.0, 1020.0, 1610.0, 2560.0,
+];
+#[rustfmt::skip]
+const TPOT: [f64; 80] = [
+    0.001, 0.00136, 0.00184, 0.0025, 0.0029, 0.0033, 0.0038, 0.0044, 0.005, 0.0054, 0.0058, 0.0063, 0.0068,
+    0.0073, 0.0079, 0.0086, 0.0093, 0.01, 0.0109, 0.0118, 0.0128, 0.014, 0.0152, 0.0165, 0.0179, 0.0195,
+    0.021, 0.023, 0.025, 0.027, 0.029, 0.031, 0.034, 0.037, 0.04, 0.043, 0.046, 0.05, 0.054, 0.059, 0.064,
+    0.069, 0.075, 0.081, 0.087, 0.093, 0.1, 0.108, 0.118, 0.128, 0.138, 0.15, 0.165, 0.182, 0.2, 0.23, 0.26,
+    0.3, 0.33, 0.36, 0.4, 0.45, 0.5, 0.61, 0.75, 1.0, 1.36, 1.84, 2.5, 3.5, 5.0, 6.1, 7.5, 10.0, 14.1, 20.0,
+    28.0, 40.0, 57.0, 80.0,
+];
+#[rustfmt::skip]
+const DURATION: [f64; 80] = [
+    0.001, 0.00158, 0.0025, 0.0035, 0.005, 0.0071, 0.01, 0.0141, 0.02, 0.025, 0.032, 0.04, 0.05, 0.063,
+    0.079, 0.1, 0.125, 0.155, 0.193, 0.24, 0.3, 0.34, 0.39, 0.44, 0.5, 0.56, 0.63, 0.71, 0.8, 0.89, 1.0,
+    1.14, 1.31, 1.5, 1.65, 1.82, 2.0, 2.2, 2.5, 2.9, 3.3, 3.8, 4.4, 5.0, 5.7, 6.6, 7.6, 8.7, 10.0, 11.4,
+    13.1, 15.0, 16.5, 18.2, 20.0, 23.0, 26.0, 30.0, 35.0, 40.0, 45.0, 50.0, 55.0, 60.0, 76.0, 95.0, 120.0,
+    151.0, 190.0, 240.0, 300.0, 380.0, 480.0, 680.0, 960.0, 1360.0, 1920.0, 3000.0, 4800.0, 7680.0,
+];
+
+const ADVISED_TTFT: [f64; 16] =
+    [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
+const ADVISED_TPOT: [f64; 13] = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5];
+const ADVISED_DURATION: [f64; 14] =
+    [0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92];
+
+pub struct Ladder {
+    pub explicit: Bounds,
+    /// The convention's bounds, for a derived histogram in the `server` layout.
+    pub advised: Bounds,
+}
+
+pub fn ladder(metric: &Descriptor) -> &'static Ladder {
+    static LADDERS: LazyLock<[Ladder; 4]> = LazyLock::new(|| {
+        let decades = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6].into_iter();
+        let sizes = decades.flat_map(|decade| {
+            [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0].map(|step| step * decade / 10.0)
+        });
+        let sizes: Vec<f64> = sizes.collect();
+        [
+            (&TTFT[..], &ADVISED_TTFT[..]),
+            (&TPOT, &ADVISED_TPOT),
+            (&DURATION, &ADVISED_DURATION),
+            (&sizes, &sizes),
+        ]
+        .map(|(explicit, advised)| Ladder { explicit: explicit.into(), advised: advised.into() })
+    });
+    let [ttft, tpot, duration, sizes] = &*LADDERS;
+    match metric.name.as_str() {
+        names::TTFT => ttft,
+        names::TPOT | names::INTER_TOKEN_LATENCY => tpot,
+        _ if metric.unit == "s" => duration,
+        _ => sizes,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ladders_ascend_and_hold_the_advised_and_vllm_bounds() {
+        let vllm_ttft = [20.0, 40.0, 80.0, 160.0, 640.0, 2560.0];
+        let vllm_tpot = [5.0, 7.5, 10.0, 20.0, 40.0, 80.0];
+        let vllm_duration =
+            [0.3, 0.5, 0.8, 1.0, 1.5, 2.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 40.0, 50.0, 60.0];
+        let vllm_long = [120.0, 240.0, 480.0, 960.0, 1920.0, 7680.0];
+        for (ladder, shared) in [
+            (TTFT, [&ADVISED_TTFT[..], &vllm_ttft].concat()),
+            (TPOT, [&ADVISED_TPOT[..], &vllm_tpot].concat()),
+            (DURATION, [&vllm_duration[..], &vllm_long].concat()),
+        ] {
+            assert!(ladder.is_sorted_by(|a, b| a < b));
+            assert!(shared.iter().all(|bound| ladder.contains(bound)));
+        }
+    }
+}
