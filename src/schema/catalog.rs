@@ -2,49 +2,110 @@
 
 use std::sync::Arc;
 
-use super::{Hints, Recognition, Schema};
-use crate::prom::Inventory;
+use super::facts::Patterns;
+use super::load::Loader;
+use super::version::not_a_version;
+use super::{Schema, Version};
+use crate::prom::canonical;
 
+macro_rules! embedded {
+    ($($file:literal),* $(,)?) => {
+        [$((concat!("config/schemas/", $file), include_str!(concat!("../../config/schemas/", $file)))),*]
+    };
+}
+
+/// In loading order: a later file's sources are preferred.
+pub(super) const BUILT_IN: &[(&str, &str)] = &embedded![
+    "common.yaml",
+    "vllm/server.yaml",
+    "vllm/core.yaml",
+    "vllm/features.yaml",
+    "vllm/connectors.yaml",
+    "vllm/offload.yaml",
+    "triton/server.yaml",
+    "triton/core.yaml",
+    "triton/backends.yaml",
+    "jetstream.yaml",
+    "sglang.yaml",
+];
+
+/// Reads `FILE:LINE: reason`.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct SchemaError(String);
+pub struct SchemaError(pub(super) String);
 
 #[derive(Debug, Default)]
 pub struct Catalog {
     schemas: Vec<Arc<Schema>>,
+    groups: Vec<String>,
+    runtime: Vec<Patterns>,
+    /// Each schema's prefixes in canonical form.
+    prefixes: Vec<Vec<String>>,
 }
 
 impl Catalog {
     /// The built-in schemas, then the user's files as (path, text), in order.
-    pub fn load(_files: &[(String, String)]) -> Result<Self, SchemaError> {
-        Ok(Self::default())
+    pub fn load(files: &[(String, String)]) -> Result<Self, SchemaError> {
+        let mut loader = Loader::default();
+        let users = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
+        for (path, text) in BUILT_IN.iter().copied().chain(users) {
+            loader.add(path, text)?;
+        }
+        let (schemas, runtime) = loader.finish()?;
+        let rules = schemas.iter().flat_map(|schema| &schema.metrics);
+        let groups: std::collections::BTreeSet<_> =
+            rules.map(|rule| rule.group.as_str()).chain(["runtime"]).collect();
+        let prefixes = schemas
+            .iter()
+            .map(|schema| schema.facts.prefixes.iter().map(|prefix| canonical(prefix)).collect());
+        Ok(Self {
+            groups: groups.into_iter().map(str::to_owned).collect(),
+            prefixes: prefixes.collect(),
+            schemas: schemas.into_iter().map(Arc::new).collect(),
+            runtime,
+        })
     }
 
     pub fn schemas(&self) -> &[Arc<Schema>] {
         &self.schemas
     }
 
+    pub fn get(&self, server: &str) -> Option<&Arc<Schema>> {
+        self.schemas.iter().find(|schema| schema.server == server)
+    }
+
+    /// [`Self::get`] for what a user typed.
+    pub fn named(&self, server: &str) -> Result<&Arc<Schema>, String> {
+        self.get(server).ok_or_else(|| {
+            let servers: Vec<_> = self.schemas.iter().map(|schema| schema.server.as_str()).collect();
+            format!("no schema describes the server {server:?}; there are {}", servers.join(", "))
+        })
+    }
+
     /// Every group that settings may name.
     pub fn groups(&self) -> Vec<&str> {
-        Vec::new()
+        self.groups.iter().map(String::as_str).collect()
     }
 
     /// Whether any schema, under any of its prefixes, has a family with this canonical name.
-    pub fn knows(&self, _key: &str) -> bool {
-        false
+    pub fn knows(&self, key: &str) -> bool {
+        let mut schemas = self.schemas.iter().zip(&self.prefixes);
+        schemas.any(|(schema, prefixes)| {
+            prefixes.iter().any(|prefix| schema.facts.position(prefix, key).is_some())
+        })
     }
 
     /// Whether an unmapped family with this canonical name belongs to the `runtime` group.
-    pub fn is_runtime(&self, _key: &str) -> bool {
-        false
+    pub fn is_runtime(&self, key: &str) -> bool {
+        self.runtime.iter().any(|patterns| patterns.matches(key))
     }
 
     /// Checks a target's `server` and `version` settings.
-    pub fn check_pins(&self, _server: Option<&str>, _version: Option<&str>) -> Result<(), String> {
-        Ok(())
-    }
-
-    pub fn recognise(&self, _page: &Inventory, _hints: &Hints) -> Recognition {
-        Recognition::default()
+    pub fn check_pins(&self, server: Option<&str>, version: Option<&str>) -> Result<(), String> {
+        match (server.map(|server| self.named(server)).transpose()?, version) {
+            (Some(schema), Some(version)) => schema.facts.releases.resolve(version).map(drop),
+            (None, Some(version)) => Version::parse(version).map(drop).ok_or_else(|| not_a_version(version)),
+            (_, None) => Ok(()),
+        }
     }
 }

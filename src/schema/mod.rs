@@ -1,6 +1,9 @@
 //! What each server calls things. See `docs/schemas.md` for the file format.
 
 mod catalog;
+mod facts;
+mod fit;
+mod load;
 mod recognise;
 mod rules;
 pub mod spans;

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Schema, Source};
+use super::facts::Switch;
+use super::fit::Reading;
+use super::version::Release;
+use super::{Catalog, Schema, Source, Version};
 use crate::prom::{Inventory, canonical};
 
 /// What is known apart from the page.
@@ -30,7 +33,13 @@ pub struct Recognition {
     pub stats_off: bool,
     /// For each switch that seems to be off, a sentence on how to turn it on.
     pub switches: Vec<String>,
+    /// Those of `switches` that may well be on: the page of a healthy server can look the same.
+    pub possible_switches: Vec<String>,
     pub coverage: Coverage,
+    /// The newest release that the page fits.
+    pub release: Release,
+    /// The implementation that the page fits, where the server has several and the page tells.
+    pub variant: Option<String>,
 }
 
 /// Family names, sorted.
@@ -53,7 +62,117 @@ impl Recognition {
 
     /// What to multiply a source's samples by, `scale_before` included. `None` when this
     /// release is known to count in the old unit and the page does not give the factor.
-    pub fn scale(&self, source: &Source, _page: &Inventory) -> Option<f64> {
-        Some(source.scale)
+    pub fn scale(&self, source: &Source, page: &Inventory) -> Option<f64> {
+        let (Some(before), Some(schema)) = (&source.scale_before, &self.schema) else {
+            return Some(source.scale);
+        };
+        if schema.facts.releases.find(before.version).is_none_or(|changed| self.release >= changed) {
+            return Some(source.scale);
+        }
+        let named = |prefix: &str| page.get(&canonical(&format!("{prefix}{}", before.family)));
+        let factor: f64 = named(&self.prefix).or_else(|| named(""))?.label(&before.label)?.parse().ok()?;
+        Some(source.scale * factor).filter(|scale| scale.is_finite() && factor > 0.0)
     }
+
+    fn advise(&mut self, switch: &Switch, possible: bool) {
+        self.switches.push(switch.advice.clone());
+        self.possible_switches.extend(possible.then(|| switch.advice.clone()));
+    }
+}
+
+impl Catalog {
+    pub fn recognise(&self, page: &Inventory, hints: &Hints) -> Recognition {
+        match self.identify(page, hints) {
+            Some(schema) => self.read(schema, page, hints),
+            None => self.read_unknown(page),
+        }
+    }
+
+    fn identify(&self, page: &Inventory, hints: &Hints) -> Option<&Arc<Schema>> {
+        let by_sign = |weak: bool, eligible: &dyn Fn(&Schema) -> bool| {
+            let signs = self
+                .schemas()
+                .iter()
+                .flat_map(|schema| schema.facts.signs.iter().map(move |sign| (sign, schema)));
+            let shown =
+                signs.filter(|(sign, schema)| sign.weak == weak && sign.is_on(page) && eligible(schema));
+            shown.max_by_key(|(sign, _)| sign.priority).map(|(_, schema)| schema)
+        };
+        // How many of the page's families, the runtime's apart, the schema knows and does not know.
+        let tally = |schema: &Schema| {
+            let prefix = canonical(schema.facts.prefix_on(page));
+            let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
+            let known =
+                own.clone().filter(|family| schema.facts.position(&prefix, &family.key).is_some()).count();
+            (known, own.count() - known)
+        };
+        let previous =
+            || self.get(hints.previous_server?).filter(|schema| !matches!(tally(schema), (0, 1..)));
+        (hints.pinned_server.and_then(|server| self.get(server)))
+            .or_else(|| by_sign(false, &|_| true))
+            .or_else(previous)
+            .or_else(|| by_sign(true, &|schema| tally(schema).1 == 0))
+    }
+
+    fn read(&self, schema: &Arc<Schema>, page: &Inventory, hints: &Hints) -> Recognition {
+        let (facts, releases) = (&schema.facts, &schema.facts.releases);
+        let prefix = facts.prefix_on(page);
+        let reading = Reading::new(facts, page, prefix);
+        let pinned =
+            hints.pinned_version.and_then(Version::parse).map(|version| releases.find(version).unwrap_or(0));
+        let reported = hints.reported_version.and_then(Version::parse);
+        let (fit, confirmed) = reading.fit(pinned, reported.and_then(|version| releases.find(version)));
+        let version = match (pinned, reported) {
+            (Some(_), _) => hints.pinned_version.map(str::to_owned),
+            (None, Some(version)) if confirmed => Some(version.to_string()),
+            _ if fit.oldest == 0 && fit.newest == releases.newest() => None,
+            _ => Some(releases.span(fit.oldest, fit.newest)),
+        };
+        let unmapped = || reading.unknown.iter().filter(|family| !self.is_runtime(&family.key));
+        let stats_off =
+            !reading.known().any(|(family, on_page)| on_page.first.is_some() && !family.without_stats)
+                && unmapped().all(|family| family.first.is_none());
+        let variant =
+            facts.variants.get(fit.variant).filter(|variant| !stats_off && !variant.name.is_empty());
+        let mut recognition = Recognition {
+            schema: Some(Arc::clone(schema)),
+            prefix: prefix.to_owned(),
+            version,
+            stats_off,
+            coverage: Coverage {
+                unmapped: sorted(unmapped().map(|family| family.name)),
+                ..reading.coverage(fit)
+            },
+            release: fit.newest,
+            variant: variant.map(|variant| variant.name.clone()),
+            ..Recognition::default()
+        };
+        let prefix = canonical(prefix);
+        for switch in &facts.switches {
+            if (switch.main && stats_off)
+                || switch.when.as_ref().is_some_and(|symptom| symptom.is_on(page, &prefix))
+            {
+                recognition.advise(switch, switch.possible);
+            }
+        }
+        recognition
+    }
+
+    fn read_unknown(&self, page: &Inventory) -> Recognition {
+        let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
+        let unmapped = sorted(own.map(|family| family.name));
+        let mut recognition = Recognition { stats_off: unmapped.is_empty(), ..Recognition::default() };
+        if recognition.stats_off {
+            let switches = self.schemas().iter().flat_map(|schema| &schema.facts.switches);
+            switches.filter(|switch| switch.main).for_each(|switch| recognition.advise(switch, true));
+        }
+        recognition.coverage.unmapped = unmapped;
+        recognition
+    }
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut names: Vec<_> = names.map(str::to_owned).collect();
+    names.sort();
+    names
 }

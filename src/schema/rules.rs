@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Deserialize;
+
 use super::Version;
+use super::facts::Facts;
 use super::spans::SpanRules;
+use super::version::Release;
 use crate::model::{Attributes, Descriptor};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Schema {
     pub server: String,
     /// The labels that may name the model, in order of preference.
@@ -26,6 +30,8 @@ pub struct Schema {
     pub closed_port_advice: Option<String>,
     pub spans: Option<SpanRules>,
     pub metrics: Vec<Rule>,
+    /// What identifies the server, and what each of its releases exposes.
+    pub facts: Facts,
 }
 
 /// One output metric, or the part of one that has the given fixed attributes.
@@ -42,7 +48,8 @@ pub struct Rule {
     pub recipes: Vec<Recipe>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Merge {
     Sum,
     Mean,
@@ -71,10 +78,13 @@ pub struct Source {
     /// While this family is missing, a reading of 0 means "not counted".
     pub frozen_without: Option<String>,
     pub correction: Option<Correction>,
+    /// The first release whose family holds what this source takes. It never affects mapping.
+    pub since: Release,
 }
 
 /// Which number of a family a source takes.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Take {
     /// The sample, or the whole histogram. A summary gives a histogram with one bucket.
     Whole,
@@ -96,7 +106,8 @@ pub struct ScaleBefore {
     pub label: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Correction {
     /// The server records a 0 for each request with one output token; those are taken out.
     ZeroForOneToken,
@@ -105,7 +116,8 @@ pub enum Correction {
 }
 
 /// How to compose a histogram. Inputs are output metrics' names.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Recipe {
     /// For each request that decoded: the interval's decode time over its tokens after the first.
     PerToken { time: String, tokens: String },
@@ -115,7 +127,13 @@ pub enum Recipe {
     /// For each request in the last histogram: its values in all of them, added.
     Sum { of: Vec<String> },
     /// For each request: the interval's time over its count, spread as the quantiles suggest.
-    Mean { time: String, count: String, quantiles: Option<String>, synchronous_only: bool },
+    Mean {
+        time: String,
+        count: String,
+        quantiles: Option<String>,
+        #[serde(default)]
+        synchronous_only: bool,
+    },
 }
 
 impl Recipe {

@@ -1,0 +1,69 @@
+# SGLang, for the metrics that servers share. Its other families pass through as sglang.*.
+format: 1
+server: sglang
+title: SGLang
+
+prefixes: ["sglang:"]
+# Only these were examined, so a change may be older than the release that it is filed under.
+# 0.3 and 0.4 stand for the names in SGLang's documentation of November and December 2024.
+releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.23, 1.0.1]
+
+model_labels: [model_name, name]
+labels: {dp_rank: inference.engine.index}
+replica_labels: [tp_rank, pp_rank, moe_ep_rank, pid]
+# Its running gauge keeps the last batch's size for this long once idle.
+stall_grace: 30s
+switches:
+  - {advice: Start SGLang with --enable-metrics., main: true}
+
+sections:
+  - families:
+      num_running_reqs: {type: gauge, to: inference.requests.running, since: "0.4"}
+      num_queue_reqs: {type: gauge, to: inference.requests.waiting, since: "0.4"}
+      token_usage: {type: gauge, to: inference.kv_cache.utilization}
+
+  # These appear with the first finished request.
+  - with: [prompt_tokens_total, generation_tokens_total, e2e_request_latency_seconds]
+    families:
+      prompt_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: input}}
+      generation_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: output}}
+      num_requests_total: {type: counter, to: inference.requests.finished, since: 0.4.10}
+      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token}
+      e2e_request_latency_seconds:
+        type: histogram
+        to: gen_ai.server.request.duration
+        also: [{to: inference.requests.finished, take: count}]
+      request_time_per_output_token_seconds: {type: histogram, to: gen_ai.server.time_per_output_token,
+        since: 0.5.23, optional: true}
+      inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.4.10}
+      # Despite its name, this has a value for each token.
+      time_per_output_token_seconds: {type: histogram, to: inference.inter_token_latency, removed: 0.4.10,
+        replaced_by: [inter_token_latency_seconds]}
+
+  - optional: true
+    families:
+      queue_time_seconds: {type: histogram, to: inference.request.queue_time, since: 0.5.4}
+      prompt_tokens_histogram: {type: histogram, to: inference.request.input_tokens, since: 0.4.10}
+      generation_tokens_histogram: {type: histogram, to: inference.request.output_tokens, since: 0.4.10}
+      cached_tokens_total: {type: counter, to: inference.prefix_cache.hits, since: 0.4.10}
+      num_retracted_requests_total: {type: counter, to: inference.preemptions, since: 0.5.23}
+      max_total_num_tokens: {type: gauge, to: inference.kv_cache.capacity}
+      page_size: {type: gauge, to: inference.kv_cache.block_size, since: 0.5.23}
+
+  - removed: "0.4"
+    families:
+      num_requests_running: {type: gauge, to: inference.requests.running, replaced_by: [num_running_reqs]}
+      num_requests_waiting: {type: gauge, to: inference.requests.waiting, replaced_by: [num_queue_reqs]}
+      max_running_requests: {type: gauge, to: inference.requests.limit}
+      request_prompt_tokens: {type: histogram, to: inference.request.input_tokens,
+        replaced_by: [prompt_tokens_histogram]}
+      request_generation_tokens: {type: histogram, to: inference.request.output_tokens,
+        replaced_by: [generation_tokens_histogram]}
+      waiting_request_latency_seconds: {type: histogram, to: inference.request.queue_time,
+        replaced_by: [queue_time_seconds]}
+
+derived:
+  gen_ai.server.time_per_output_token:
+    - recent_gaps: {gaps: inference.inter_token_latency, requests: inference.request.output_tokens}
+    - recent_gaps: {gaps: inference.inter_token_latency, requests: gen_ai.server.request.duration}
+  inference.engine.stall_time: []

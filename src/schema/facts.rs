@@ -1,0 +1,258 @@
+//! What a schema says about its server, apart from the mapping: how to tell it, and what each release exposes.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::version::{Range, Release, Releases};
+use crate::prom::{Inventory, canonical};
+
+#[derive(Debug, Default)]
+pub struct Facts {
+    /// The server's name in prose.
+    pub title: String,
+    /// Never empty once loaded. The first is the usual one.
+    pub prefixes: Vec<String>,
+    pub releases: Releases,
+    /// Never empty once loaded.
+    pub variants: Vec<Variant>,
+    pub signs: Vec<Sign>,
+    pub clues: Vec<Clue>,
+    pub switches: Vec<Switch>,
+    /// What brings back a hidden family.
+    pub hidden_flag: Option<String>,
+    /// Sorted by `prefixed`, then `key`.
+    pub families: Vec<Family>,
+}
+
+impl Facts {
+    /// The position of the family that has this canonical name on a page with this canonical prefix.
+    pub fn position(&self, prefix: &str, key: &str) -> Option<usize> {
+        key.strip_prefix(prefix)
+            .and_then(|rest| self.search(true, rest).ok())
+            .or_else(|| self.search(false, key).ok())
+    }
+
+    pub fn search(&self, prefixed: bool, key: &str) -> Result<usize, usize> {
+        self.families.binary_search_by(|family| (family.prefixed, &*family.key).cmp(&(prefixed, key)))
+    }
+
+    /// The prefix that most of the page's names go by.
+    pub fn prefix_on(&self, page: &Inventory) -> &str {
+        let uses = |prefix: &&String| {
+            let prefix = canonical(prefix);
+            let fits = |key: &str| {
+                if prefix.is_empty() { self.search(true, key).is_ok() } else { key.starts_with(&prefix) }
+            };
+            page.families.iter().filter(|family| fits(&family.key)).count()
+        };
+        self.prefixes.iter().rev().max_by_key(uses).map_or("", |prefix| prefix)
+    }
+
+    /// The variants that a page with this prefix may come from, with their positions.
+    pub fn variants_for(&self, prefix: &str) -> impl Iterator<Item = (usize, &Variant)> {
+        let own = self.variants.iter().any(|variant| variant.prefix.as_deref() == Some(prefix));
+        self.variants
+            .iter()
+            .enumerate()
+            .filter(move |(_, variant)| variant.prefix.as_deref() == own.then_some(prefix))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FamilyType {
+    Counter,
+    Gauge,
+    Histogram,
+    Summary,
+}
+
+impl FamilyType {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Counter => "counter",
+            Self::Gauge => "gauge",
+            Self::Histogram => "histogram",
+            Self::Summary => "summary",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Family {
+    /// As the server writes it, without the prefix if `prefixed`.
+    pub name: Box<str>,
+    pub key: Box<str>,
+    pub prefixed: bool,
+    pub kind: FamilyType,
+    pub life: Range,
+    pub deprecated: Option<Release>,
+    pub hidden: Option<Release>,
+    pub variants: Presence,
+    /// The flag or feature without which it is absent.
+    pub needs: Option<Arc<str>>,
+    /// It is expected only beside one of these.
+    pub with: Patterns,
+    /// Its absence is never a finding.
+    pub optional: bool,
+    /// It is there even with statistics off, so it does not show that they are on.
+    pub without_stats: bool,
+    pub replaced_by: Box<[String]>,
+}
+
+impl Family {
+    pub fn full_name(&self, prefix: &str) -> String {
+        format!("{}{}", if self.prefixed { prefix } else { "" }, self.name)
+    }
+
+    pub fn exists(&self, release: Release, variant: usize) -> bool {
+        self.life.contains(release) && self.variants.covers(release, variant)
+    }
+
+    pub fn is_deprecated(&self, release: Release) -> bool {
+        self.deprecated.is_some_and(|since| since <= release)
+    }
+
+    pub fn is_hidden(&self, release: Release) -> bool {
+        self.hidden.is_some_and(|since| since <= release)
+    }
+}
+
+/// For each variant in turn, the releases that have something. Variants beyond the list have it always.
+#[derive(Debug, Clone, Default)]
+pub struct Presence(pub Box<[Range]>);
+
+impl Presence {
+    pub fn covers(&self, release: Release, variant: usize) -> bool {
+        self.0.get(variant).is_none_or(|range| range.contains(release))
+    }
+}
+
+/// One of a server's implementations, whose families differ within one release.
+#[derive(Debug)]
+pub struct Variant {
+    pub name: String,
+    pub life: Range,
+    /// Set for a repackaging that its prefix gives away. It may have any of the server's families.
+    pub prefix: Option<String>,
+    /// If not empty, only these are expected.
+    pub expects: Patterns,
+    /// If not empty, nothing is reported missing until one of these appears.
+    pub with: Patterns,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sign {
+    /// Whole names, prefix included.
+    pub families: Patterns,
+    #[serde(default)]
+    pub labels: Vec<String>,
+    #[serde(default)]
+    pub without_labels: Vec<String>,
+    #[serde(default)]
+    pub priority: i32,
+    /// Other programs use these names too, so the schema must know all the rest of the page.
+    #[serde(default)]
+    pub weak: bool,
+}
+
+impl Sign {
+    pub fn is_on(&self, page: &Inventory) -> bool {
+        page.families.iter().any(|family| {
+            self.families.matches(&family.key)
+                && self.labels.iter().all(|label| family.label(label).is_some())
+                && self.without_labels.iter().all(|label| family.label(label).is_none())
+        })
+    }
+}
+
+/// A label that only some releases put on a family.
+#[derive(Debug)]
+pub struct Clue {
+    pub family: String,
+    pub label: String,
+    pub life: Range,
+    pub variants: Presence,
+    /// Lacking the label rules a release out, as having it does.
+    pub strict: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub advice: String,
+    /// Named whenever the page has no statistics at all.
+    #[serde(default)]
+    pub main: bool,
+    /// A healthy server may look the same.
+    #[serde(default)]
+    pub possible: bool,
+    pub when: Option<Symptom>,
+}
+
+/// Holds when each list that is given does.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Symptom {
+    /// One of these has samples.
+    pub has: Patterns,
+    /// One of these is declared without samples.
+    pub empty: Patterns,
+    /// None of these has samples.
+    pub lacks: Patterns,
+}
+
+impl Symptom {
+    pub fn is_on(&self, page: &Inventory, prefix: &str) -> bool {
+        let found = |patterns: &Patterns, sampled| {
+            patterns.on(page, prefix).any(|family| family.first.is_some() == sampled)
+        };
+        (self.has.is_empty() || found(&self.has, true))
+            && (self.empty.is_empty() || found(&self.empty, false))
+            && !found(&self.lacks, true)
+    }
+}
+
+/// Family names in canonical form. One that ends in `*` matches every name that starts so.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct Patterns(Option<Arc<[String]>>);
+
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = String;
+
+    fn try_from(names: Vec<String>) -> Result<Self, String> {
+        match names
+            .iter()
+            .find(|name| name.is_empty() || name.strip_suffix('*').unwrap_or(name).contains('*'))
+        {
+            Some(name) => Err(format!("{name:?} is not a family name; `*` may only end one")),
+            None => Ok(Self((!names.is_empty()).then(|| names.iter().map(|name| canonical(name)).collect()))),
+        }
+    }
+}
+
+impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn matches(&self, key: &str) -> bool {
+        let mut patterns = self.0.as_deref().unwrap_or_default().iter();
+        patterns
+            .any(|pattern| pattern.strip_suffix('*').map_or(pattern == key, |start| key.starts_with(start)))
+    }
+
+    /// The page's families that match once the canonical `prefix` is taken off.
+    pub fn on<'p, 'a>(
+        &self,
+        page: &'p Inventory<'a>,
+        prefix: &str,
+    ) -> impl Iterator<Item = &'p crate::prom::Family<'a>> {
+        page.families
+            .iter()
+            .filter(move |family| self.matches(family.key.strip_prefix(prefix).unwrap_or(&family.key)))
+    }
+}

@@ -1,0 +1,210 @@
+//! A schema file as written.
+
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+use crate::model::Kind;
+use crate::schema::facts::{FamilyType, Patterns, Sign, Switch};
+use crate::schema::spans::SpanRules;
+use crate::schema::{Correction, Merge, Recipe, Take};
+
+/// Read first and alone, so that a file in a later format is refused for that and not for its keys.
+#[derive(Deserialize)]
+pub struct Header {
+    pub format: Spanned<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    pub format: Option<u32>,
+    pub metrics: Pairs<Metric>,
+    pub runtime: Patterns,
+    pub server: Option<Spanned<String>>,
+    pub title: Option<String>,
+    pub prefixes: Vec<String>,
+    pub signs: Vec<Sign>,
+    pub releases: Vec<Spanned<String>>,
+    pub variants: Pairs<Variant>,
+    pub clues: Vec<Spanned<Clues>>,
+    pub model_labels: Vec<String>,
+    pub labels: Pairs<String>,
+    pub replica_labels: Vec<String>,
+    pub version_path: Option<Spanned<String>>,
+    pub stall_grace: Option<Spanned<String>>,
+    pub closed_port_advice: Option<String>,
+    pub hidden_flag: Option<String>,
+    pub switches: Vec<Switch>,
+    pub spans: Option<SpanRules>,
+    pub sections: Vec<Section>,
+    pub derived: Pairs<Vec<Spanned<Recipe>>>,
+}
+
+impl File {
+    /// Whether it has a key that means nothing without `server`.
+    pub fn describes_a_server(&self) -> bool {
+        let lists = [
+            self.prefixes.len(),
+            self.signs.len(),
+            self.releases.len(),
+            self.variants.0.len(),
+            self.clues.len(),
+            self.model_labels.len(),
+            self.labels.0.len(),
+            self.replica_labels.len(),
+            self.switches.len(),
+            self.sections.len(),
+            self.derived.0.len(),
+        ];
+        lists.iter().any(|length| *length > 0)
+            || [&self.title, &self.closed_port_advice, &self.hidden_flag].iter().any(|text| text.is_some())
+            || self.version_path.is_some()
+            || self.stall_grace.is_some()
+            || self.spans.is_some()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metric {
+    #[serde(rename = "type")]
+    pub kind: Kind,
+    pub unit: String,
+    pub group: String,
+    pub about: String,
+    pub merge: Option<Merge>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Variant {
+    pub releases: String,
+    pub prefix: Option<String>,
+    pub expects: Patterns,
+    pub with: Patterns,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Clues {
+    pub family: String,
+    pub labels: Pairs<String>,
+    #[serde(rename = "in")]
+    pub variants: Option<Vec<String>>,
+    #[serde(default)]
+    pub strict: bool,
+}
+
+/// Families, and what holds for each that does not say otherwise.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Section {
+    pub group: Option<String>,
+    pub since: Option<String>,
+    pub deprecated: Option<String>,
+    pub hidden: Option<String>,
+    pub removed: Option<String>,
+    #[serde(rename = "in")]
+    pub variants: Option<Vec<String>>,
+    pub needs: Option<String>,
+    pub with: Option<Patterns>,
+    pub optional: Option<bool>,
+    pub without_stats: Option<bool>,
+    pub prefixed: Option<bool>,
+    pub families: Pairs<Box<Entry>>,
+}
+
+/// A family's facts and its first mapping; under `also`, one more mapping.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Entry {
+    #[serde(rename = "type")]
+    pub kind: Option<FamilyType>,
+    pub since: Option<String>,
+    pub deprecated: Option<String>,
+    pub hidden: Option<String>,
+    pub removed: Option<String>,
+    pub replaced_by: Option<Vec<String>>,
+    #[serde(rename = "in")]
+    pub variants: Option<Vec<String>>,
+    pub needs: Option<String>,
+    pub with: Option<Patterns>,
+    pub optional: Option<bool>,
+    pub without_stats: Option<bool>,
+    pub prefixed: Option<bool>,
+    pub also: Vec<Spanned<Entry>>,
+
+    pub to: Option<String>,
+    pub about: Option<String>,
+    pub unit: Option<String>,
+    pub group: Option<String>,
+    pub merge: Option<Merge>,
+    #[serde(rename = "as")]
+    pub output: Option<Kind>,
+    pub attributes: BTreeMap<String, String>,
+    pub take: Option<Take>,
+    pub select: BTreeMap<String, Vec<String>>,
+    pub keep: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    pub scale: Option<f64>,
+    pub offset: Option<f64>,
+    pub min: Option<f64>,
+    pub scale_before: Option<ScaleBefore>,
+    pub frozen_without: Option<String>,
+    pub correction: Option<Correction>,
+    pub replace: bool,
+}
+
+impl Entry {
+    /// Whether it says something that belongs to a family and not to one of its mappings.
+    pub fn states_facts(&self) -> bool {
+        [&self.deprecated, &self.hidden, &self.removed, &self.needs].iter().any(|text| text.is_some())
+            || [self.optional, self.without_stats, self.prefixed].iter().any(Option::is_some)
+            || self.kind.is_some()
+            || self.replaced_by.is_some()
+            || self.variants.is_some()
+            || self.with.is_some()
+            || !self.also.is_empty()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScaleBefore {
+    pub release: String,
+    pub family: String,
+    pub label: String,
+}
+
+/// A map that keeps its order and the line of each key.
+pub struct Pairs<V>(pub Vec<(Spanned<String>, V)>);
+
+impl<V> Default for Pairs<V> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, V: Deserialize<'de>> Deserialize<'de> for Pairs<V> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Collect<V>(PhantomData<V>);
+
+        impl<'de, V: Deserialize<'de>> Visitor<'de> for Collect<V> {
+            type Value = Pairs<V>;
+
+            fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+                formatter.write_str("a map")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs<V>, A::Error> {
+                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Pairs)
+            }
+        }
+
+        deserializer.deserialize_map(Collect(PhantomData))
+    }
+}
