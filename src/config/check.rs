@@ -39,6 +39,7 @@ impl Checker<'_> {
             }
             (Typed::Map(entries), Kind::Section(section)) => {
                 let mut values = self.section(entries, section, key);
+                // This section is off by default, and `{}` leaves it so.
                 if values.is_empty() && std::ptr::eq(*section, &FORWARD) {
                     return None;
                 }

@@ -1,7 +1,7 @@
 //! Lays one value over the tree. Maps and sections merge; lists and scalars are replaced.
 
 use super::keys::ROOT;
-use super::kind::{Kind, Names, child};
+use super::kind::{Kind, Names, Scalar, child};
 use super::mistakes::Findings;
 use super::tree::{Node, Source, Typed};
 use super::yaml;
@@ -56,7 +56,7 @@ impl Place {
         let cased = matches!(self.kind, Kind::Map(Names::Attributes, _));
         self.key = child(&self.key, name);
         self.steps.push((self.kind, Step::Name(if cased { name.to_owned() } else { name.to_lowercase() })));
-        self.kind = &Kind::Scalar(super::kind::Scalar::Text);
+        self.kind = &Kind::Scalar(Scalar::Text);
         self
     }
 

@@ -14,7 +14,8 @@ impl Settings {
     }
 
     pub(super) fn as_written(&self) -> Value {
-        let mut value = serde_json::to_value(self).unwrap_or_default();
+        // Only a path that is not UTF-8 could fail, and no source can name one.
+        let Ok(mut value) = serde_json::to_value(self) else { return Value::Null };
         for (index, exporter) in self.exporters.iter().enumerate() {
             write_endpoint(&mut value["exporters"][index], &exporter.destination, METRICS_PATH);
         }

@@ -1,5 +1,12 @@
 //! Settings are tested from outside: text in, effective settings or messages out.
 
+mod files;
+mod layers;
+mod published;
+mod secrets;
+mod standard_variables;
+mod values;
+
 use clap::Parser;
 
 use super::*;
