@@ -25,15 +25,28 @@ pub fn read(path: &Path) -> Result<Node, Unreadable> {
     let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.ok_or_else(|| refuse("is not UTF-8 text; save it as UTF-8".into()))?;
     let text = text.trim_start_matches('\u{feff}');
-    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) {
-        return parse_toml(text, &source);
-    }
-    let root = yaml::parse(text, &source)?;
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    let parsed = if is_toml { parse_toml(text, &source) } else { yaml::parse(text, &source) };
+    let root = parsed.map_err(|error| Unreadable { problem: error.problem + pasting_hint(text), ..error })?;
     match root.typed {
         Typed::Nothing | Typed::Map(_) => Ok(root),
         _ => {
             Err(refuse("holds no `key: value` lines; write YAML or JSON, or name a TOML file *.toml".into()))
         }
+    }
+}
+
+/// Causes that a parser's own message does not reveal.
+fn pasting_hint(text: &str) -> &'static str {
+    let begins_a_line = |mark: &str| text.lines().any(|line| line.trim_start().starts_with(mark));
+    if begins_a_line("```") {
+        ", and remove the code fence"
+    } else if begins_a_line("//") {
+        ", and begin comments with # in place of //"
+    } else if text.contains('\u{a0}') {
+        ", and replace the file's no-break spaces with plain ones"
+    } else {
+        ""
     }
 }
 

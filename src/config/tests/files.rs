@@ -142,6 +142,9 @@ fn an_unreadable_file_is_named_with_the_cause() {
     yaml("scrape:\n\tinterval: 1s").refused("s.yaml, line 2");
     file("s.toml", "[scrape]\ninterval = 1s").refused("s.toml, line 2");
     file("s.json", "{\"enabled\": true,\n\"scrape\": {").refused("s.json, line");
+    yaml("```yaml\nenabled: true\n```").refused("remove the code fence");
+    yaml("enabled:\u{a0}true\nlog: {}").refused("no-break spaces");
+    file("s.json", "// mine\n{\n\"enabled\": true}").refused("in place of //");
     file("s.conf", "enabled = true").refused("*.toml");
     file("s.yaml", b"\xff\xfee\0n\0").refused("save it as UTF-8");
     file("s.yaml", "#".repeat(5 << 20)).refused("larger than 4MiB");
