@@ -27,12 +27,17 @@ pub async fn secure(stream: Stream, host: &str, tls: &Tls, http2: bool) -> Resul
     Ok(Box::new(stream.map_err(|error| explain(&error))?))
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and simple to build")]
+pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 fn config(tls: &Tls) -> Result<ClientConfig, Error> {
     let roots = match &tls.ca_file {
         Some(path) => private_roots(path)?,
         None => system_roots()?,
     };
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::Tls(error.to_string()))?
         .with_root_certificates(roots);

@@ -1,1 +1,0 @@
-//! Decoding of incoming OTLP requests.

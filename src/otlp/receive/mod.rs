@@ -1,0 +1,209 @@
+//! Takes in OTLP requests, on any transport, within fixed bounds on memory and time.
+
+mod budget;
+mod json;
+mod refusal;
+mod shape;
+#[cfg(test)]
+mod tests;
+mod weight;
+
+pub use refusal::Refusal;
+
+use std::io::Read;
+use std::time::Duration;
+
+use bytes::Bytes;
+use flate2::bufread::MultiGzDecoder;
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Version};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use prost::Message;
+use tokio::time::timeout;
+
+use crate::export::transport::{Signal, grpc_frame};
+use crate::net::{self, Body, header};
+use budget::Held;
+use refusal::Fault;
+
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
+const GRPC_PREFIX_BYTES: usize = 5;
+/// The memory that one decoded request may take: this, or three times the limit on its bytes.
+const MAX_DECODED_BYTES: usize = 24 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Wire {
+    Grpc,
+    Protobuf,
+    Json,
+}
+
+impl Wire {
+    fn of(headers: &HeaderMap) -> Option<Self> {
+        let media_type = header(headers, "content-type").split(';').next()?.trim().to_ascii_lowercase();
+        match media_type.as_str() {
+            "application/grpc" | "application/grpc+proto" => Some(Self::Grpc),
+            "application/x-protobuf" | "application/protobuf" => Some(Self::Protobuf),
+            "application/json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+
+    fn respond(self, status: StatusCode, body: impl Into<Bytes>) -> Response<Body> {
+        let content_type = match self {
+            Self::Grpc => "application/grpc",
+            Self::Protobuf => "application/x-protobuf",
+            Self::Json => "application/json",
+        };
+        net::respond(status, content_type, body)
+    }
+}
+
+/// A whole request. It counts against the cap on all requests together until it is dropped.
+#[derive(Debug)]
+pub struct Received {
+    pub signal: Signal,
+    wire: Wire,
+    protobuf: Bytes,
+    max_decoded_bytes: usize,
+    _held: Held,
+}
+
+impl Received {
+    pub fn traces(&self) -> Result<ExportTraceServiceRequest, Refusal> {
+        self.decode(Signal::Traces)
+    }
+
+    pub fn metrics(&self) -> Result<ExportMetricsServiceRequest, Refusal> {
+        self.decode(Signal::Metrics)
+    }
+
+    /// For forwarding: what came as protobuf is unchanged, fields unknown to us included.
+    pub fn protobuf(&self) -> Result<Bytes, Refusal> {
+        weight::of(&self.protobuf, shape::of(self.signal)).map_err(|fault| fault.over(self.wire))?;
+        Ok(self.protobuf.clone())
+    }
+
+    pub fn accepted(&self) -> Response<Body> {
+        let mut response = self.wire.respond(StatusCode::OK, if self.wire == Wire::Json { "{}" } else { "" });
+        if self.wire == Wire::Grpc {
+            let ok = (HeaderName::from_static("grpc-status"), HeaderValue::from_static("0"));
+            *response.body_mut() = Body::new(grpc_frame(&[], false)).with_trailers(HeaderMap::from_iter([ok]));
+        }
+        response
+    }
+
+    fn decode<M: Message + Default>(&self, signal: Signal) -> Result<M, Refusal> {
+        if signal != self.signal {
+            return Err(Fault::WrongSignal.over(self.wire));
+        }
+        decode(&self.protobuf, signal, self.max_decoded_bytes).map_err(|fault| fault.over(self.wire))
+    }
+}
+
+/// `max_bytes` holds both before and after decompression.
+pub async fn read(request: Request<Incoming>, max_bytes: usize) -> Result<Received, Refusal> {
+    let (head, mut body) = request.into_parts();
+    let result = timeout(READ_TIMEOUT, take(&head, &mut body, max_bytes)).await.unwrap_or(Err(Fault::Slow));
+    if result.is_err() && head.version != Version::HTTP_2 {
+        // Closing a socket with unread data resets it, and the sender would never see why it was refused.
+        let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+        tokio::task::spawn_local(timeout(DISCARD_TIMEOUT, discard));
+    }
+    result.map_err(|fault| fault.over(Wire::of(&head.headers).unwrap_or(Wire::Json)))
+}
+
+/// Decodes a saved request.
+pub fn decode_traces(bytes: &[u8], json: bool) -> Result<ExportTraceServiceRequest, Refusal> {
+    if !json {
+        return decode(bytes, Signal::Traces, MAX_DECODED_BYTES).map_err(|fault| fault.over(Wire::Protobuf));
+    }
+    json::to_protobuf(bytes, shape::of(Signal::Traces), MAX_DECODED_BYTES)
+        .and_then(|protobuf| decode(&protobuf, Signal::Traces, MAX_DECODED_BYTES))
+        .map_err(|fault| fault.over(Wire::Json))
+}
+
+fn decode<M: Message + Default>(protobuf: &[u8], signal: Signal, max_bytes: usize) -> Result<M, Fault> {
+    if weight::of(protobuf, shape::of(signal))? > max_bytes {
+        return Err(Fault::TooLarge);
+    }
+    M::decode(protobuf).map_err(Fault::malformed)
+}
+
+async fn take(head: &Parts, body: &mut Incoming, max_bytes: usize) -> Result<Received, Fault> {
+    let (signal, wire) = route(head)?;
+    let encoding = header(&head.headers, if wire == Wire::Grpc { "grpc-encoding" } else { "content-encoding" });
+    let mut gzip = match encoding.to_ascii_lowercase().as_str() {
+        "" | "identity" => false,
+        "gzip" => true,
+        _ => return Err(Fault::Encoding),
+    };
+    let mut held = Held::new(max_bytes);
+    let prefix = if wire == Wire::Grpc { GRPC_PREFIX_BYTES } else { 0 };
+    let mut bytes = collect(body, max_bytes.saturating_add(prefix), &mut held).await?;
+    if wire == Wire::Grpc {
+        (bytes, gzip) = unframe(&bytes)?;
+    }
+    if gzip {
+        bytes = inflate(&bytes, max_bytes)?.into();
+    }
+    if wire == Wire::Json {
+        bytes = json::to_protobuf(&bytes, shape::of(signal), max_bytes)?.into();
+    }
+    held.resize(bytes.len())?;
+    let max_decoded_bytes = MAX_DECODED_BYTES.max(max_bytes.saturating_mul(3));
+    Ok(Received { signal, wire, protobuf: bytes, max_decoded_bytes, _held: held })
+}
+
+fn route(head: &Parts) -> Result<(Signal, Wire), Fault> {
+    let path = head.uri.path().trim_end_matches('/');
+    let signal = [Signal::Traces, Signal::Metrics]
+        .into_iter()
+        .find(|signal| path == signal.http_path() || path == signal.grpc_path())
+        .ok_or(Fault::Path)?;
+    if head.method != Method::POST {
+        return Err(Fault::Method);
+    }
+    Ok((signal, Wire::of(&head.headers).ok_or(Fault::ContentType)?))
+}
+
+async fn collect(body: &mut Incoming, max_bytes: usize, held: &mut Held) -> Result<Bytes, Fault> {
+    if body.size_hint().lower() > max_bytes as u64 {
+        return Err(Fault::TooLarge);
+    }
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(Fault::malformed)?.into_data().unwrap_or_default();
+        if bytes.len() + data.len() > max_bytes {
+            return Err(Fault::TooLarge);
+        }
+        held.resize(bytes.len() + data.len())?;
+        bytes.extend_from_slice(&data);
+    }
+    Ok(bytes.into())
+}
+
+/// The one message of a gRPC call, and whether it is compressed.
+fn unframe(bytes: &Bytes) -> Result<(Bytes, bool), Fault> {
+    match bytes.split_first_chunk::<GRPC_PREFIX_BYTES>() {
+        Some((&[compressed @ 0..=1, ref length @ ..], message))
+            if u32::from_be_bytes(*length) as usize == message.len() =>
+        {
+            Ok((bytes.slice(GRPC_PREFIX_BYTES..), compressed == 1))
+        }
+        _ => Err(Fault::malformed("it is not one whole gRPC message")),
+    }
+}
+
+fn inflate(compressed: &[u8], max_bytes: usize) -> Result<Vec<u8>, Fault> {
+    let mut plain = Vec::new();
+    let mut decoder = MultiGzDecoder::new(compressed).take((max_bytes as u64).saturating_add(1));
+    if decoder.read_to_end(&mut plain).map_err(Fault::malformed)? > max_bytes {
+        return Err(Fault::TooLarge);
+    }
+    Ok(plain)
+}

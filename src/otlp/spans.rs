@@ -1,1 +1,0 @@
-//! Request records from spans.

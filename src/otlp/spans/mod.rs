@@ -1,0 +1,149 @@
+//! Turns a server's spans into one record for each request.
+
+mod measure;
+mod recent;
+#[cfg(test)]
+mod tests;
+mod waiting;
+
+use std::collections::BTreeMap;
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::trace::v1::Span;
+
+use crate::model::time::SECOND;
+use crate::model::{Nanos, RequestRecord};
+use crate::schema::spans::SpanRules;
+use recent::Recent;
+use waiting::{Half, Waiting};
+
+/// A model's span can end as the request begins, so it waits as long as a request may last.
+const MODEL_PATIENCE: Nanos = 900 * SECOND;
+/// A request's own span ends last, give or take a few of the sender's batches.
+const REQUEST_PATIENCE: Nanos = 30 * SECOND;
+
+/// A span's id counts only within its trace.
+type Id = ([u8; 16], [u8; 8]);
+
+pub struct Assembler {
+    rules: Vec<(String, SpanRules)>,
+    tracker: Tracker,
+}
+
+impl Assembler {
+    /// `rules` pairs each server's name with its rules. At most `max_held` spans wait for their partners.
+    pub fn new(rules: Vec<(String, SpanRules)>, max_held: usize) -> Self {
+        let (waiting, seen) = (Waiting::new(max_held), Recent::new(max_held));
+        Self { rules, tracker: Tracker { waiting, seen, dropped: BTreeMap::new() } }
+    }
+
+    /// The requests that these spans complete. Spans that no rule describes are ignored.
+    pub fn push(&mut self, request: &ExportTraceServiceRequest, now: Nanos) -> Vec<RequestRecord> {
+        let scopes = request.resource_spans.iter().flat_map(|resource| &resource.scope_spans);
+        let mut records = Vec::new();
+        for span in scopes.flat_map(|scope| &scope.spans) {
+            let outcome = match part(&self.rules, span) {
+                Some(part) => self.tracker.take(span, part, now),
+                None => continue,
+            };
+            match outcome {
+                Ok(record) => records.extend(record),
+                Err(reason) => self.tracker.count_drop(reason),
+            }
+        }
+        records
+    }
+
+    /// Gives up on missing partners. Returns the requests whose model never came, without one.
+    pub fn expire(&mut self, now: Nanos) -> Vec<RequestRecord> {
+        let overdue = self.tracker.waiting.remove_if(|half, since| {
+            let patience = if matches!(half, Half::Model(_)) { MODEL_PATIENCE } else { REQUEST_PATIENCE };
+            // Either way, since the clock may have been set back.
+            now.abs_diff(since) >= patience
+        });
+        let mut records = Vec::new();
+        for half in overdue {
+            match half {
+                Half::Request(record) => records.push(*record),
+                Half::Model(_) => self.tracker.count_drop("incomplete"),
+            }
+        }
+        records
+    }
+
+    /// How many spans were dropped since the last call, by reason.
+    pub fn take_dropped(&mut self) -> Vec<(&'static str, u64)> {
+        std::mem::take(&mut self.tracker.dropped).into_iter().collect()
+    }
+}
+
+/// What a span says of a request, or the reason why it is of no use.
+enum Part {
+    Whole(Result<RequestRecord, &'static str>),
+    /// All but the model.
+    Root(Result<RequestRecord, &'static str>),
+    /// The model of the request that is this span's parent.
+    Model(String),
+}
+
+fn part(rules: &[(String, SpanRules)], span: &Span) -> Option<Part> {
+    let mut parts = rules.iter().filter_map(|(server, rules)| match rules {
+        SpanRules::Attributes(rules) if rules.span == span.name => {
+            Some(Part::Whole(measure::by_attributes(server, rules, span)))
+        }
+        SpanRules::Attributes(_) => None,
+        SpanRules::Events(rules) if rules.span == span.name => {
+            Some(Part::Root(measure::by_events(server, rules, span)))
+        }
+        SpanRules::Events(rules) => measure::model(span, &rules.model).map(Part::Model),
+    });
+    // Several versions of a server may share a span's name but not its attributes.
+    let fits = |part: &Part| !matches!(part, Part::Whole(Err(_)) | Part::Root(Err(_)));
+    let first = parts.next()?;
+    Some(if fits(&first) { first } else { parts.find(fits).unwrap_or(first) })
+}
+
+struct Tracker {
+    /// By the id of the request's own span.
+    waiting: Waiting,
+    seen: Recent,
+    dropped: BTreeMap<&'static str, u64>,
+}
+
+impl Tracker {
+    fn take(&mut self, span: &Span, part: Part, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
+        let id = id(&span.trace_id, &span.span_id).ok_or("invalid")?;
+        if !self.seen.insert(id) {
+            return Err("duplicate");
+        }
+        // An ensemble's steps name their models too, but hang from a model's span and end here.
+        let child = self.waiting.remove_model(id);
+        let identified = |record| RequestRecord { trace_id: id.0, span_id: id.1, ..record };
+        match (part, child) {
+            (Part::Whole(record), _) => Ok(Some(identified(record?))),
+            (Part::Root(record), model @ Some(_)) => Ok(Some(RequestRecord { model, ..identified(record?) })),
+            (Part::Root(record), None) => self.hold(id, Half::Request(Box::new(identified(record?))), now),
+            (Part::Model(model), _) => {
+                let parent = self::id(&span.trace_id, &span.parent_span_id).ok_or("invalid")?;
+                match self.waiting.remove_request(parent) {
+                    Some(record) => Ok(Some(RequestRecord { model: Some(model), ..record })),
+                    None if self.seen.contains(parent) => Ok(None),
+                    None => self.hold(parent, Half::Model(model), now),
+                }
+            }
+        }
+    }
+
+    fn hold(&mut self, id: Id, half: Half, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
+        if self.waiting.insert(id, half, now) { Ok(None) } else { Err("overflow") }
+    }
+
+    fn count_drop(&mut self, reason: &'static str) {
+        *self.dropped.entry(reason).or_default() += 1;
+    }
+}
+
+fn id(trace: &[u8], span: &[u8]) -> Option<Id> {
+    let id: Id = (trace.try_into().ok()?, span.try_into().ok()?);
+    (id.0 != [0; 16] && id.1 != [0; 8]).then_some(id)
+}
