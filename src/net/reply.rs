@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::{Error, header};
 
 /// A body needs a turn to grow past each of these sizes, so that many endless ones cannot add up.
-static GATES: [(usize, Semaphore); 2] =
+pub(super) static GATES: [(usize, Semaphore); 2] =
     [(256 << 10, Semaphore::const_new(8)), (1 << 20, Semaphore::const_new(1))];
 
 /// What a failed read may leave allocated in the caller's buffer.
