@@ -4,7 +4,7 @@ use super::check::Checker;
 use super::keys::ROOT;
 use super::mistakes::Findings;
 use super::tree::{Node, Typed};
-use super::{Environment, Mistakes, Overrides, Settings, expand, file, otel};
+use super::{Admin, Environment, Mistakes, Overrides, Settings, expand, file, otel};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Loaded {
@@ -14,6 +14,22 @@ pub struct Loaded {
 }
 
 pub fn load(overrides: &Overrides, env: &Environment) -> Result<Loaded, Mistakes> {
+    let (values, findings) = read(overrides, env);
+    if !findings.mistakes.is_empty() {
+        return Err(Mistakes(findings.mistakes));
+    }
+    let settings =
+        values.map(serde_json::from_value).transpose().map_err(|error| Mistakes(vec![error.to_string()]))?;
+    Ok(Loaded { settings: settings.unwrap_or_default(), warnings: findings.warnings })
+}
+
+/// The `admin` section, so far as it can be read. Probes need it whatever else is wrong.
+pub fn admin_despite_mistakes(overrides: &Overrides, env: &Environment) -> Admin {
+    let admin = read(overrides, env).0.and_then(|mut values| Some(values.get_mut("admin")?.take()));
+    admin.and_then(|admin| serde_json::from_value(admin).ok()).unwrap_or_default()
+}
+
+fn read(overrides: &Overrides, env: &Environment) -> (Option<serde_json::Value>, Findings) {
     let mut findings = Findings::default();
     let mut root = Node::NOTHING;
     match overrides.file(env).map(|path| file::read(&path)) {
@@ -30,11 +46,5 @@ pub fn load(overrides: &Overrides, env: &Environment) -> Result<Loaded, Mistakes
     overrides.apply(&mut root, &mut findings);
 
     let values = Checker { env, findings: &mut findings }.check(&mut root, &ROOT, "");
-    drop(root);
-    if !findings.mistakes.is_empty() {
-        return Err(Mistakes(findings.mistakes));
-    }
-    let settings =
-        values.map(serde_json::from_value).transpose().map_err(|error| Mistakes(vec![error.to_string()]))?;
-    Ok(Loaded { settings: settings.unwrap_or_default(), warnings: findings.warnings })
+    (values, findings)
 }

@@ -28,7 +28,7 @@ mod url;
 mod yaml;
 
 pub use environment::Environment;
-pub use load::{Loaded, load};
+pub use load::{Loaded, admin_despite_mistakes, load};
 pub use mistakes::Mistakes;
 pub use overrides::Overrides;
 pub use reference::json_schema;

@@ -1,4 +1,5 @@
 //! OTLP messages.
 
+pub mod encode;
 pub mod receive;
 pub mod spans;

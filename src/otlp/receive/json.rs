@@ -101,7 +101,11 @@ impl<'de> Visitor<'de> for Value<'_> {
     }
 
     fn visit_u64<E: Error>(self, value: u64) -> Result<(), E> {
-        if matches!(self.field.kind, Kind::Double) { self.visit_f64(value as f64) } else { self.integer(value) }
+        if matches!(self.field.kind, Kind::Double) {
+            self.visit_f64(value as f64)
+        } else {
+            self.integer(value)
+        }
     }
 
     fn visit_i64<E: Error>(self, value: i64) -> Result<(), E> {
@@ -177,5 +181,8 @@ impl<'de> Visitor<'de> for Value<'_> {
 
 fn from_hex(text: &str) -> Option<Vec<u8>> {
     let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
-    text.as_bytes().chunks(2).map(|pair| Some((digit(pair.first())? << 4 | digit(pair.get(1))?) as u8)).collect()
+    text.as_bytes()
+        .chunks(2)
+        .map(|pair| Some((digit(pair.first())? << 4 | digit(pair.get(1))?) as u8))
+        .collect()
 }

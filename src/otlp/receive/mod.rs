@@ -92,7 +92,8 @@ impl Received {
         let mut response = self.wire.respond(StatusCode::OK, if self.wire == Wire::Json { "{}" } else { "" });
         if self.wire == Wire::Grpc {
             let ok = (HeaderName::from_static("grpc-status"), HeaderValue::from_static("0"));
-            *response.body_mut() = Body::new(grpc_frame(&[], false)).with_trailers(HeaderMap::from_iter([ok]));
+            *response.body_mut() =
+                Body::new(grpc_frame(&[], false)).with_trailers(HeaderMap::from_iter([ok]));
         }
         response
     }
@@ -136,7 +137,8 @@ fn decode<M: Message + Default>(protobuf: &[u8], signal: Signal, max_bytes: usiz
 
 async fn take(head: &Parts, body: &mut Incoming, max_bytes: usize) -> Result<Received, Fault> {
     let (signal, wire) = route(head)?;
-    let encoding = header(&head.headers, if wire == Wire::Grpc { "grpc-encoding" } else { "content-encoding" });
+    let encoding =
+        header(&head.headers, if wire == Wire::Grpc { "grpc-encoding" } else { "content-encoding" });
     let mut gzip = match encoding.to_ascii_lowercase().as_str() {
         "" | "identity" => false,
         "gzip" => true,

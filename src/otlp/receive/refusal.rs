@@ -77,7 +77,9 @@ impl Refusal {
         let (message, number) = (self.to_string(), i32::from(code));
         let body = match self.wire {
             Wire::Grpc => return tonic::Status::new(code, message).into_http(),
-            Wire::Protobuf => tonic_types::Status { code: number, message, details: Vec::new() }.encode_to_vec(),
+            Wire::Protobuf => {
+                tonic_types::Status { code: number, message, details: Vec::new() }.encode_to_vec()
+            }
             Wire::Json => serde_json::json!({"code": number, "message": message}).to_string().into_bytes(),
         };
         let mut response = self.wire.respond(status, body);

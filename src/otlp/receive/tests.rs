@@ -37,7 +37,13 @@ async fn receiver(max_bytes: usize) -> (SocketAddr, Log<Received>) {
     (address.await, log)
 }
 
-async fn send(to: SocketAddr, protocol: Protocol, signal: Signal, compression: Compression, bytes: &[u8]) -> Outcome {
+async fn send(
+    to: SocketAddr,
+    protocol: Protocol,
+    signal: Signal,
+    compression: Compression,
+    bytes: &[u8],
+) -> Outcome {
     let endpoint = format!("http://{to}{}", signal.http_path()).parse().unwrap();
     let timeout = Duration::from_secs(60);
     let destination = Destination { endpoint, protocol, compression, timeout, access: Access::default() };
@@ -69,7 +75,10 @@ fn traces_arrive_on_every_transport_and_protobuf_is_kept_as_it_came() {
                     spans.iter().map(|it| (it.span_id.clone(), it.name.clone())).collect::<Vec<_>>()
                 };
                 assert_eq!(names(received.traces().unwrap()), names(Message::decode(VLLM).unwrap()));
-                assert_eq!(received.protobuf().unwrap() == with_unknown_field, protocol != Protocol::HttpJson);
+                assert_eq!(
+                    received.protobuf().unwrap() == with_unknown_field,
+                    protocol != Protocol::HttpJson
+                );
             }
             let outcome = send(address, protocol, Signal::Metrics, Compression::None, &[]).await;
             assert!(matches!(outcome, Outcome::Rejected { cause } if cause.contains("that signal")));
@@ -98,7 +107,9 @@ fn requests_together_have_a_cap_and_are_told_to_come_back() {
         let send = async |protocol| send(address, protocol, Signal::Traces, Compression::None, &large).await;
         for protocol in [Protocol::Grpc, Protocol::HttpProtobuf] {
             assert_eq!([send(protocol).await, send(protocol).await], [Outcome::Accepted, Outcome::Accepted]);
-            assert!(matches!(send(protocol).await, Outcome::Retry { cause, .. } if cause.contains("at once")));
+            assert!(
+                matches!(send(protocol).await, Outcome::Retry { cause, .. } if cause.contains("at once"))
+            );
             log.take();
         }
     });
@@ -131,7 +142,9 @@ fn bad_requests_get_the_status_that_fits() {
 
 #[test]
 fn a_small_body_may_not_decode_into_a_huge_message() {
-    let json = |spans| format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{}{{}}]}}]}}]}}"#, "{},".repeat(spans));
+    let json = |spans| {
+        format!(r#"{{"resourceSpans":[{{"scopeSpans":[{{"spans":[{}{{}}]}}]}}]}}"#, "{},".repeat(spans))
+    };
     assert!(decode_traces(json(10_000).as_bytes(), true).is_ok());
     assert_eq!(decode_traces(json(100_000).as_bytes(), true).unwrap_err().reason(), "too_large");
     assert_eq!(decode_traces(&b"\x0a\x00".repeat(500_000), false).unwrap_err().reason(), "too_large");
@@ -144,9 +157,12 @@ fn a_small_body_may_not_decode_into_a_huge_message() {
 /// A message with every field set; of a choice, the one that `turn` picks.
 fn example(shape: &Shape, turn: usize, depth: usize) -> serde_json::Value {
     let is_choice = |name: &str| {
-        name.ends_with("Value") || ["asInt", "asDouble", "gauge", "sum", "summary"].contains(&name) || name.ends_with("istogram")
+        name.ends_with("Value")
+            || ["asInt", "asDouble", "gauge", "sum", "summary"].contains(&name)
+            || name.ends_with("istogram")
     };
-    let choices: Vec<_> = shape.fields.iter().map(|field| field.name).filter(|name| is_choice(name)).collect();
+    let choices: Vec<_> =
+        shape.fields.iter().map(|field| field.name).filter(|name| is_choice(name)).collect();
     let chosen = choices.get(turn % choices.len().max(1)).copied();
     let fields = shape.fields.iter().filter(|field| !is_choice(field.name) || chosen == Some(field.name));
     let fields = fields.map(|field| {
@@ -169,7 +185,10 @@ fn example(shape: &Shape, turn: usize, depth: usize) -> serde_json::Value {
 
 #[test]
 fn json_reads_as_the_messages_own_deserializer_reads_it() {
-    fn agrees<M: Message + Default + PartialEq + serde::de::DeserializeOwned>(json: &[u8], signal: Signal) -> bool {
+    fn agrees<M: Message + Default + PartialEq + serde::de::DeserializeOwned>(
+        json: &[u8],
+        signal: Signal,
+    ) -> bool {
         let protobuf = json::to_protobuf(json, shape::of(signal), usize::MAX).unwrap();
         M::decode(protobuf.as_slice()).unwrap() == serde_json::from_slice::<M>(json).unwrap()
     }

@@ -9,13 +9,18 @@ use crate::schema::spans::{AttributeRules, EventRules};
 
 const MAX_MODEL_BYTES: usize = 256;
 
-pub fn by_attributes(server: &str, rules: &AttributeRules, span: &Span) -> Result<RequestRecord, &'static str> {
+pub fn by_attributes(
+    server: &str,
+    rules: &AttributeRules,
+    span: &Span,
+) -> Result<RequestRecord, &'static str> {
     let optional = |key: &Option<String>| number(span, key.as_deref()?);
     let tokens = |key| optional(key).map(|count| count as u64);
     let duration = number(span, &rules.duration).ok_or("invalid")?;
     let ttft = optional(&rules.ttft);
     let output_tokens = tokens(&rules.output_tokens);
-    let decode_time = optional(&rules.decode_time).or_else(|| Some(duration - ttft?).filter(|time| *time >= 0.0));
+    let decode_time =
+        optional(&rules.decode_time).or_else(|| Some(duration - ttft?).filter(|time| *time >= 0.0));
     Ok(RequestRecord {
         server: server.to_owned(),
         model: rules.model.as_deref().and_then(|key| model(span, key)),

@@ -23,7 +23,10 @@ fn assembler(max_held: usize) -> Assembler {
         "responses": ["INFER_RESPONSE_COMPLETE", "GRPC_SEND_START"],
     }});
     let rules = [("vllm", vllm), ("triton", triton)];
-    Assembler::new(rules.map(|(name, it)| (name.to_owned(), serde_json::from_value(it).unwrap())).into(), max_held)
+    Assembler::new(
+        rules.map(|(name, it)| (name.to_owned(), serde_json::from_value(it).unwrap())).into(),
+        max_held,
+    )
 }
 
 struct Recording {
@@ -38,7 +41,8 @@ impl Recording {
         let mut files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
         files.retain(|file| !file.ends_with("requests.jsonl"));
         files.sort();
-        let decode = |file: &Path| decode_traces(&fs::read(file).unwrap(), file.extension().unwrap() == "json");
+        let decode =
+            |file: &Path| decode_traces(&fs::read(file).unwrap(), file.extension().unwrap() == "json");
         let truth = fs::read_to_string(folder.join("requests.jsonl")).unwrap();
         Self {
             requests: files.iter().map(|file| decode(file).unwrap()).collect(),
@@ -55,7 +59,9 @@ impl Recording {
         let spans = scopes.flat_map(|scope| &scope.spans).filter(|span| span.trace_id == record.trace_id);
         let mut attributes = spans.flat_map(|span| &span.attributes);
         let id = attributes.find(|it| ["gen_ai.request.id", "triton.request_id"].contains(&it.key.as_str()));
-        let Some(any_value::Value::StringValue(id)) = &id.unwrap().value.as_ref().unwrap().value else { panic!() };
+        let Some(any_value::Value::StringValue(id)) = &id.unwrap().value.as_ref().unwrap().value else {
+            panic!()
+        };
         self.truth.iter().find(|truth| id.split('-').any(|part| truth["request_id"] == part)).unwrap()
     }
 }
@@ -79,14 +85,18 @@ fn recorded_spans_agree_with_what_the_clients_measured() {
             };
             let duration = truth["e2e_s"].as_f64().unwrap();
             near(record.duration, duration);
-            let (Some(ttft), Some(tokens)) = (truth["ttft_s"].as_f64(), truth["output_tokens"].as_u64()) else {
+            let (Some(ttft), Some(tokens)) = (truth["ttft_s"].as_f64(), truth["output_tokens"].as_u64())
+            else {
                 continue;
             };
             near(record.ttft.unwrap(), ttft);
             let decode_time = record.tpot.unwrap_or(0.0) * (tokens - 1) as f64;
             assert!((decode_time - (duration - ttft)).abs() < 0.1, "{record:?} {truth}");
             assert_eq!((record.output_tokens, record.tpot.is_some()), (Some(tokens), tokens > 1));
-            assert_eq!(record.input_tokens, truth["prompt_tokens"].as_u64().filter(|_| record.server == "vllm"));
+            assert_eq!(
+                record.input_tokens,
+                truth["prompt_tokens"].as_u64().filter(|_| record.server == "vllm")
+            );
         }
     }
 }
@@ -131,7 +141,8 @@ fn child(id: u64, parent: u64, model: &str) -> Value {
 }
 
 fn vllm(id: u64, attributes: &[(&str, Value)]) -> Value {
-    let attribute = |(key, value): &(_, _)| json!({"key": format!("gen_ai.{key}"), "value": {"doubleValue": value}});
+    let attribute =
+        |(key, value): &(_, _)| json!({"key": format!("gen_ai.{key}"), "value": {"doubleValue": value}});
     let attributes: Vec<_> = attributes.iter().map(attribute).collect();
     json!({"name": "llm_request", "spanId": format!("{id:016x}"), "attributes": attributes})
 }
@@ -143,8 +154,12 @@ fn requests_that_share_a_trace_are_joined_by_parent() {
     assert_eq!(assembler.push(&first, 0), []);
     let second = batch([root(11, &[108, 5, 102, 103]), child(22, 12, "other"), child(32, 21, "step")]);
     let records = assembler.push(&second, 0);
-    let figures: Vec<_> = records.iter().map(|it| (it.model.as_deref(), it.ttft, it.duration, it.tpot)).collect();
-    assert_eq!(figures, [(Some("ensemble"), Some(2.0), 8.0, Some(3.0)), (Some("other"), Some(1.0), 1.0, None)]);
+    let figures: Vec<_> =
+        records.iter().map(|it| (it.model.as_deref(), it.ttft, it.duration, it.tpot)).collect();
+    assert_eq!(
+        figures,
+        [(Some("ensemble"), Some(2.0), 8.0, Some(3.0)), (Some("other"), Some(1.0), 1.0, None)]
+    );
     assert_eq!((assembler.expire(Nanos::MAX), assembler.take_dropped()), (vec![], vec![]));
 }
 
@@ -152,10 +167,12 @@ fn requests_that_share_a_trace_are_joined_by_parent() {
 fn tpot_comes_from_the_decode_time_or_else_from_the_rest() {
     let span = |id, tokens: u64, decode_time: Value| {
         let times = [("latency.e2e", json!(9)), ("latency.time_to_first_token", json!(1))];
-        let rest = [("usage.completion_tokens", json!(tokens)), ("latency.time_in_model_decode", decode_time)];
+        let rest =
+            [("usage.completion_tokens", json!(tokens)), ("latency.time_in_model_decode", decode_time)];
         vllm(id, &[times, rest].concat())
     };
-    let spans = [span(1, 5, json!(6)), span(2, 5, json!(null)), span(3, 5, json!("NaN")), span(4, 1, json!(0))];
+    let spans =
+        [span(1, 5, json!(6)), span(2, 5, json!(null)), span(3, 5, json!("NaN")), span(4, 1, json!(0))];
     let tpots: Vec<_> = assembler(10).push(&batch(spans), 0).iter().map(|record| record.tpot).collect();
     assert_eq!(tpots, [Some(1.5), Some(2.0), Some(2.0), None]);
 }
@@ -164,7 +181,13 @@ fn tpot_comes_from_the_decode_time_or_else_from_the_rest() {
 fn useless_spans_are_counted_by_reason() {
     let mut assembler = assembler(10);
     let lasting = |id, duration| vllm(id, &[("latency.e2e", duration)]);
-    let spans = [lasting(1, json!(-1)), lasting(2, json!("Infinity")), lasting(0, json!(1)), root(3, &[]), root(3, &[])];
+    let spans = [
+        lasting(1, json!(-1)),
+        lasting(2, json!("Infinity")),
+        lasting(0, json!(1)),
+        root(3, &[]),
+        root(3, &[]),
+    ];
     assert_eq!(assembler.push(&batch(spans), 0), []);
     assert_eq!(assembler.take_dropped(), [("duplicate", 1), ("invalid", 3), ("no_response", 1)]);
     assert_eq!(assembler.take_dropped(), []);
@@ -180,7 +203,10 @@ fn what_waits_is_bounded_in_number_and_time() {
     let alone = assembler.expire(60 * SECOND);
     assert_eq!(alone.iter().map(|it| (it.span_id[7], it.model.clone())).collect::<Vec<_>>(), [(9, None)]);
     assert_eq!(assembler.push(&batch([root(4, &[400]), child(19, 9, "late")]), 300 * SECOND).len(), 1);
-    assert_eq!((assembler.expire(3600 * SECOND), assembler.take_dropped()), (vec![], vec![("incomplete", 1)]));
+    assert_eq!(
+        (assembler.expire(3600 * SECOND), assembler.take_dropped()),
+        (vec![], vec![("incomplete", 1)])
+    );
 }
 
 #[test]

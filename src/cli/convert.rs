@@ -1,0 +1,10 @@
+//! `infertap convert`.
+
+use super::{Failure, Outcome};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args) -> Outcome {
+    Err(Failure::failed("this command is not built yet"))
+}

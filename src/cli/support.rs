@@ -1,0 +1,83 @@
+//! What the commands have in common.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Overrides;
+use crate::setup::Setup;
+
+pub type Outcome = Result<ExitCode, Failure>;
+
+/// Each line of the message names a cause and its remedy.
+#[derive(Debug)]
+pub struct Failure {
+    pub code: ExitCode,
+    pub message: String,
+}
+
+impl Failure {
+    /// Bad usage or settings.
+    pub fn usage(message: impl Display) -> Self {
+        Self { code: ExitCode::from(2), message: message.to_string() }
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self { code: ExitCode::FAILURE, message: message.to_string() }
+    }
+}
+
+/// Loads the settings and schemas, and logs their warnings.
+pub fn load(overrides: &Overrides) -> Result<Setup, Failure> {
+    let setup = Setup::load(overrides).map_err(Failure::usage)?;
+    crate::logging::set_level(setup.settings.log.level);
+    setup.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(setup)
+}
+
+/// Writes to standard output, ending with a newline. A reader that has had enough is no failure.
+pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
+    let (text, mut out) = (text.as_ref(), std::io::stdout().lock());
+    let ending: &[u8] = if text.ends_with(b"\n") { b"" } else { b"\n" };
+    match out.write_all(text).and_then(|()| out.write_all(ending)).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format!("cannot write to standard output ({error}); check where it leads")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Runs on this thread alone; `spawn_local` works inside.
+pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(8).build();
+    let runtime =
+        runtime.map_err(|error| Failure::failed(format!("cannot start ({error}); check ulimit -n")))?;
+    let outcome = tokio::task::LocalSet::new().block_on(&runtime, work);
+    // A name lookup or a write that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Listens from this call on, inside [`block_on`]; the future ends at SIGTERM or SIGINT.
+pub fn stop_requested() -> Result<impl Future<Output = ()>, Failure> {
+    let listen =
+        |kind| signal(kind).map_err(|error| Failure::failed(format!("cannot take signals ({error})")));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+/// For clap: `500ms`, `2m`, `1.5s`, or a bare number of seconds. At most a year.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = bare.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok());
+    let in_range = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= 366 * 86_400;
+    duration.filter(in_range).ok_or_else(|| "write a time above 0, such as 500ms, 30s or 5m".to_owned())
+}

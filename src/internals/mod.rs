@@ -1,0 +1,3 @@
+//! What this repository's benchmarks and fuzz targets drive. Not a stable interface.
+
+pub mod accuracy;

@@ -1,0 +1,100 @@
+//! The settings together with the schemas that they name, checked against each other.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::config::{self, Environment, Loaded, Mistakes, Overrides, Settings, Target};
+use crate::engine::{Engine, Identity, Policy};
+use crate::model::Nanos;
+use crate::model::text::{Printable, nearest};
+use crate::schema::Catalog;
+
+const MAX_SCHEMA_BYTES: u64 = 4 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Setup {
+    pub settings: Settings,
+    pub catalog: Arc<Catalog>,
+    pub warnings: Vec<String>,
+}
+
+impl Setup {
+    pub fn load(overrides: &Overrides) -> Result<Self, Mistakes> {
+        Self::of(config::load(overrides, &Environment::from_process())?)
+    }
+
+    pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, Mistakes> {
+        let files = read_schemas(&settings.schemas.dirs).map_err(|problem| Mistakes(vec![problem]))?;
+        let catalog = Catalog::load(&files).map_err(|error| Mistakes(vec![error.to_string()]))?;
+        let mistakes = unknown_names(&settings, &catalog);
+        if mistakes.is_empty() {
+            Ok(Self { settings, catalog: Arc::new(catalog), warnings })
+        } else {
+            Err(Mistakes(mistakes))
+        }
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy::new(&self.settings, self.catalog.clone())
+    }
+
+    /// `address` is the one behind the URL's host name, where each is a target of its own.
+    pub fn identity(&self, target: &Target, address: Option<&str>) -> Identity {
+        Identity::new(&self.settings, target, &rustix::system::uname().nodename().to_string_lossy(), address)
+    }
+
+    pub fn engine(&self, target: &Target, now: Nanos) -> Engine {
+        Engine::new(Arc::new(self.policy()), self.identity(target, None), now)
+    }
+}
+
+/// An absent folder has already drawn a warning from the settings.
+fn read_schemas(dirs: &[PathBuf]) -> Result<Vec<(String, String)>, String> {
+    let unreadable = |path: &Path, error: io::Error| {
+        let path = path.to_string_lossy();
+        format!("schemas.dirs: cannot read {} ({error}); mend it or take it out", Printable(&path))
+    };
+    let mut files = Vec::new();
+    for dir in dirs.iter().filter(|dir| dir.exists()) {
+        let entries = dir.read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut paths: Vec<PathBuf> =
+            entries.map_err(|error| unreadable(dir, error))?.iter().map(|entry| entry.path()).collect();
+        paths.retain(|path| is_schema_file(path));
+        paths.sort();
+        for path in paths {
+            let text = read_capped(&path).map_err(|error| unreadable(&path, error))?;
+            files.push((path.to_string_lossy().into_owned(), text));
+        }
+    }
+    Ok(files)
+}
+
+/// Hidden entries are editors' drafts and a ConfigMap's machinery.
+fn is_schema_file(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    !name.starts_with('.') && (name.ends_with(".yaml") || name.ends_with(".yml")) && path.is_file()
+}
+
+fn read_capped(path: &Path) -> io::Result<String> {
+    let mut text = String::new();
+    let length = std::fs::File::open(path)?.take(MAX_SCHEMA_BYTES + 1).read_to_string(&mut text)?;
+    if length as u64 > MAX_SCHEMA_BYTES { Err(io::Error::other("it is over 4 MiB")) } else { Ok(text) }
+}
+
+fn unknown_names(settings: &Settings, catalog: &Catalog) -> Vec<String> {
+    let groups = catalog.groups();
+    let unknown_groups = settings.metrics.groups.keys().filter(|group| !groups.contains(&group.as_str()));
+    let of_groups = unknown_groups.map(|group| {
+        let meant = nearest(group, groups.iter().copied()).unwrap_or_default();
+        format!(
+            "metrics.groups.{group}: no such group; did you mean {meant}? There are {}",
+            groups.join(", ")
+        )
+    });
+    let of_pins = settings.targets.iter().enumerate().filter_map(|(index, target)| {
+        let problem = catalog.check_pins(target.server.as_deref(), target.version.as_deref()).err()?;
+        Some(format!("targets.{index}: {problem}"))
+    });
+    of_groups.chain(of_pins).map(|mistake| Printable(&mistake).to_string()).collect()
+}

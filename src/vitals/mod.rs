@@ -1,0 +1,1 @@
+//! Rates and percentiles over a window.
