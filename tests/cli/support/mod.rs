@@ -1,0 +1,39 @@
+//! Runs the program.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// Long enough for a loaded machine; a passing test never waits it out.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// The program with an empty environment, in the repository's root.
+pub fn infertap(args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_infertap"));
+    command.args(args).env_clear().current_dir(env!("CARGO_MANIFEST_DIR"));
+    command
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub fn finish(command: &mut Command) -> Finished {
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Finished { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+pub fn run(args: &[&str]) -> Finished {
+    finish(&mut infertap(args))
+}
+
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
