@@ -3,6 +3,7 @@
 mod cli;
 mod clock;
 mod config;
+mod demo;
 mod doctor;
 mod engine;
 mod export;

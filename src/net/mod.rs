@@ -23,7 +23,7 @@ pub use error::Error;
 pub use peer::Peer;
 pub use proxy::Proxy;
 pub use reply::Reply;
-pub use server::serve;
+pub use server::{bind, serve};
 
 use std::net::IpAddr;
 

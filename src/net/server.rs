@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Body;
 use super::tasks::Tasks;
+use crate::model::text::Printable;
 
 const FIRST_REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than a minute, so that a client that calls once a minute never races it.
@@ -25,6 +26,15 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const BUFFER_BYTES: usize = 32 << 10;
 const HTTP2_WINDOW_BYTES: u32 = 128 << 10;
 const HTTP2_STREAMS: u32 = 16;
+
+/// `setting` is the key or flag that chose the address.
+pub async fn bind(address: &str, setting: &str) -> Result<(TcpListener, SocketAddr), String> {
+    let whole = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
+    let bound = TcpListener::bind(whole).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound.map(|(address, listener)| (listener, address)).map_err(|error| {
+        format!("cannot listen on {} ({error}); choose another HOST:PORT with {setting}", Printable(address))
+    })
+}
 
 /// Serves HTTP/1.1 and HTTP/2 until dropped, which closes every connection.
 ///
