@@ -37,6 +37,11 @@ impl Facts {
         self.families.binary_search_by(|family| (family.prefixed, &*family.key).cmp(&(prefixed, key)))
     }
 
+    /// The flag or feature without which this release leaves the family out.
+    pub fn flag_of<'a>(&'a self, family: &'a Family, release: Release) -> Option<&'a str> {
+        self.hidden_flag.as_deref().filter(|_| family.is_hidden(release)).or(family.needs.as_deref())
+    }
+
     /// The prefix that most of the page's names go by.
     pub fn prefix_on(&self, page: &Inventory) -> &str {
         let uses = |prefix: &&String| {
@@ -134,6 +139,8 @@ impl Presence {
 pub struct Variant {
     pub name: String,
     pub life: Range,
+    /// The releases in which it may be the default.
+    pub usual: Range,
     /// Set for a repackaging that its prefix gives away. It may have any of the server's families.
     pub prefix: Option<String>,
     /// If not empty, only these are expected.

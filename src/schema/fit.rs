@@ -161,8 +161,7 @@ impl<'a> Reading<'a> {
             } else if seen.is_expected(fit.newest, fit.variant, variant) {
                 coverage.missing.extend(started.then(|| family.full_name(self.prefix)));
             } else if family.exists(fit.newest, fit.variant) {
-                let hidden = self.facts.hidden_flag.as_deref().filter(|_| family.is_hidden(fit.newest));
-                let flag = hidden.or(family.needs.as_deref());
+                let flag = self.facts.flag_of(family, fit.newest);
                 coverage
                     .behind_flag
                     .extend(flag.map(|flag| (family.full_name(self.prefix), flag.to_owned())));

@@ -1,6 +1,8 @@
 //! What each server calls things. See `docs/schemas.md` for the file format.
 
 mod catalog;
+mod drift;
+mod exposure;
 mod facts;
 mod fit;
 mod load;
@@ -10,6 +12,8 @@ pub mod spans;
 mod version;
 
 pub use catalog::{Catalog, SchemaError};
+pub use drift::Drift;
+pub use exposure::Exposure;
 pub use recognise::{Coverage, Hints, Recognition};
 pub use rules::*;
 pub use version::Version;

@@ -85,6 +85,10 @@ impl Releases {
         self.written.is_empty()
     }
 
+    pub fn all(&self) -> std::ops::Range<Release> {
+        0..self.numbers.last().map_or(0, |last| last.1 + 1)
+    }
+
     /// A server that lists no release has one without a name.
     pub fn newest(&self) -> Release {
         self.numbers.last().map_or(0, |last| last.1)

@@ -21,7 +21,7 @@ releases: [0.4.0, 0.4.1, 0.4.2, 0.4.3, 0.5.0, 0.5.1, 0.5.2, 0.5.3, 0.5.4, 0.5.5,
   0.29.0, 0.30.0, 0.31.0, 0.32.0, 0.33.0, 0.34.0, 0.35.0]
 
 variants:
-  V1: {releases: 0.7.1}
+  V1: {releases: 0.7.1, usual: 0.8.0}
   # V0 creates each series when it first has a value.
   V0: {releases: ..0.11.0, with: [request_success_total, e2e_request_latency_seconds]}
   Rust: {releases: 0.22.0}

@@ -83,6 +83,7 @@ pub struct Metric {
 #[serde(default, deny_unknown_fields)]
 pub struct Variant {
     pub releases: String,
+    pub usual: String,
     pub prefix: Option<String>,
     pub expects: Patterns,
     pub with: Patterns,

@@ -94,6 +94,7 @@ impl Loader {
                 facts.variants.push(Variant {
                     name: String::new(),
                     life: Range::ALL,
+                    usual: Range::ALL,
                     prefix: None,
                     expects,
                     with,

@@ -32,8 +32,9 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), Mistake> {
             return Err(Mistake::at(&name, format!("{prefix:?} is not one of the `prefixes`")));
         }
         let life = facts.releases.range(&variant.releases).map_err(at(&name))?;
+        let usual = facts.releases.range(&variant.usual).map_err(at(&name))?;
         let (prefix, expects, with) = (variant.prefix, variant.expects, variant.with);
-        facts.variants.push(Variant { name: name.value, life, prefix, expects, with });
+        facts.variants.push(Variant { name: name.value, life, usual, prefix, expects, with });
     }
     facts.signs.append(&mut file.signs);
     facts.switches.append(&mut file.switches);

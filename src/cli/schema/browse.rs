@@ -1,0 +1,166 @@
+//! `list`, `show` and `diff`: what the schemas say, without a server.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::text::Text;
+use super::{Answer, FORMAT, joined};
+use crate::cli::Failure;
+use crate::schema::{Catalog, Drift, Exposure, Schema, Version};
+
+pub fn list(catalog: &Catalog) -> Answer {
+    let mut servers = Vec::new();
+    let mut rows = Vec::new();
+    for schema in catalog.schemas() {
+        let (facts, releases) = (&schema.facts, &schema.facts.releases);
+        let variants: Vec<_> =
+            facts.variants.iter().map(|it| &*it.name).filter(|it| !it.is_empty()).collect();
+        let names: Vec<_> = releases.all().map(|release| releases.name(release)).collect();
+        let aliases = releases.all().filter_map(|release| releases.written(release).split_once('/'));
+        let mut row = facts.title.clone();
+        if !names.is_empty() {
+            row += &format!(" {} to {}", releases.written(0), releases.written(releases.newest()));
+        }
+        row += &format!(", {} families", facts.families.len());
+        if !variants.is_empty() {
+            row += &format!("; variants {}", variants.join(", "));
+        }
+        rows.push((schema.server.as_str(), row));
+        servers.push(json!({
+            "server": schema.server,
+            "title": facts.title,
+            "releases": names,
+            "aliases": aliases.collect::<BTreeMap<_, _>>(),
+            "variants": variants,
+            "prefixes": facts.prefixes,
+            "families": facts.families.len(),
+        }));
+    }
+    let mut text = Text::default();
+    text.table("Servers", rows);
+    text.paragraph("A newer release uses the newest schema. Any other server's families pass through.");
+    Answer { text, json: json!({"format": FORMAT, "servers": servers}), is_finding: false }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  infertap schema show vllm 0.11
+  infertap schema show vllm 0.9.2 --variant V0
+  infertap schema show triton 24.10 --json")]
+pub struct Show {
+    /// A server that `schema list` names
+    server: String,
+    /// Such as 0.11 or 0.10.2; for Triton, 2.51.0 or 24.10 [default: the newest]
+    version: Option<String>,
+    /// One of the variants that `schema list` names [default: the release's own default]
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
+}
+
+impl Show {
+    pub fn answer(&self, catalog: &Catalog) -> Result<Answer, Failure> {
+        let schema = catalog.named(&self.server).map_err(Failure::usage)?;
+        let exposure = expose(schema, self.version.as_deref(), self.variant.as_deref())?;
+        let (families, outputs) = (exposure.families(), exposure.outputs());
+        let mut text = Text::default();
+        text.line(&format!("{} {}", schema.facts.title, label(&exposure)));
+        note_stand_in(&mut text, &exposure, self.version.as_deref());
+        let mut by_flag: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for family in &families {
+            let note = if family.deprecated { " (deprecated)" } else { "" };
+            let row = (family.name.as_str(), format!("{}{note}", family.metrics.join(", ")));
+            by_flag.entry(family.needs).or_default().push(row);
+        }
+        for (flag, rows) in by_flag {
+            let usual = || "Families by default, and the metrics that they become".to_owned();
+            text.table(&flag.map_or_else(usual, |flag| format!("With {flag}")), rows);
+        }
+        let rows = outputs.iter().map(|output| {
+            let derived = if output.derived { ", derived" } else { "" };
+            (output.name, format!("{:9} {}{derived}", output.kind.as_str(), output.unit))
+        });
+        text.table("Output metrics", rows);
+        let head = joined(json!({"format": FORMAT, "server": schema.server}), describe(&exposure));
+        let json = joined(head, json!({"families": families, "metrics": outputs}));
+        Ok(Answer { text, json, is_finding: false })
+    }
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  infertap schema diff vllm 0.10.2 0.35.0
+  infertap schema diff triton 24.10 2.60.0
+  infertap schema diff vllm 0.8.5 0.11 --json | jq -e '.lost == []'")]
+pub struct Diff {
+    /// A server that `schema list` names
+    server: String,
+    /// The release that runs now
+    from: String,
+    /// The release to move to
+    to: String,
+    /// Compare this variant in both releases [default: each release's own default]
+    #[arg(long, value_name = "NAME")]
+    variant: Option<String>,
+}
+
+impl Diff {
+    pub fn answer(&self, catalog: &Catalog) -> Result<Answer, Failure> {
+        let schema = catalog.named(&self.server).map_err(Failure::usage)?;
+        let from = expose(schema, Some(&self.from), self.variant.as_deref())?;
+        let to = expose(schema, Some(&self.to), self.variant.as_deref())?;
+        let drift = Drift::between(&from, &to);
+        let mut text = Text::default();
+        text.line(&format!("{} {} to {}", schema.facts.title, label(&from), label(&to)));
+        note_stand_in(&mut text, &from, Some(&self.from));
+        note_stand_in(&mut text, &to, Some(&self.to));
+        let renames = drift.renamed.iter().map(|it| (it.from.as_str(), format!("-> {}", it.to.join(", "))));
+        text.table("Families renamed", renames);
+        text.list("Families removed", &drift.removed);
+        let flag = schema.facts.hidden_flag.as_deref().unwrap_or("a flag");
+        text.list(&format!("Families hidden behind {flag}"), &drift.hidden);
+        text.list("Families deprecated", &drift.deprecated);
+        text.list("Families that change their unit, which infertap converts", &drift.rescaled);
+        text.list("Families added", &drift.added);
+        text.list("Output metrics gained", &drift.gained);
+        text.list("Output metrics that the server now measures itself", &drift.now_measured);
+        text.list("Output metrics that are now derived", &drift.now_derived);
+        text.list("Output metrics lost", &drift.lost);
+        if drift.lost.is_empty() {
+            text.paragraph("No output metric is lost.");
+        }
+        let head =
+            json!({"format": FORMAT, "server": schema.server, "from": describe(&from), "to": describe(&to)});
+        Ok(Answer { text, json: joined(head, json!(drift)), is_finding: false })
+    }
+}
+
+fn expose<'a>(
+    schema: &'a Schema,
+    version: Option<&str>,
+    variant: Option<&str>,
+) -> Result<Exposure<'a>, Failure> {
+    let releases = &schema.facts.releases;
+    let release = version.map_or(Ok(releases.newest()), |version| releases.resolve(version));
+    release.and_then(|release| Exposure::of(schema, release, variant)).map_err(Failure::usage)
+}
+
+/// `0.11.0 (V1)` or `2.51.0/24.10`.
+fn label(exposure: &Exposure) -> String {
+    let release = exposure.schema.facts.releases.written(exposure.release);
+    exposure.variant().map_or_else(|| release.to_owned(), |variant| format!("{release} ({variant})"))
+}
+
+fn describe(exposure: &Exposure) -> Value {
+    let version = Some(exposure.schema.facts.releases.name(exposure.release)).filter(|name| !name.is_empty());
+    json!({"version": version, "variant": exposure.variant()})
+}
+
+fn note_stand_in(text: &mut Text, exposure: &Exposure, typed: Option<&str>) {
+    let releases = &exposure.schema.facts.releases;
+    let unlisted = typed.filter(|typed| !releases.is_empty() && releases.exact(typed).is_err());
+    if let Some(version) = unlisted.and_then(Version::parse) {
+        let known = releases.name(exposure.release);
+        text.line(&format!("{version} is not a release that the schema lists, so {known} stands for it."));
+    }
+}

@@ -1,0 +1,157 @@
+//! `check`: one page against its schema.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+
+use serde_json::json;
+
+use super::text::Text;
+use super::{Answer, FORMAT};
+use crate::cli::{Failure, block_on, load};
+use crate::clock;
+use crate::config::{Overrides, Target};
+use crate::engine::Engine;
+use crate::model::text::Printable;
+use crate::schema::Recognition;
+use crate::setup::Setup;
+use crate::source::Scraper;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  infertap schema check http://127.0.0.1:8000/metrics
+  infertap schema check saved.prom --server vllm --version 0.11.0
+  curl -s localhost:8002/metrics | infertap schema check - --json")]
+pub struct Check {
+    /// A metrics URL, a saved page, or - for standard input
+    #[arg(value_name = "URL|FILE")]
+    page: String,
+    /// Hold the page to this server's schema [default: recognised from the page]
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Hold the page to this release [default: recognised from the page and the server's /version]
+    #[arg(long, value_name = "VERSION")]
+    version: Option<String>,
+}
+
+impl Check {
+    pub fn answer(&self, mut overrides: Overrides) -> Result<Answer, Failure> {
+        let is_url = self.page.contains("://");
+        // A saved page has nothing to do with the configured targets or their pins.
+        overrides.target = vec![if is_url { &self.page } else { "http://localhost/metrics" }.to_owned()];
+        let setup = load(&overrides)?;
+        let mut target =
+            setup.settings.targets.first().cloned().ok_or_else(|| Failure::usage("name a page"))?;
+        let pinned = |flag: &Option<String>| flag.clone().filter(|text| text != "auto");
+        target.server = pinned(&self.server).or(target.server);
+        target.version = pinned(&self.version).or(target.version);
+        let version = target.version.as_deref();
+        setup.catalog.check_pins(target.server.as_deref(), version).map_err(Failure::usage)?;
+        let mut engine = setup.engine(&target, clock::now());
+        if is_url {
+            block_on(scrape(&setup, &target, &mut engine))?;
+        } else {
+            let failed = |problem| Failure::failed(format!("{}: {problem}", Printable(&self.page)));
+            let body = read(&self.page, setup.settings.limits.max_body_bytes).map_err(failed)?;
+            let body = page_of_listing(&body).map_or(body, String::into_bytes);
+            engine.ingest(&body, "", clock::now()).map_err(|error| failed(error.to_string()))?;
+        }
+        let recognised = engine.recognition().schema.as_ref().map(|schema| schema.server.as_str());
+        setup.catalog.check_pins(recognised, version).map_err(Failure::usage)?;
+        Ok(judge(engine.recognition()))
+    }
+}
+
+async fn scrape(setup: &Setup, target: &Target, engine: &mut Engine) -> Result<(), Failure> {
+    let failed = |problem: String| Failure::failed(format!("{}: {}", target.url, Printable(&problem)));
+    let mut body = Vec::new();
+    let scraped = Scraper::new(&setup.settings, target, None).scrape(engine, &mut body).await;
+    scraped.map_err(|error| failed(error.explain(&setup.catalog, target.server.as_deref())))?;
+    // The version is asked for after the page, so the page is read again in its light.
+    engine.ingest(&body, "", clock::now()).map(drop).map_err(|error| failed(error.to_string()))
+}
+
+fn read(path: &str, max_bytes: usize) -> Result<Vec<u8>, String> {
+    let mut body = Vec::new();
+    let mut fill =
+        |from: &mut dyn Read| from.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut body);
+    let length = match path {
+        "-" => fill(&mut io::stdin()),
+        _ => std::fs::File::open(path).and_then(|mut file| fill(&mut file)),
+    };
+    match length {
+        Ok(length) if length <= max_bytes => Ok(body),
+        Ok(_) => Err(format!("the page is over {max_bytes} bytes; raise limits.max_body_bytes")),
+        Err(error) => Err(format!("cannot read it ({error}); name a saved page, or a URL with its http://")),
+    }
+}
+
+/// A page for a list of `NAME TYPE` lines, which is how upgrade tests often keep a release's names.
+fn page_of_listing(body: &[u8]) -> Option<String> {
+    let lines = std::str::from_utf8(body).ok()?.lines().map(str::trim);
+    let families = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
+        let (name, kind) = line.split_once([' ', '\t'])?;
+        let suffix = match kind.trim() {
+            "counter" | "gauge" => "",
+            "histogram" | "summary" => "_count",
+            _ => return None,
+        };
+        Some(format!("# TYPE {name} {kind}\n{name}{suffix} 0\n"))
+    });
+    families.collect::<Option<String>>().filter(|page| !page.is_empty())
+}
+
+fn judge(recognition: &Recognition) -> Answer {
+    let Recognition { schema, version, variant, coverage, switches, possible_switches, .. } = recognition;
+    let stats_off = recognition.stats_off || switches.len() > possible_switches.len();
+    let is_finding = stats_off || !coverage.missing.is_empty();
+    let mut text = Text::default();
+    text.line(&schema.as_ref().map_or_else(
+        || "No schema knows this server. To hold it to one, give --server.".to_owned(),
+        |schema| {
+            let variant = variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default();
+            format!("{} {}{variant}", schema.facts.title, version.as_deref().unwrap_or("of any release"))
+        },
+    ));
+    text.list("Mapped", &coverage.mapped);
+    let mut by_flag: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (family, flag) in &coverage.behind_flag {
+        by_flag.entry(flag).or_default().push(family);
+    }
+    for (flag, families) in by_flag {
+        text.list(&format!("Absent without {flag}"), &families);
+    }
+    text.list("Unmapped, so passed through", &coverage.unmapped);
+    text.list("Deprecated", &coverage.deprecated);
+    text.list("Expected and missing", &coverage.missing);
+    switches.iter().for_each(|advice| text.paragraph(advice));
+    let verdict = match (stats_off, is_finding) {
+        (true, _) => "FAILED, statistics are off",
+        (false, true) => "FAILED",
+        (false, false) => "OK",
+    };
+    text.paragraph(&format!(
+        "{verdict}: {} missing, {} mapped, {} unmapped, {} deprecated, {} behind a flag.",
+        coverage.missing.len(),
+        coverage.mapped.len(),
+        coverage.unmapped.len(),
+        coverage.deprecated.len(),
+        coverage.behind_flag.len(),
+    ));
+    let behind_flag: Vec<_> =
+        coverage.behind_flag.iter().map(|(family, flag)| json!({"family": family, "flag": flag})).collect();
+    let json = json!({
+        "format": FORMAT,
+        "ok": !is_finding,
+        "server": schema.as_ref().map(|schema| &schema.server),
+        "version": version,
+        "variant": variant,
+        "stats_off": stats_off,
+        "advice": switches,
+        "missing": coverage.missing,
+        "deprecated": coverage.deprecated,
+        "unmapped": coverage.unmapped,
+        "mapped": coverage.mapped,
+        "behind_flag": behind_flag,
+    });
+    Answer { text, json, is_finding }
+}

@@ -1,0 +1,122 @@
+//! What changes between two releases of one server.
+
+use serde::Serialize;
+
+use super::exposure::{Exposure, Output};
+use super::facts::Family;
+use crate::prom::canonical;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Drift<'a> {
+    pub added: Vec<String>,
+    pub deprecated: Vec<String>,
+    /// Still there behind the server's flag for hidden families.
+    pub hidden: Vec<String>,
+    pub renamed: Vec<Rename>,
+    pub removed: Vec<String>,
+    /// Families that count in another unit under the same name.
+    pub rescaled: Vec<String>,
+    pub gained: Vec<&'a str>,
+    pub lost: Vec<&'a str>,
+    /// Output metrics that were derived and are now measured by the server.
+    pub now_measured: Vec<&'a str>,
+    pub now_derived: Vec<&'a str>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Rename {
+    pub from: String,
+    pub to: Vec<String>,
+}
+
+impl<'a> Drift<'a> {
+    /// `to` may be the older of the two.
+    pub fn between(from: &Exposure<'a>, to: &Exposure<'a>) -> Self {
+        let mut drift = Self::default();
+        drift.compare_families(from, to);
+        drift.compare_outputs(&usable_outputs(from), &usable_outputs(to));
+        for source in to.schema.metrics.iter().flat_map(|rule| &rule.sources) {
+            let releases = &to.schema.facts.releases;
+            let changed = source.scale_before.as_ref().and_then(|before| releases.find(before.version));
+            if changed.is_some_and(|changed| (from.release < changed) != (to.release < changed)) {
+                let family = from.family_of(source).and(to.family_of(source));
+                drift.rescaled.extend(family.map(|family| to.name_of(family)));
+            }
+        }
+        for names in [&mut drift.added, &mut drift.deprecated, &mut drift.hidden, &mut drift.removed] {
+            names.sort();
+        }
+        drift.rescaled.sort();
+        drift.renamed.sort();
+        drift
+    }
+
+    fn compare_families(&mut self, from: &Exposure, to: &Exposure) {
+        let families = &to.schema.facts.families;
+        for family in families {
+            match (shows(from, family), shows(to, family)) {
+                (false, true) => self.added.push(to.name_of(family)),
+                (true, true) if family.is_deprecated(to.release) && !family.is_deprecated(from.release) => {
+                    self.deprecated.push(to.name_of(family));
+                }
+                (true, false) => {
+                    let ancestors = families.iter().filter(|older| {
+                        let is_back = shows(to, older) && !shows(from, older);
+                        is_back && successors(from, older).iter().any(|newer| std::ptr::eq(*newer, family))
+                    });
+                    let heirs = successors(to, family).into_iter().chain(ancestors);
+                    let heirs: Vec<_> = heirs.map(|heir| to.name_of(heir)).collect();
+                    self.hidden.extend(to.has(family).then(|| to.name_of(family)));
+                    if !heirs.is_empty() {
+                        self.renamed.push(Rename { from: from.name_of(family), to: heirs });
+                    } else if !to.has(family) {
+                        self.removed.push(from.name_of(family));
+                    }
+                }
+                (false, false) if from.has(family) && !to.has(family) => {
+                    self.removed.push(from.name_of(family))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn compare_outputs(&mut self, before: &[Output<'a>], after: &[Output<'a>]) {
+        for output in after {
+            match before.iter().find(|old| old.name == output.name).map(|old| (old.derived, output.derived)) {
+                None => self.gained.push(output.name),
+                Some((true, false)) => self.now_measured.push(output.name),
+                Some((false, true)) => self.now_derived.push(output.name),
+                Some(_) => {}
+            }
+        }
+        let names = before.iter().map(|old| old.name);
+        self.lost.extend(names.filter(|name| after.iter().all(|output| output.name != *name)));
+    }
+}
+
+fn shows(exposure: &Exposure, family: &Family) -> bool {
+    exposure.has(family) && !family.is_hidden(exposure.release)
+}
+
+/// What only hidden families give is lost to anyone who upgrades without changing their flags.
+fn usable_outputs<'a>(exposure: &Exposure<'a>) -> Vec<Output<'a>> {
+    let hidden_flag = exposure.schema.facts.hidden_flag.as_deref();
+    let mut outputs = exposure.outputs();
+    outputs.retain(|output| hidden_flag.is_none_or(|flag| output.needs != [flag]));
+    outputs
+}
+
+/// The families that stand in for this one in that release, through any number of renames.
+fn successors<'a>(exposure: &Exposure<'a>, family: &'a Family) -> Vec<&'a Family> {
+    let facts = &exposure.schema.facts;
+    let (mut pending, mut visited, mut found) = (vec![family], Vec::new(), Vec::new());
+    while let Some(older) = pending.pop() {
+        for at in older.replaced_by.iter().filter_map(|name| facts.position("", &canonical(name))) {
+            let Some(newer) = facts.families.get(at).filter(|_| !visited.contains(&at)) else { continue };
+            visited.push(at);
+            if shows(exposure, newer) { found.push(newer) } else { pending.push(newer) }
+        }
+    }
+    found
+}
