@@ -1,0 +1,92 @@
+{{/*
+The templates for other charts. Each takes this chart's context: from a parent, .Subcharts.infertap.
+Only the admin port passes from the settings into a pod's spec, so other changes to them roll no pods.
+*/}}
+
+{{/* An item of initContainers, or of containers when nativeSidecar is false. */}}
+{{- define "infertap.container" -}}
+{{- $standalone := eq .Values.mode "standalone" -}}
+{{- $port := include "infertap.adminPort" . -}}
+- name: infertap
+  image: {{ include "infertap.image" . | quote }}
+  imagePullPolicy: {{ .Values.image.pullPolicy }}
+  {{- if $standalone }}
+  args: [run]
+  {{- if $port }}
+  livenessProbe:
+    exec:
+      command: [infertap, health]
+    periodSeconds: 30
+    timeoutSeconds: 5
+  {{- end }}
+  {{- else }}
+  {{- /* No probes: a sidecar that is unready, or is being restarted, makes its whole pod unready. */}}
+  args: [run, --idle-on-error]
+  {{- if .Values.nativeSidecar }}
+  restartPolicy: Always
+  {{- end }}
+  {{- end }}
+  env:
+    - name: INFERTAP_CONFIG
+      value: /etc/infertap/infertap.yaml
+    {{- /* A standalone pod's own name and node would mislabel the servers that it scrapes. */}}
+    {{- if not $standalone }}
+    - name: K8S_POD_NAME
+      valueFrom: {fieldRef: {fieldPath: metadata.name}}
+    - name: K8S_NAMESPACE_NAME
+      valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+    - name: K8S_NODE_NAME
+      valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+    {{- /* The default instance id comes from the host's name, which replicas share if their spec sets one. */}}
+    - name: OTEL_RESOURCE_ATTRIBUTES
+      value: k8s.pod.name=$(K8S_POD_NAME),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
+    {{- end }}
+    {{- range deepCopy .Values.env }}
+    {{- range pick (.valueFrom | default dict) "secretKeyRef" "configMapKeyRef" }}
+    {{- $_ := set . "optional" true }}
+    {{- end }}
+    {{- list . | toYaml | nindent 4 }}
+    {{- end }}
+  {{- with $port }}
+  ports:
+    - {name: infertap, containerPort: {{ . }}}
+  {{- end }}
+  resources: {{- toYaml .Values.resources | nindent 4 }}
+  securityContext: {{- toYaml .Values.securityContext | nindent 4 }}
+  volumeMounts:
+    {{- /* No subPath: the kubelet never updates such a mount. */}}
+    - {name: infertap-settings, mountPath: /etc/infertap, readOnly: true}
+    - {name: infertap-state, mountPath: /var/lib/infertap}
+    {{- range $index, $name := .Values.secretMounts }}
+    - {name: infertap-secret-{{ $index }}, mountPath: /var/run/secrets/infertap/{{ $name }}, readOnly: true}
+    {{- end }}
+{{- end }}
+
+{{/* Items of volumes. A required volume that is missing, or an emptyDir over a size limit, would stop the server too. */}}
+{{- define "infertap.volumes" -}}
+- name: infertap-settings
+  configMap: {name: {{ include "infertap.name" . | quote }}, optional: true}
+- name: infertap-state
+  emptyDir: {}
+{{- range $index, $name := .Values.secretMounts }}
+- name: infertap-secret-{{ $index }}
+  secret: {secretName: {{ quote $name }}, optional: true}
+{{- end }}
+{{- end }}
+
+{{/* An entry of the server's lifecycle. An httpGet hook will not do: /flush takes POST, from loopback. */}}
+{{- define "infertap.preStop" -}}
+{{- with include "infertap.adminPort" . -}}
+preStop:
+  exec:
+    command:
+      - python3
+      - -c
+      - import http.client as h; c = h.HTTPConnection("127.0.0.1", {{ . }}, timeout=10); c.request("POST", "/flush"); c.getresponse()
+{{- end }}
+{{- end }}
+
+{{/* The pod label by which the PodMonitor finds infertap. */}}
+{{- define "infertap.podLabels" -}}
+infertap/settings: {{ include "infertap.name" . | quote }}
+{{- end }}

@@ -1,0 +1,51 @@
+{{- if ne .Values.mode "existing" }}
+{{- $sidecar := eq .Values.mode "sidecar" }}
+{{- $native := and $sidecar .Values.nativeSidecar }}
+{{- if not (or $sidecar (.Values.settings | default dict).targets .Values.env) }}
+{{- fail "mode standalone has nothing to scrape; list the servers in settings.targets" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $sidecar | ternary .Release.Name (include "infertap.name" .) | quote }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "infertap.labels" . | nindent 4 }}
+spec:
+  {{- if not $sidecar }}
+  {{- /* Two at once would count every request twice. */}}
+  replicas: 1
+  strategy: {type: Recreate}
+  {{- else if not (kindIs "invalid" .Values.server.replicas) }}
+  replicas: {{ .Values.server.replicas }}
+  {{- end }}
+  selector:
+    matchLabels: {{- include "infertap.selector" . | nindent 6 }}
+  template:
+    metadata:
+      {{- $own := printf "%s\n%s" (include "infertap.selector" .) (include "infertap.podLabels" .) | fromYaml }}
+      labels: {{- merge $own (.Values.pod.labels | default dict) | toYaml | nindent 8 }}
+      {{- with .Values.pod.annotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- /* A Service named vllm would otherwise set VLLM_PORT to a URL, on which vLLM refuses to start. */}}
+      enableServiceLinks: false
+      {{- $spec := omit .Values.pod "labels" "annotations" "volumes" }}
+      {{- mergeOverwrite (dict "automountServiceAccountToken" false) $spec | toYaml | nindent 6 }}
+      {{- if $native }}
+      initContainers:
+        {{- include "infertap.container" . | nindent 8 }}
+      {{- end }}
+      containers:
+        {{- if $sidecar }}
+        {{- include "infertap.server" . | nindent 8 }}
+        {{- end }}
+        {{- if not $native }}
+        {{- include "infertap.container" . | nindent 8 }}
+        {{- end }}
+      volumes:
+        {{- include "infertap.volumes" . | nindent 8 }}
+        {{- with .Values.pod.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+{{- end }}

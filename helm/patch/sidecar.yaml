@@ -1,0 +1,56 @@
+# Adds infertap to a Deployment, StatefulSet or DaemonSet. Its settings are the ConfigMap infertap.
+# Set the image, then:  kubectl patch deployment NAME --patch-file sidecar.yaml
+spec:
+  template:
+    metadata:
+      labels:
+        infertap/settings: infertap
+    spec:
+      initContainers:
+        - name: infertap
+          image: infertap:0.1.0
+          imagePullPolicy: IfNotPresent
+          args: [run, --idle-on-error]
+          restartPolicy: Always
+          env:
+            - name: INFERTAP_CONFIG
+              value: /etc/infertap/infertap.yaml
+            - name: K8S_POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: K8S_NAMESPACE_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+            - name: K8S_NODE_NAME
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: OTEL_RESOURCE_ATTRIBUTES
+              value: k8s.pod.name=$(K8S_POD_NAME),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
+          ports:
+            - {name: infertap, containerPort: 9464}
+          resources:
+            requests: {cpu: 10m, memory: 32Mi}
+            limits: {cpu: 250m, memory: 128Mi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532
+            runAsGroup: 65532
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+          volumeMounts:
+            - {name: infertap-settings, mountPath: /etc/infertap, readOnly: true}
+            - {name: infertap-state, mountPath: /var/lib/infertap}
+      # To flush before the server stops, remove each # below and name the server's container.
+      #containers:
+      #  - name: vllm
+      #    lifecycle:
+      #      preStop:
+      #        exec:
+      #          command:
+      #            - python3
+      #            - -c
+      #            - import http.client as h; c = h.HTTPConnection("127.0.0.1", 9464, timeout=10); c.request("POST", "/flush"); c.getresponse()
+      volumes:
+        - name: infertap-settings
+          configMap: {name: infertap, optional: true}
+        - name: infertap-state
+          emptyDir: {}
