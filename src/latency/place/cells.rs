@@ -1,0 +1,158 @@
+//! An occupied bucket, cut into cells of equal ratio that each have a weight.
+
+use super::{USABLE, total};
+
+pub const CELLS: usize = 24;
+/// How far, in logarithms, values are looked for below and above a bucket's highest possible mean.
+const DEPTH: f64 = 4.0;
+const HEIGHT: f64 = 4.0;
+const MAX_TILTS: usize = 12;
+/// The tilt is good enough when the sum is missed by this many standard deviations.
+const TILT_TOLERANCE: f64 = 0.15;
+/// Scales the freedom that the other requests leave to one.
+const FREEDOM: f64 = 1.0;
+/// A cell's requests are handed out in pieces about this wide, in logarithms.
+const PIECE: f64 = 0.012;
+const MAX_PIECES: f64 = 8.0;
+
+#[derive(Debug, Default)]
+pub struct Bucket {
+    pub index: usize,
+    pub count: u64,
+    pub lower: f64,
+    pub upper: f64,
+    pub log_lower: f64,
+    pub log_upper: f64,
+    /// The logarithm of where the cells begin, and of their ratio.
+    start: f64,
+    step: f64,
+    values: [f64; CELLS],
+    /// The cells' weights before and after the sum is known. Each adds up to 1.
+    pub prior: [f64; CELLS],
+    pub weights: [f64; CELLS],
+    /// Of one request, by the weights.
+    pub mean: f64,
+    pub variance: f64,
+    pub prior_variance: f64,
+}
+
+impl Bucket {
+    pub fn new(index: usize, lower: f64, upper: f64, count: u64) -> Self {
+        Self { index, count, lower, upper, log_lower: lower.ln(), log_upper: upper.ln(), ..Self::default() }
+    }
+
+    /// A guess at its values, for want of a sum.
+    pub fn middle(&self) -> f64 {
+        match (self.lower > USABLE.start, self.upper < USABLE.end) {
+            (true, true) => (self.lower * self.upper).sqrt(),
+            (true, false) => self.lower * 1.5,
+            (false, true) => self.upper * 0.6,
+            (false, false) => 1.0,
+        }
+    }
+
+    /// The nearest value that belongs here. Values keep clear of a bound that they may not equal.
+    pub fn inside(&self, value: f64) -> f64 {
+        value.max(self.lower * (1.0 + 1e-9)).min(self.upper).min(f64::MAX)
+    }
+
+    pub fn log_value(&self, cell: usize) -> f64 {
+        self.start + (cell as f64 + 0.5) * self.step
+    }
+
+    /// `slack` is what the sum holds above all lower bounds. It closes the two open buckets.
+    pub fn cut(&mut self, slack: f64, reach: Option<(f64, f64)>) {
+        let highest_mean = (self.lower + slack / self.count as f64).min(self.upper).max(USABLE.start).ln();
+        let mut from = self.log_lower.max(highest_mean - DEPTH);
+        let mut to = self.log_upper.min(highest_mean + HEIGHT.min((self.count as f64).ln() + 1.0));
+        if let Some(reach) = reach.filter(|reach| reach.0 < to && reach.1 > from) {
+            (from, to) = (from.max(reach.0), to.min(reach.1));
+        }
+        (self.start, self.step) = (from, (to - from).max(1e-9) / CELLS as f64);
+        let (mut value, ratio) = (self.log_value(0).exp(), self.step.exp());
+        for cell in &mut self.values {
+            *cell = value;
+            value *= ratio;
+        }
+    }
+
+    /// `density` gives, for a logarithm, a weight and the logarithm of a factor on it.
+    pub fn weigh(&mut self, slope: f64, density: impl Fn(f64) -> (f64, f64)) {
+        let slope = slope * self.step / (self.log_upper - self.log_lower).min(DEPTH).max(self.step);
+        self.weights = std::array::from_fn(|cell| {
+            let (weight, bend) = density(self.log_value(cell));
+            weight * (bend + slope * cell as f64).exp()
+        });
+        self.normalise();
+        (self.prior, self.prior_variance) = (self.weights, self.variance);
+    }
+
+    fn normalise(&mut self) {
+        let all: f64 = self.weights.iter().sum();
+        self.weights =
+            self.weights.map(|weight| if all.is_normal() { weight / all } else { 1.0 / CELLS as f64 });
+        let cells = || self.values.iter().zip(&self.weights);
+        self.mean = cells().map(|(value, weight)| value * weight).sum();
+        let between: f64 = cells().map(|(value, weight)| (value - self.mean).powi(2) * weight).sum();
+        self.variance = between + (self.mean * self.step).powi(2) / 12.0;
+    }
+
+    fn tilt(&mut self, tilt: f64) {
+        let heaviest = self.values[if tilt > 0.0 { CELLS - 1 } else { 0 }];
+        self.weights =
+            std::array::from_fn(|cell| self.prior[cell] * (tilt * (self.values[cell] - heaviest)).exp());
+        self.normalise();
+    }
+
+    fn narrow(&mut self, around: f64, variance: f64) {
+        let variance = variance + (around * self.step).powi(2) / 6.0;
+        for (weight, value) in self.weights.iter_mut().zip(&self.values) {
+            *weight *= (-0.5 * (value - around).powi(2) / variance).exp();
+        }
+        self.normalise();
+    }
+
+    /// Gives out the requests at evenly spaced quantiles, the first `offset` (0 to 1) of a space in.
+    pub fn hand_out(&self, offset: f64, mut emit: impl FnMut(f64, u64)) {
+        let requests = self.count as f64;
+        let max_pieces = (self.step / PIECE).ceil().clamp(1.0, MAX_PIECES) as u64;
+        let (mut given, mut below) = (0, 0.0);
+        for (cell, weight) in self.weights.iter().enumerate() {
+            let share = weight * requests;
+            let due = if cell == CELLS - 1 { self.count } else { (below + share + 1.0 - offset) as u64 };
+            let mut left = due.min(self.count).saturating_sub(given);
+            for pieces in (1..=left.min(max_pieces)).rev() {
+                let times = left / pieces;
+                let rank = given as f64 + (times - 1) as f64 / 2.0 + offset;
+                let within = ((rank - below) / share.max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
+                let growth = (within - 0.5) * self.step;
+                emit(self.values[cell] * (1.0 + growth * (1.0 + growth / 2.0)), times);
+                (given, left) = (given + times, left - times);
+            }
+            below += share;
+        }
+    }
+}
+
+/// Weighs the cells by what the sum says: a tilt that makes it the expected one, then for each
+/// request only as much freedom as the others can make up for.
+pub fn condition(buckets: &mut [Bucket], sum: f64, requests: f64) {
+    let (mut tilt, mut too_low, mut too_high) = (0.0, f64::NEG_INFINITY, f64::INFINITY);
+    let gap = |buckets: &[Bucket]| (sum - total(buckets, |it| it.mean), total(buckets, |it| it.variance));
+    let (mut missing, mut variance) = gap(buckets);
+    for _ in (0..MAX_TILTS).filter(|_| requests > 1.0) {
+        if missing * missing < TILT_TOLERANCE * TILT_TOLERANCE * variance {
+            break;
+        }
+        *(if missing > 0.0 { &mut too_low } else { &mut too_high }) = tilt;
+        // Newton's method, with halving where it overshoots.
+        let next = tilt + missing / variance;
+        tilt = if too_low < next && next < too_high { next } else { (too_low + too_high) / 2.0 };
+        buckets.iter_mut().for_each(|bucket| bucket.tilt(tilt));
+        (missing, variance) = gap(buckets);
+    }
+    for bucket in buckets {
+        let others = (variance - bucket.variance).max(0.0);
+        bucket.narrow(bucket.mean + missing * bucket.variance / variance, FREEDOM * others);
+    }
+}
