@@ -1,5 +1,9 @@
-# Adds infertap to a Deployment, StatefulSet or DaemonSet. Its settings are the ConfigMap infertap.
-# Set the image, then:  kubectl patch deployment NAME --patch-file sidecar.yaml
+# Adds infertap to a Deployment. Its settings are the ConfigMap infertap.
+# Set the Deployment's name and the image, then:  kubectl patch deployment NAME --patch-file sidecar.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: vllm
 spec:
   template:
     metadata:

@@ -1,0 +1,141 @@
+#!/bin/bash
+# Installs the chart and the patch against a real kube-apiserver. There is no kubelet, so no pod runs.
+# shellcheck source=.ci/lib.sh
+# shellcheck disable=SC2016 # jq has variables of its own
+source "$(dirname "$0")/../lib.sh"
+need_apt jq openssl
+need_conda helm=kubernetes-helm kube-apiserver=kubernetes-server kubectl=kubernetes-client etcd
+end_of_installs
+need_infertap
+
+chart=helm/infertap
+fixtures=.ci/checks/chart
+vllm=--values=$chart/examples/vllm.yaml
+export KUBECONFIG=$scratch/kubeconfig KUBECACHEDIR=$scratch/cache HELM_CACHE_HOME=$scratch/cache
+
+start_api_server() {
+  local store peer port token
+  store=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port) token=$(openssl rand -hex 16)
+  openssl genrsa -out "$scratch/accounts.key" 2048 2>/dev/null
+  echo "$token,admin,admin,system:masters" >"$scratch/tokens.csv"
+  start etcd etcd --data-dir "$scratch/etcd" --unsafe-no-fsync --listen-client-urls "$store" \
+    --advertise-client-urls "$store" --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" \
+    --initial-cluster "default=$peer"
+  start kube-apiserver kube-apiserver --etcd-servers "$store" --bind-address 127.0.0.1 --secure-port "$port" \
+    --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24 \
+    --cert-dir "$scratch/certs" --token-auth-file "$scratch/tokens.csv" --service-account-issuer https://issuer.invalid \
+    --service-account-key-file "$scratch/accounts.key" --service-account-signing-key-file "$scratch/accounts.key"
+  {
+    kubectl config set-cluster test --server "https://127.0.0.1:$port" --certificate-authority "$scratch/certs/apiserver.crt"
+    kubectl config set-credentials admin --token "$token"
+    kubectl config set-context test --cluster test --user admin
+    kubectl config use-context test
+  } >/dev/null
+  wait_for 180 "the API server" kubectl get --raw /readyz
+  kubectl apply -f $fixtures/podmonitor-crd.yaml >/dev/null
+  wait_for 60 "the PodMonitor type" kubectl get podmonitors
+}
+
+# Later commands act in this new namespace.
+enter() {
+  printf 'apiVersion: v1\nkind: Namespace\nmetadata: {name: %s, labels: {%s}}\n' \
+    "$1" "pod-security.kubernetes.io/warn: restricted" | kubectl create -f - >/dev/null
+  kubectl config set-context test --namespace "$1" >/dev/null
+}
+
+render() { helm template infertap $chart "$@"; }
+
+# helm install ignores Pod Security's warnings, and a dry run alone misses some invalid fields, so both are needed.
+admit() { helm template infertap "$@" | kubectl apply --dry-run=server --warnings-as-errors -f -; }
+install() { admit "$@" && helm install infertap "$@"; }
+
+stored_settings() { kubectl get configmap infertap -o 'jsonpath={.data.infertap\.yaml}'; }
+settings_load() {
+  stored_settings >"$scratch/infertap.yaml" && [[ -s $scratch/infertap.yaml ]] &&
+    "$infertap" config check --config "$scratch/infertap.yaml"
+}
+
+pod() { kubectl get deployments -o json | jq -S '.items[0].spec.template'; }
+pod_is() { pod | jq -e "$1"; }
+
+install_in() {
+  enter "$1"
+  check "$1: installs under Pod Security restricted" install "${@:2}"
+  check "$1: its settings load" settings_load
+}
+
+harmless='.spec | .volumes as $volumes | .initContainers[] | select(.name == "infertap")
+  | .restartPolicy == "Always" and (.args | index("--idle-on-error")) and (keys | all(endswith("Probe") | not))
+    and (.volumeMounts | all(has("subPath") | not))
+    and ([.env[].valueFrom.secretKeyRef, ($volumes[] | select(.name | startswith("infertap")) | .configMap, .secret)]
+      | all(. == null or .optional))'
+
+check "values.schema.json holds the current settings schema" helm/embed-settings-schema.py --check
+check "the chart lints" helm lint --strict $chart
+for value in moed=existing image.tags=1 server.readinesProbe=1 pod.nodeSelectors.a=b resources.limit.cpu=1 \
+  settings.scrape.intervall=1s 'settings.exporters[0].protocol=grcp' 'server.ports[0].name=not_a_port'; do
+  refuses "the value $value is refused" "specifications of the schema" render "$vllm" --set "$value"
+done
+refuses "spans from JetStream are refused" "sends no spans" render -f $chart/examples/jetstream.yaml --set server.spans=true
+refuses "standalone needs a target" "nothing to scrape" render --set mode=standalone
+refuses "a PodMonitor needs a reachable port" "cannot reach" \
+  render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464
+
+start_api_server
+
+install_in defaults $chart
+refuses "Pod Security is in force" "would violate PodSecurity" admit $chart --set securityContext.runAsNonRoot=false
+check "the admin port can be off" admit $chart --set settings.admin.listen=off
+
+for example in "$chart"/examples/*.yaml; do
+  name=$(basename "$example" .yaml)
+  install_in "$name" $chart -f "$example"
+  grep -q '^server:' "$example" || continue
+  check "$name: the sidecar cannot hold back the server" pod_is "$harmless"
+  check "$name: the server flushes before it stops" pod_is '.spec.containers[0].lifecycle.preStop.exec.command[2] | test("/flush")'
+done
+
+for name in vllm triton; do
+  install_in "$name-spans" $chart -f "$chart/examples/$name.yaml" --set server.spans=true
+  check "$name-spans: infertap listens" grep -q 'listen: 127.0.0.1:4319' <(stored_settings)
+  check "$name-spans: the server sends there" pod_is '.spec.containers[0].args | any(test("http://127.0.0.1:4319"))'
+done
+
+install_in plain $chart "$vllm" --set nativeSidecar=false
+check "plain: infertap is an ordinary container" \
+  pod_is '.spec | .initContainers == null and (.containers[1] | .name == "infertap" and .restartPolicy == null)'
+
+install_in secrets $chart "$vllm" --set 'podMonitor.enabled=true,secretMounts={otlp}' \
+  --set-json 'env=[{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "otlp", "key": "key"}}}]'
+check "a missing Secret cannot hold back the server" pod_is "$harmless"
+selector=$(kubectl get podmonitor infertap -o json | jq -c .spec.selector.matchLabels)
+check "the PodMonitor selects the pods" pod_is ".metadata.labels | contains($selector)"
+
+before=$(pod)
+check "new settings install" helm upgrade infertap $chart --reuse-values \
+  --set-json 'settings.exporters=[{"endpoint": "backend:4318", "max_queue_bytes": 16000000}]'
+check "new settings reach the ConfigMap" grep -q 16000000 <(stored_settings)
+check "new settings roll no pods" diff <(echo "$before") <(pod)
+
+cp -r $fixtures/parent "$scratch/parent"
+mkdir "$scratch/parent/charts"
+cp -r $chart "$scratch/parent/charts"
+install_in subchart "$scratch/parent"
+check "subchart: the sidecar cannot hold back the server" pod_is "$harmless"
+expected=$(pod)
+
+# The patch as it is once its optional preStop hook is switched on.
+mkdir "$scratch/kustomize"
+cp -r helm/patch $fixtures/deployment.yaml "$scratch/kustomize"
+sed -i -E '/^ +# To flush/d; s/^( +)#/\1/' "$scratch/kustomize/patch/sidecar.yaml"
+printf 'resources: [deployment.yaml]\ncomponents: [patch]\n' >"$scratch/kustomize/kustomization.yaml"
+enter kustomize
+check "kustomize: applies under Pod Security restricted" kubectl apply --warnings-as-errors -k "$scratch/kustomize"
+check "kustomize: its settings load" settings_load
+check "kustomize: the pod is the one that the named templates give" diff <(echo "$expected") <(pod)
+
+enter patch
+kubectl apply -f $fixtures/deployment.yaml >/dev/null
+check "patch: applies under Pod Security restricted" \
+  kubectl patch deployment vllm --warnings-as-errors --patch-file helm/patch/sidecar.yaml
+check "patch: the pod is the same, without the hook" diff <(jq -S 'del(.spec.containers[0].lifecycle)' <<<"$expected") <(pod)

@@ -1,0 +1,2 @@
+infertap:
+  mode: existing
