@@ -13,6 +13,7 @@ mod schema;
 mod simulate;
 mod support;
 mod top;
+mod watching;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -1,10 +1,47 @@
 //! `infertap record`.
 
-use super::{Failure, Outcome};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::watching::{Watching, only_target};
+use super::{Failure, Outcome, block_on, print, stop_requested};
+use crate::clock;
+use crate::source::recorder::Recorder;
+use crate::source::watch::{Observer, Watch, span_port};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Without --duration it records until Ctrl-C or SIGTERM. Read the folder with `infertap report`.
 
-pub fn run(_: Args) -> Outcome {
-    Err(Failure::failed("this command is not built yet"))
+Examples:
+  infertap record --target http://127.0.0.1:8000/metrics --out run1 --duration 5m
+  infertap record --target localhost:8000 --out run2 --interval 250ms --spans 127.0.0.1:4317
+  infertap record --config infertap.yaml --out bug-report"
+)]
+pub struct Args {
+    /// The folder to write, which must be new or empty
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    #[command(flatten)]
+    watching: Watching,
+}
+
+pub fn run(Args { out, watching }: Args) -> Outcome {
+    let setup = watching.load()?;
+    let target = only_target(&setup)?;
+    let saved = block_on(async {
+        let stop = stop_requested()?;
+        let port = span_port(&setup).await.map_err(Failure::failed)?;
+        let recorder = Recorder::create(&out, &setup, target, clock::now()).map_err(Failure::failed)?;
+        let mut watch = Watch::new(&setup, target, port, recorder);
+        watch.scrape_or_warn().await;
+        watch.until(watching.elapsed_or(stop)).await;
+        if watch.observer.is_healthy() {
+            let stop = stop_requested()?;
+            watch.scrape_or_warn().await;
+            watch.await_spans(stop).await;
+        }
+        watch.observer.finish().map_err(Failure::failed)
+    })?;
+    print(saved).map(|()| ExitCode::SUCCESS)
 }

@@ -93,6 +93,11 @@ impl Engine {
         Self { from_zero: true, ..self }
     }
 
+    /// From now on, a series' first reading counts whole, whatever its start time says.
+    pub fn count_new_series_whole(&mut self) {
+        self.from_zero = true;
+    }
+
     /// Takes new settings, keeping the totals.
     pub fn reconfigure(&mut self, policy: Arc<Policy>, identity: Identity) {
         (self.policy, self.identity, self.plan.shape) = (policy, identity, None);
