@@ -9,6 +9,8 @@ mod spans;
 mod stats;
 #[cfg(test)]
 mod tests;
+#[cfg(any(test, feature = "internals"))]
+pub mod trial;
 mod triton;
 mod vllm;
 mod workload;

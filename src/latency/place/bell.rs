@@ -13,25 +13,25 @@ const WIDTHS: usize = 18;
 const NARROWEST: f64 = 0.008;
 const WIDTH_STEP: f64 = 0.33;
 /// What is believed of the width before any evidence, and how loosely.
-const USUAL_WIDTH: f64 = 0.3;
-const USUAL_DOUBT: f64 = 1.2;
+const USUAL_WIDTH: f64 = 0.051;
+const USUAL_DOUBT: f64 = 2.2;
 /// The share of the means' jumps that is put down to the width, and how loosely.
-const JUMP_SHARE: f64 = 0.9;
-const JUMP_DOUBT: f64 = 0.4;
-const JUMP_MEMORY: f64 = 30.0;
+const JUMP_SHARE: f64 = 0.8;
+const JUMP_DOUBT: f64 = 0.72;
+const JUMP_MEMORY: f64 = 21.0;
 /// One jump counts for at most this many times the usual.
 const JUMP_LIMIT: f64 = 9.0;
 /// How many intervals the evidence on the width lasts.
-const WIDTH_MEMORY: f64 = 50.0;
+const WIDTH_MEMORY: f64 = 15.0;
 /// How far one interval's width may stray from the series'.
-const WIDTH_DRIFT: f64 = 0.2;
+const WIDTH_DRIFT: f64 = 0.65;
 /// Requests of one interval are not independent: together they count for at most this many.
-const MAX_WITNESSES: f64 = 50.0;
+const MAX_WITNESSES: f64 = 160.0;
 /// The chance of a request that has nothing to do with the bell.
-const OUTLIERS: f64 = 0.002;
+const OUTLIERS: f64 = 0.0014;
 const OUTLIER_DENSITY: f64 = 0.002;
 /// Between 0, for a logistic curve's tails, and 0.07, for a normal one's.
-const TAIL: f64 = 0.03;
+const TAIL: f64 = 0.097;
 /// How many widths from the centre values are looked for.
 const REACH: f64 = 6.0;
 /// How many intervals the series' level remembers.

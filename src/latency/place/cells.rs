@@ -4,13 +4,13 @@ use super::{USABLE, total};
 
 pub const CELLS: usize = 24;
 /// How far, in logarithms, values are looked for below and above a bucket's highest possible mean.
-const DEPTH: f64 = 4.0;
+const DEPTH: f64 = 1.6;
 const HEIGHT: f64 = 4.0;
 const MAX_TILTS: usize = 12;
 /// The tilt is good enough when the sum is missed by this many standard deviations.
 const TILT_TOLERANCE: f64 = 0.15;
 /// Scales the freedom that the other requests leave to one.
-const FREEDOM: f64 = 1.0;
+const FREEDOM: f64 = 1.2;
 /// A cell's requests are handed out in pieces about this wide, in logarithms.
 const PIECE: f64 = 0.012;
 const MAX_PIECES: f64 = 8.0;

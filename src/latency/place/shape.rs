@@ -7,19 +7,19 @@ use super::cells::{Bucket, CELLS};
 use super::{edges, total};
 
 /// Requests that each bucket is credited with, both seen and expected, so that a few decide nothing.
-const OUTLINE_CREDIT: f64 = 2.0;
+const OUTLINE_CREDIT: f64 = 1.1;
 const OUTLINE_MEMORY: f64 = 100.0;
-const OUTLINE_GAIN: f64 = 0.8;
+const OUTLINE_GAIN: f64 = 1.4;
 const MAX_SLOPE: f64 = 8.0;
 /// With more buckets than this, each is narrow enough to need no slope.
 const MAX_OUTLINED: usize = 64;
 
 const BINS: usize = 128;
-const BIN: f64 = 0.07;
+const BIN: f64 = 0.41;
 /// Evidence that a bin starts with, and the most that it keeps.
 const DETAIL_CREDIT: f64 = 1.0;
 const DETAIL_MEMORY: f64 = 20.0;
-const DETAIL_GAIN: f64 = 1.0;
+const DETAIL_GAIN: f64 = 1.8;
 /// The share of a lesson that goes to each neighbouring bin.
 const DETAIL_BLUR: f64 = 0.25;
 /// The share of a bend that is forgotten for each request's worth of evidence.

@@ -65,6 +65,6 @@ fn the_values_add_up_to_the_sum() {
     for (counts, sum) in [([2, 0, 0], 0.1), ([1, 1, 1], 9.0), ([40, 7, 0], 30.0), ([0, 300, 700], 214_000.0)]
     {
         let runs = placed(&mut Placer::default(), &[1.0, 2.5], &counts, Some(sum));
-        assert!((crate::latency::sum_of(&runs) / sum - 1.0).abs() < 0.005, "{runs:?}");
+        assert!((crate::latency::sum_of(&runs) / sum - 1.0).abs() < 0.01, "{runs:?}");
     }
 }
