@@ -21,6 +21,7 @@ mod schema;
 mod setup;
 mod sim;
 mod source;
+mod stats_log;
 mod vitals;
 
 pub use cli::main;

@@ -1,1 +1,15 @@
-//! Rates and percentiles over a window.
+//! Rates, means and percentiles for each model over a stretch of time. It is told the time and opens nothing.
+//!
+//! A [`Meter`] turns each scrape into an [`Interval`], and intervals add up to any window.
+
+mod figures;
+mod lengths;
+mod meter;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use figures::{Figures, Interval};
+pub use lengths::Lengths;
+pub use meter::Meter;

@@ -1,0 +1,154 @@
+//! What happened in a stretch of time. Whatever the server does not tell is `None`, never 0.
+
+use std::collections::BTreeMap;
+
+use crate::model::time::seconds;
+use crate::model::{Exponential, Histogram, Nanos};
+
+/// From one scrape to a later one.
+#[derive(Debug, Clone, Default)]
+pub struct Interval {
+    pub start: Nanos,
+    pub end: Nanos,
+    pub scrapes: u64,
+    /// Under `None` is what names no model.
+    pub models: BTreeMap<Option<String>, Figures>,
+}
+
+impl Interval {
+    /// Appends the interval that follows this one.
+    pub fn extend(&mut self, next: &Self) {
+        if self.scrapes == 0 {
+            self.start = next.start;
+        }
+        (self.end, self.scrapes) = (next.end, self.scrapes + next.scrapes);
+        for (model, figures) in &next.models {
+            self.models.entry(model.clone()).or_default().extend(figures);
+        }
+    }
+
+    pub fn seconds(&self) -> f64 {
+        seconds(self.end.saturating_sub(self.start))
+    }
+
+    /// So many a second.
+    pub fn rate(&self, count: Option<f64>) -> Option<f64> {
+        ratio(count, Some(self.seconds()))
+    }
+}
+
+/// One model's share of an [`Interval`].
+#[derive(Debug, Clone, Default)]
+pub struct Figures {
+    pub finished: Option<f64>,
+    pub input_tokens: Option<f64>,
+    pub output_tokens: Option<f64>,
+    pub prefix_queries: Option<f64>,
+    pub prefix_hits: Option<f64>,
+    pub preemptions: Option<f64>,
+    /// Inputs, and the batches that they ran in, where a server counts both.
+    pub batched_inputs: Option<f64>,
+    pub batches: Option<f64>,
+
+    pub running: Level,
+    pub running_per_engine: Level,
+    pub waiting: Level,
+    pub kv_cache: Level,
+    pub cpu_cache: Level,
+    pub slots: Level,
+    pub stall_time: Level,
+
+    pub ttft: Option<Exponential>,
+    pub tpot: Option<Exponential>,
+    pub duration: Option<Exponential>,
+    /// In the server's own buckets.
+    pub output_lengths: Option<Histogram>,
+}
+
+impl Figures {
+    fn extend(&mut self, next: &Self) {
+        for (total, more) in [
+            (&mut self.finished, next.finished),
+            (&mut self.input_tokens, next.input_tokens),
+            (&mut self.output_tokens, next.output_tokens),
+            (&mut self.prefix_queries, next.prefix_queries),
+            (&mut self.prefix_hits, next.prefix_hits),
+            (&mut self.preemptions, next.preemptions),
+            (&mut self.batched_inputs, next.batched_inputs),
+            (&mut self.batches, next.batches),
+        ] {
+            add_count(total, more);
+        }
+        for (level, next) in self.levels_mut().into_iter().zip(next.levels()) {
+            level.extend(next);
+        }
+        for (total, more) in
+            [(&mut self.ttft, &next.ttft), (&mut self.tpot, &next.tpot), (&mut self.duration, &next.duration)]
+        {
+            more.iter().for_each(|more| total.get_or_insert_default().add(more));
+        }
+        next.output_lengths.iter().for_each(|more| self.add_lengths(more));
+    }
+
+    pub(super) fn add_lengths(&mut self, more: &Histogram) {
+        self.output_lengths.get_or_insert_with(|| Histogram::empty(more.bounds.clone())).add(more);
+    }
+
+    pub(super) fn levels(&self) -> [Level; 7] {
+        let Self { running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time, .. } = *self;
+        [running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time]
+    }
+
+    pub(super) fn levels_mut(&mut self) -> [&mut Level; 7] {
+        let Self { running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time, .. } = self;
+        [running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time]
+    }
+
+    /// Requests that an engine worked on at once. A backend that generates tokens forms its batches
+    /// behind the server's back, so the server's count of batches says nothing then.
+    pub fn mean_batch_size(&self) -> Option<f64> {
+        let counted = ratio(self.batched_inputs, self.batches).filter(|_| self.output_tokens.is_none());
+        self.running_per_engine.mean().or(counted)
+    }
+
+    pub fn prefix_hit_share(&self) -> Option<f64> {
+        ratio(self.prefix_hits, self.prefix_queries)
+    }
+}
+
+pub(super) fn add_count(total: &mut Option<f64>, more: Option<f64>) {
+    if let Some(more) = more {
+        *total = Some((total.unwrap_or_default() + more).min(f64::MAX));
+    }
+}
+
+fn ratio(part: Option<f64>, whole: Option<f64>) -> Option<f64> {
+    Some(part? / whole?).filter(|ratio| ratio.is_finite())
+}
+
+/// A gauge over time.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Level {
+    /// At the interval's end.
+    pub last: Option<f64>,
+    area: f64,
+    seconds: f64,
+}
+
+impl Level {
+    /// Weighted by time, since a busy server is scraped more often than an idle one.
+    pub fn mean(&self) -> Option<f64> {
+        ratio(Some(self.area), Some(self.seconds)).or(self.last)
+    }
+
+    /// Takes the gauge to have moved in a straight line from `before`.
+    pub(super) fn reach_back(&mut self, before: Option<f64>, seconds: f64) {
+        if let Some(last) = self.last {
+            (self.area, self.seconds) = (last.midpoint(before.unwrap_or(last)) * seconds, seconds);
+        }
+    }
+
+    fn extend(&mut self, next: Self) {
+        *self = Self { last: next.last, area: self.area + next.area, seconds: self.seconds + next.seconds };
+    }
+}
