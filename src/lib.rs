@@ -22,6 +22,7 @@ mod setup;
 mod sim;
 mod source;
 mod stats_log;
+mod top;
 mod vitals;
 
 pub use cli::main;

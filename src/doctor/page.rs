@@ -1,0 +1,132 @@
+//! Whose page it is, and what it lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::findings::{Status, Subject, listed};
+use crate::config::Target;
+use crate::model::{Snapshot, names};
+use crate::prom::canonical;
+use crate::schema::{Recipe, Recognition, Schema};
+
+pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, subject: &mut Subject) {
+    let Recognition { schema, version, coverage, .. } = recognition;
+    subject.server = schema.as_ref().map(|schema| schema.server.clone());
+    (subject.version, subject.coverage) = (version.clone(), Some(coverage.clone()));
+    let is_foreign = !recognition.stats_off && coverage.mapped.is_empty();
+    match schema {
+        _ if is_foreign && target.server.is_some() => {
+            let message =
+                format!("the page has nothing of the server that is set, but {}", listed(&coverage.unmapped));
+            return subject.problem("server", message, "check the URL, or set server: auto");
+        }
+        _ if is_foreign => {
+            let message = format!("no schema knows this page, which has {}", listed(&coverage.unmapped));
+            let remedy = "check the URL's port; for another kind of server, add a schema to schemas.dirs";
+            return subject.problem("server", message, remedy);
+        }
+        Some(schema) => {
+            let version = version.as_deref().unwrap_or("of unknown version");
+            subject.ok("server", format!("{} {version}", schema.server));
+        }
+        None => {}
+    }
+    let stats_on = check_switches(recognition, snapshot, subject);
+    if let Some(schema) = schema.as_deref().filter(|_| stats_on) {
+        check_absent(recognition, schema, snapshot, subject);
+        check_synchronous(schema, snapshot, subject);
+    }
+    if !coverage.deprecated.is_empty() {
+        let message = format!("deprecated by the server: {}", listed(&coverage.deprecated));
+        subject.note("deprecated", message, "move your own queries off these names; infertap's names stay");
+    }
+    if !coverage.unmapped.is_empty() {
+        let message = format!("not in the schema: {}", listed(&coverage.unmapped));
+        subject.note(
+            "unmapped",
+            message,
+            "metrics.unmapped keeps or drops them; a file in schemas.dirs can map them",
+        );
+    }
+}
+
+/// A metric that every server has under the same name, so that dashboards rest on it.
+pub fn is_shared(metric: &str) -> bool {
+    metric.starts_with("gen_ai.") || metric.starts_with("inference.")
+}
+
+/// Returns whether statistics are on.
+fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut Subject) -> bool {
+    let Recognition { switches, possible_switches, .. } = recognition;
+    if recognition.stats_off {
+        let remedy = format!("{} If it is still starting, wait until a model is loaded.", switches.join(" "));
+        subject.problem("stats", "stats are off: the page has no model's metrics", remedy.trim_start());
+        return false;
+    }
+    let certain: Vec<_> = switches.iter().filter(|switch| !possible_switches.contains(switch)).collect();
+    for switch in &certain {
+        subject.problem("stats", "some stats are off", switch);
+    }
+    if certain.is_empty() {
+        subject.ok("stats", "stats are on");
+    }
+    for switch in possible_switches {
+        subject.note("stats", "more stats may be available", switch);
+    }
+    if certain.is_empty() && !snapshot.points.iter().any(|point| point.metric.name != names::TARGET_INFO) {
+        let remedy = "check metrics.groups, metrics.exclude and metrics.models";
+        subject.problem("filters", "the settings leave nothing of this page to export", remedy);
+    }
+    certain.is_empty()
+}
+
+fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot, subject: &mut Subject) {
+    // The shared metrics that are empty for want of a family.
+    let emptied_by = |family: &str| {
+        let key = canonical(family);
+        let rules = schema.metrics.iter().filter(|rule| is_shared(&rule.metric.name));
+        let fed = rules.filter(move |rule| rule.sources.iter().any(|source| recognition.key(source) == key));
+        fed.map(|rule| rule.metric.name.as_str()).filter(|name| snapshot.named(name).next().is_none())
+    };
+    let missing = &recognition.coverage.missing;
+    if !missing.is_empty() {
+        let empty = Vec::from_iter(missing.iter().flat_map(|it| emptied_by(it)).collect::<BTreeSet<_>>());
+        let (status, effect) = match empty.is_empty() {
+            true => (Status::Note, String::new()),
+            false => (Status::Problem, format!(", so there is no {}", listed(&empty))),
+        };
+        let message = format!("this release should have {}{effect}", listed(missing));
+        let remedy = "send it a request, since some appear only then; check any filter in between, and the target's version";
+        subject.add(status, "missing", message, remedy);
+    }
+    let mut by_flag = BTreeMap::<_, BTreeSet<_>>::new();
+    for (family, flag) in &recognition.coverage.behind_flag {
+        emptied_by(family).for_each(|metric| _ = by_flag.entry(flag).or_default().insert(metric));
+    }
+    for (flag, metrics) in by_flag {
+        let message = format!("there is no {}", listed(&Vec::from_iter(metrics)));
+        subject.note("behind_flag", message, format!("that needs {flag}"));
+    }
+}
+
+fn check_synchronous(schema: &Schema, snapshot: &Snapshot, subject: &mut Subject) {
+    let recipes = schema.metrics.iter().filter(|rule| rule.metric.name == names::DURATION);
+    let time = recipes.flat_map(|rule| &rule.recipes).find_map(|recipe| match recipe {
+        Recipe::Mean { time, synchronous_only: true, .. } => Some(time),
+        _ => None,
+    });
+    let Some(time) = time else { return };
+    let models = |metric| snapshot.named(metric).filter_map(|point| point.attributes.get(names::MODEL));
+    let served: BTreeSet<_> = models(names::DURATION).collect();
+    let lacking = Vec::from_iter(models(time).filter(|it| !served.contains(it)).collect::<BTreeSet<_>>());
+    if !lacking.is_empty() {
+        let message = format!(
+            "there is no {} for {}: the server stops its clock when an asynchronous model accepts a request, \
+             and the page does not tell which models are",
+            names::DURATION,
+            listed(&lacking)
+        );
+        let remedy =
+            "list in metrics.synchronous_models those that answer before they return; never a vLLM backend";
+        subject.note("synchronous_models", message, remedy);
+    }
+}
