@@ -1,13 +1,19 @@
 //! `infertap convert`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{Failure, Outcome, load, print};
-use crate::config::Overrides;
+use crate::config::{Overrides, Unmapped};
+use crate::engine::Engine;
+use crate::model::text::Printable;
 use crate::export::transport::to_json;
 use crate::otlp::encode;
 use crate::source::recording::{Recording, Replayed, Step, replay};
+
+/// How many unmapped families the log names.
+const MAX_NAMED: usize = 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "Prints one OTLP/JSON request with the final totals. The first scrape counts whole.
@@ -36,18 +42,43 @@ pub fn run(args: Args) -> Outcome {
         }
         recording = recording.with_traces().map_err(Failure::failed)?;
     }
-    let Replayed { engine, end } = replay(recording, &setup, |_, step| {
-        if let Step::Skipped(problem) = step {
-            tracing::warn!("{problem}");
+    let mut unmapped = BTreeSet::new();
+    let watch = |engine: &Engine, step: Step| match step {
+        Step::Scraped { .. } => {
+            let names = engine.recognition().coverage.unmapped.iter().take(MAX_NAMED + 1);
+            unmapped.extend(names.cloned());
+            while unmapped.len() > MAX_NAMED + 1 {
+                unmapped.pop_last();
+            }
         }
-    })
-    .map_err(Failure::failed)?;
+        Step::Request(_) => {}
+        Step::Skipped(problem) => tracing::warn!("{problem}"),
+    };
+    let Replayed { engine, end } = replay(recording, &setup, watch).map_err(Failure::failed)?;
+    log_unmapped(&unmapped, setup.settings.metrics.unmapped);
+    log_findings(&engine);
+    let layout = setup.settings.exporters.first().cloned().unwrap_or_default().histograms;
+    print(to_json(&encode::request(&[engine.snapshot(layout, end)])))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn log_unmapped(families: &BTreeSet<String>, setting: Unmapped) {
+    let names = families.iter().take(MAX_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
+    let more = if families.len() > MAX_NAMED { " and more" } else { "" };
+    let fate = if setting == Unmapped::Keep { "passed through" } else { "dropped" };
+    if !families.is_empty() {
+        tracing::info!("families that no schema knows are {fate}: {}{more}", Printable(&names));
+    }
+}
+
+fn log_findings(engine: &Engine) {
+    let seen = engine.recognition();
+    for advice in seen.switches.iter().filter(|it| seen.stats_off || !seen.possible_switches.contains(it)) {
+        tracing::warn!("some of the server's statistics seem to be off. {advice}");
+    }
     for (incident, times) in engine.tally().iter() {
         if let Some(advice) = incident.advice() {
             tracing::warn!(reason = incident.reason(), times, "{advice}");
         }
     }
-    let layout = setup.settings.exporters.first().cloned().unwrap_or_default().histograms;
-    print(to_json(&encode::request(&[engine.snapshot(layout, end)])))?;
-    Ok(ExitCode::SUCCESS)
 }

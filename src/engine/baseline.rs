@@ -22,10 +22,18 @@ pub struct Circumstances {
     pub process_start: Option<f64>,
     /// When the page before this one was read, in Unix seconds.
     pub previous_scrape: f64,
-    /// A scrape failed since then, as one does when the server restarts.
+    /// A scrape failed or lacked the series since its last reading, as in a restart or a reload.
     pub interrupted: bool,
     /// The page had lines that could not be read.
     pub damaged: bool,
+    /// The page ends in this series' number, which may have lost digits.
+    pub may_be_cut: bool,
+}
+
+impl Circumstances {
+    fn start(&self) -> f64 {
+        self.created.or(self.process_start).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -34,6 +42,8 @@ pub struct Baseline {
     level: f64,
     created: Option<f64>,
     process_start: Option<f64>,
+    /// The latest start ever read. To go back to it is to reach another worker again.
+    newest_start: f64,
     buckets: Option<Buckets>,
     fall: Option<Fall>,
     /// While above 0, lower readings are another worker's.
@@ -45,7 +55,17 @@ pub struct Baseline {
 struct Buckets {
     bounds: Bounds,
     cumulative: Vec<u64>,
-    sum: f64,
+    /// `None` for a histogram that shows none.
+    sum: Option<f64>,
+}
+
+/// How a histogram's buckets compare with the last reading's.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Parts {
+    Sound,
+    Fell,
+    /// Lines are gone that will probably be back.
+    Missing,
 }
 
 /// The last fall that was taken for a reset.
@@ -75,7 +95,7 @@ impl Baseline {
         around: &Circumstances,
         tally: &mut Tally,
     ) -> f64 {
-        let (baseline, verdict) = Self::judge_in(slot, value, false, from_zero, around, tally);
+        let (baseline, verdict) = Self::judge_in(slot, value, Parts::Sound, from_zero, around, tally);
         let gained = match verdict {
             Verdict::Ignore => return 0.0,
             Verdict::Grew => value - baseline.level,
@@ -90,29 +110,26 @@ impl Baseline {
     pub fn count_buckets(
         slot: &mut Option<Box<Self>>,
         reading: &mut Histogram,
-        sum: f64,
+        sum: Option<f64>,
         from_zero: bool,
         around: &Circumstances,
         tally: &mut Tally,
     ) {
         let count = reading.counts.last().copied().unwrap_or_default();
         let earlier = slot.as_ref().and_then(|baseline| baseline.buckets.as_ref());
-        if around.damaged && earlier.is_some_and(|earlier| earlier.bounds.len() > reading.bounds.len()) {
-            return reading.clear();
-        }
-        let fell = earlier.is_some_and(|earlier| earlier.fell_to(reading));
-        let (baseline, verdict) = Self::judge_in(slot, count as f64, fell, from_zero, around, tally);
+        let parts = earlier.map_or(Parts::Sound, |earlier| earlier.compare(reading, sum, around.damaged));
+        let (baseline, verdict) = Self::judge_in(slot, count as f64, parts, from_zero, around, tally);
         let (mut earlier, verdict) = match (verdict, baseline.buckets.take()) {
             (Verdict::Ignore, earlier) => {
                 baseline.buckets = earlier;
                 return reading.clear();
             }
             (Verdict::Grew, Some(earlier)) => (earlier.on_bounds_of(reading), verdict),
-            (Verdict::Restarted, _) => (Buckets::at(reading, vec![0; reading.counts.len()], 0.0), verdict),
+            (Verdict::Restarted, _) => (Buckets::at(reading, vec![0; reading.counts.len()], Some(0.0)), verdict),
             _ => (Buckets::at(reading, reading.counts.clone(), sum), Verdict::StartOver),
         };
         earlier.advance(reading, sum);
-        if verdict != Verdict::StartOver && reading.totals.sum().is_none() && !sum.is_nan() {
+        if verdict != Verdict::StartOver && reading.totals.sum().is_none() && sum.is_some() {
             tally.add(Incident::SpoiledSum, 1);
         }
         (baseline.level, baseline.buckets) = (count as f64, Some(earlier));
@@ -121,16 +138,16 @@ impl Baseline {
     fn judge_in<'a>(
         slot: &'a mut Option<Box<Self>>,
         level: f64,
-        bucket_fell: bool,
+        parts: Parts,
         from_zero: bool,
         around: &Circumstances,
         tally: &mut Tally,
     ) -> (&'a mut Self, Verdict) {
         let first = slot.is_none().then_some(if from_zero { Verdict::Restarted } else { Verdict::StartOver });
         let baseline = &mut **slot.get_or_insert_default();
-        let mut verdict = first.unwrap_or_else(|| baseline.judge(level, bucket_fell, around, tally));
+        let mut verdict = first.unwrap_or_else(|| baseline.judge(level, parts, around, tally));
         if verdict == Verdict::Ignore {
-            baseline.readings_behind += 1;
+            baseline.readings_behind = baseline.readings_behind.saturating_add(1);
             if baseline.readings_behind <= MEMORY {
                 return (baseline, verdict);
             }
@@ -139,21 +156,27 @@ impl Baseline {
         baseline.readings_behind = 0;
         baseline.created = around.created.or(baseline.created.filter(|_| verdict == Verdict::Grew));
         baseline.process_start = around.process_start;
+        baseline.newest_start = baseline.newest_start.max(around.start());
         (baseline, verdict)
     }
 
-    fn judge(&mut self, level: f64, bucket_fell: bool, around: &Circumstances, tally: &mut Tally) -> Verdict {
+    fn judge(&mut self, level: f64, parts: Parts, around: &Circumstances, tally: &mut Tally) -> Verdict {
+        let bucket_fell = parts == Parts::Fell;
         self.flapping = self.flapping.saturating_sub(1);
         self.fall.take_if(|fall| {
-            fall.age += 1;
+            fall.age = fall.age.saturating_add(1);
             fall.age > MEMORY
         });
         if around.interrupted {
             (self.fall, self.flapping) = (None, 0);
         }
         let (verdict, incident) = match self.start_moved(around) {
-            Some(later) if later || around.interrupted => (Verdict::Restarted, Incident::Reset),
+            Some(true) if around.start() > self.newest_start => (Verdict::Restarted, Incident::Reset),
+            Some(later) if later || around.interrupted => (Verdict::StartOver, Incident::Flapping),
             Some(_) => (Verdict::Ignore, Incident::Flapping),
+            None if parts == Parts::Missing || (around.may_be_cut && level < self.level) => {
+                (Verdict::Ignore, Incident::Torn)
+            }
             None if level >= self.level && !bucket_fell => {
                 if let Some(fall) =
                     self.fall.as_mut().filter(|fall| self.level < fall.from && level >= fall.from)
@@ -196,7 +219,7 @@ impl Baseline {
 }
 
 impl Buckets {
-    fn at(reading: &Histogram, cumulative: Vec<u64>, sum: f64) -> Self {
+    fn at(reading: &Histogram, cumulative: Vec<u64>, sum: Option<f64>) -> Self {
         Self { bounds: reading.bounds.clone(), cumulative, sum }
     }
 
@@ -208,6 +231,16 @@ impl Buckets {
                 if same_place { index } else { reading.bounds.iter().position(|other| other == bound)? };
             Some((*then, *reading.counts.get(at)?))
         })
+    }
+
+    fn compare(&self, reading: &Histogram, sum: Option<f64>, damaged: bool) -> Parts {
+        if (self.sum.is_some() && sum.is_none()) || (damaged && self.bounds.len() > reading.bounds.len()) {
+            Parts::Missing
+        } else if self.fell_to(reading) {
+            Parts::Fell
+        } else {
+            Parts::Sound
+        }
     }
 
     /// Cumulative counts never fall, even in a scrape caught mid-update.
@@ -235,7 +268,7 @@ impl Buckets {
         self
     }
 
-    fn advance(&mut self, reading: &mut Histogram, sum: f64) {
+    fn advance(&mut self, reading: &mut Histogram, sum: Option<f64>) {
         // A torn scrape can show a request in a higher bucket than its own. No bucket may then
         // gain more than the one above it; what is held back comes with a later request.
         let mut ceiling = u64::MAX;
@@ -246,15 +279,15 @@ impl Buckets {
         }
         let mut count = 0;
         for gained in &mut reading.counts {
-            (*gained, count) = (*gained - count, *gained);
+            (*gained, count) = (gained.saturating_sub(count), *gained);
         }
         // A sum that ran ahead of its count waits for it.
-        let gained = if count == 0 && self.sum.is_finite() {
-            0.0
+        let gained = if count == 0 && self.sum.is_some_and(f64::is_finite) {
+            Some(0.0)
         } else {
-            sum - std::mem::replace(&mut self.sum, sum)
+            std::mem::replace(&mut self.sum, sum).zip(sum).map(|(then, now)| now - then)
         };
         let may_fall = reading.bounds.first().is_some_and(|lowest| *lowest < 0.0);
-        reading.totals = Totals::new(count, Some(gained).filter(|gained| may_fall || *gained >= 0.0));
+        reading.totals = Totals::new(count, gained.filter(|gained| may_fall || *gained >= 0.0));
     }
 }

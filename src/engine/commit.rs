@@ -2,7 +2,7 @@
 
 use super::baseline::{Baseline, Circumstances};
 use super::memory::{Memory, Tracked};
-use super::plan::{Distribution, Feed, Gain, Plan, Reading, Series, Taking, number_in, scaled};
+use super::plan::{Cell, Distribution, Feed, Gain, Plan, Reading, Series, Taking, number_in, scaled};
 use super::stream::Stream;
 use super::tally::{Incident, Tally};
 use crate::model::time::seconds;
@@ -21,6 +21,8 @@ pub struct Commit<'a> {
     pub now: Nanos,
     pub interrupted: bool,
     pub damaged: bool,
+    /// The number that the page ends in, where the server usually ends it with a newline.
+    pub open_end: Option<Cell>,
     /// Count every first reading whole, as for a recording.
     pub from_zero: bool,
     pub stall_grace: Nanos,
@@ -64,24 +66,27 @@ impl Commit<'_> {
             previous_scrape: seconds(self.memory.last_good_scrape.unwrap_or_default()),
             interrupted: self.interrupted,
             damaged: self.damaged,
+            may_be_cut: false,
         };
         let watched = seconds(self.memory.watching_since)..seconds(self.now) + MAX_CLOCK_LEAD_SECONDS;
         let Plan { series, cells, .. } = &mut *self.plan;
         for series in series {
             series.gain = Gain::default();
             let Some(tracked) = self.memory.series.get_mut(&series.key) else { continue };
-            tracked.last_seen = self.now;
+            let last_seen = std::mem::replace(&mut tracked.last_seen, self.now);
             if series.counted {
                 let around = Circumstances {
                     created: number_in(cells, series.created).filter(|at| at.is_finite()),
+                    interrupted: page.interrupted || Some(last_seen) != self.memory.last_good_scrape,
+                    may_be_cut: self.open_end.is_some() && self.open_end == series.value,
                     ..page
                 };
                 let began_watched = |start: f64| watched.contains(&start);
                 let is_new = tracked.is_new.unwrap_or_else(|| match around.created {
-                    _ if self.from_zero => true,
                     Some(created) => began_watched(created),
                     None => tracked.was_absent || page.process_start.is_some_and(began_watched),
                 });
+                let is_new = is_new || self.from_zero;
                 series.gain = count(series, cells, tracked, is_new, &around, self.tally).unwrap_or_default();
                 // Decided at first sight, even if this reading was unreadable.
                 tracked.is_new = Some(is_new);
@@ -105,9 +110,9 @@ fn count(
         Some(distribution) => {
             let count = read_buckets(distribution, cells, tally)?;
             let sum = match distribution.sum {
-                None if around.damaged => return None,
-                None => f64::NAN,
-                cell => number_in(cells, cell)?,
+                None if around.damaged && first => return None,
+                None => None,
+                cell => Some(number_in(cells, cell)?),
             };
             Baseline::count_buckets(
                 &mut tracked.baseline,

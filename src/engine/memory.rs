@@ -43,12 +43,25 @@ pub struct Tracked {
 pub struct BlindSpots {
     /// Stable hashes of sample names that are switched off.
     pub names: BTreeSet<u64>,
-    /// `label="value"` for each model that is switched off.
-    pub models: Vec<String>,
+    /// Stable hashes of the models that are switched off.
+    pub models: BTreeSet<u64>,
+    /// Stable hashes of the names on lines with too many labels.
+    pub over_labelled: BTreeSet<u64>,
     /// Stable hashes of the names on bad lines.
     pub damaged: BTreeSet<u64>,
-    /// Whether unmapped series, and mapped ones, were left out for a limit.
+    /// There were too many such names to note.
+    pub damaged_widely: bool,
+    /// Whether unmapped series, and mapped ones, were left out for `limits.max_series`.
     pub overflowed: [bool; 2],
+}
+
+impl BlindSpots {
+    pub fn hide(&self, name: u64, model: Option<u64>, mapped: bool) -> bool {
+        [&self.names, &self.over_labelled, &self.damaged].iter().any(|names| names.contains(&name))
+            || self.damaged_widely
+            || self.overflowed[usize::from(mapped)]
+            || model.is_some_and(|model| self.models.contains(&model))
+    }
 }
 
 /// A Bloom filter of series whose baselines are gone. A false match costs one interval.
@@ -91,8 +104,9 @@ impl Memory {
 
     /// The weight of the unmapped series, and of the mapped ones.
     pub fn weights(&self) -> [usize; 2] {
-        let mut weights = [0; 2];
-        self.series.values().for_each(|tracked| weights[usize::from(tracked.mapped)] += tracked.weight);
-        weights
+        [false, true].map(|mapped| {
+            let class = self.series.values().filter(|tracked| tracked.mapped == mapped);
+            class.fold(0, |weight, tracked| tracked.weight.saturating_add(weight))
+        })
     }
 }

@@ -8,6 +8,7 @@ mod baseline;
 mod claims;
 mod commit;
 mod derive;
+mod expiry;
 mod gather;
 mod memory;
 mod options;
@@ -25,7 +26,7 @@ use std::sync::{Arc, LazyLock};
 use commit::Commit;
 use memory::Memory;
 pub use options::{Identity, Policy};
-use page::Ending;
+use page::Endings;
 pub use page::PageError;
 use plan::{PageFacts, Plan};
 use planner::Planner;
@@ -37,9 +38,6 @@ use crate::model::time::nanos;
 use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::prom::Inventory;
 use crate::schema::{Hints, Recognition};
-
-/// Totals outlive their baselines by this factor, so that a model that reloads slowly carries on.
-const STREAM_LIFETIMES: Nanos = 6;
 
 /// What a good page showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,7 +56,9 @@ pub struct Engine {
     plan: Plan,
     recognition: Recognition,
     reported_version: Option<String>,
-    ending: Ending,
+    /// Whether a page has been read since this process started.
+    has_recognised: bool,
+    endings: Endings,
     interrupted: bool,
     from_zero: bool,
     waiting: Vec<claims::Waiting>,
@@ -79,7 +79,8 @@ impl Engine {
             plan: Plan::default(),
             recognition: Recognition::default(),
             reported_version: None,
-            ending: Ending::default(),
+            has_recognised: false,
+            endings: Endings::default(),
             interrupted: false,
             from_zero: false,
             waiting: Vec::new(),
@@ -115,12 +116,15 @@ impl Engine {
         self.memory.series.clear();
         (self.memory.watching_since, self.memory.last_good_scrape, self.memory.saw_nothing) =
             (now, None, false);
+        self.stop_gauges();
         self.plan.shape = None;
     }
 
     pub fn ingest(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
         let scraped = self.read_and_commit(body, content_type, now);
-        if scraped.is_err() {
+        if let Err(error) = scraped {
+            // A server that is starting may answer with anything, but only a running one is cut short.
+            self.interrupted |= error != PageError::Truncated;
             self.stop_gauges();
         }
         scraped
@@ -143,7 +147,12 @@ impl Engine {
             return Err(foreign);
         }
         let mut facts = self.plan.read(body, self.policy.limits.max_line_bytes);
-        self.check_whole(body, content_type, &facts)?;
+        if facts.samples == 0 {
+            self.tally.add(Incident::BadLine, facts.bad);
+            self.tally.add(Incident::LongLine, facts.long);
+            return Err(page::without_samples(body, &facts));
+        }
+        let may_be_cut = self.endings.check(body, content_type, &facts, self.plan.cells.len())?;
         let reshaped = self.plan.shape != Some(facts.shape);
         if reshaped {
             self.replan(body, now);
@@ -158,6 +167,7 @@ impl Engine {
             now,
             interrupted: std::mem::take(&mut self.interrupted),
             damaged: facts.bad + facts.long > 0,
+            open_end: facts.last_cell.filter(|_| may_be_cut),
             from_zero: self.from_zero,
             stall_grace: self.recognition.schema.as_ref().map_or(0, |schema| nanos(schema.stall_grace)),
         };
@@ -168,25 +178,6 @@ impl Engine {
         (self.memory.last_good_scrape, self.memory.saw_nothing) = (Some(now), false);
         self.advance(now);
         Ok(Scraped { busy, reshaped })
-    }
-
-    fn check_whole(&mut self, body: &[u8], content_type: &str, facts: &PageFacts) -> Result<(), PageError> {
-        let ending = Ending::of(body, facts);
-        if facts.samples == 0 {
-            self.tally.add(Incident::BadLine, facts.bad);
-            self.tally.add(Incident::LongLine, facts.long);
-            let is_declared = memchr::memmem::find(body, b"# TYPE").is_some();
-            return Err(if facts.bad > 0 && !is_declared && ending != Ending::Bare {
-                PageError::Foreign("other text")
-            } else {
-                PageError::Empty
-            });
-        }
-        let lost_its_end = ending < std::mem::replace(&mut self.ending, ending)
-            && facts.shape.planned < self.plan.cells.len();
-        let cut_in_a_line = ending == Ending::Bare && facts.last_line_is_bad;
-        let lacks_eof = ending != Ending::Eof && content_type.contains("openmetrics");
-        if lost_its_end || cut_in_a_line || lacks_eof { Err(PageError::Truncated) } else { Ok(()) }
     }
 
     fn count_drops(&mut self, facts: &PageFacts) {
@@ -207,22 +198,14 @@ impl Engine {
             previous_server: memory.server.as_deref(),
         };
         self.recognition = policy.catalog.recognise(&page, &hints);
+        self.has_recognised = true;
         memory.server = self.recognition.schema.as_ref().map(|schema| schema.server.clone());
         // The old plan goes first, so that two large ones are never held together.
         self.plan = Plan::default();
         self.plan =
             Planner { policy, identity, recognition: &self.recognition, memory, now }.plan(body, &page);
         if std::mem::replace(&mut memory.policy_fingerprint, policy.fingerprint()) != policy.fingerprint() {
-            // What the last page had and the new settings leave out has been switched off.
-            let (last, planned) = (memory.last_good_scrape, &self.plan.series);
-            let planned: foldhash::HashSet<u64> =
-                planned.iter().filter(|series| series.counted).map(|series| series.key).collect();
-            memory.forget_series(|key, tracked| {
-                Some(tracked.last_seen) == last && tracked.baseline.is_some() && !planned.contains(&key)
-            });
-            memory.streams.retain(|_, stream| {
-                last.is_none_or(|last| stream.last_seen != last) || stream.last_seen == now
-            });
+            self.forget_switched_off(now);
         }
     }
 
@@ -234,41 +217,6 @@ impl Engine {
     /// Stops waiting for spans, so that the next snapshot has everything.
     pub fn release_all(&mut self) {
         self.place(Nanos::MAX);
-    }
-
-    /// Tidies up after an export. Totals that changed after `delivered` stay while there is room.
-    pub fn after_export(&mut self, delivered: Nanos) {
-        self.memory
-            .streams
-            .values_mut()
-            .filter_map(|stream| stream.refined())
-            .for_each(|refined| refined.forget_exemplars());
-        // Time passes for a series only in pages that lack it, so an outage costs no baseline.
-        let Some(last) = self.memory.last_good_scrape else { return };
-        let (ttl, max_series) = (nanos(self.policy.limits.series_ttl), self.policy.limits.max_series);
-        let crowded = self.plan.blind_spots.overflowed;
-        let is_gone = |last_seen: Nanos, mapped: bool, lifetime: Nanos| {
-            last.saturating_sub(last_seen)
-                > if crowded[usize::from(mapped)] {
-                    self.policy.export_interval.min(lifetime)
-                } else {
-                    lifetime
-                }
-        };
-        if self.memory.forget_series(|_, tracked| is_gone(tracked.last_seen, tracked.mapped, ttl))
-            && crowded != [false; 2]
-        {
-            self.plan.shape = None;
-        }
-        let is_full = self.memory.streams.len() > max_series.saturating_mul(2);
-        let planned: foldhash::HashSet<u64> = self.plan.feeds.iter().map(|feed| feed.stream).collect();
-        self.memory.streams.retain(|id, stream| {
-            let is_precious = stream.mapped && stream.metric.kind != Kind::Gauge && !is_full;
-            let lifetime = if is_precious { ttl.saturating_mul(STREAM_LIFETIMES) } else { ttl };
-            !is_gone(stream.last_seen, stream.mapped, lifetime)
-                || planned.contains(id)
-                || (is_precious && stream.last_seen > delivered)
-        });
     }
 
     pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
@@ -296,7 +244,7 @@ impl Engine {
                 description,
             })
         });
-        self.plan.cells.first()?;
+        self.has_recognised.then_some(())?;
         let server = self.memory.server.as_deref().unwrap_or("unknown");
         let version = self.recognition.version.as_deref().unwrap_or("unknown");
         let attributes =

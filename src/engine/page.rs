@@ -1,6 +1,6 @@
 //! Tells a whole page of metrics from anything else.
 
-use super::plan::PageFacts;
+use super::plan::{PageFacts, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum PageError {
@@ -26,7 +26,7 @@ impl PageError {
 
 /// How a page ends, from the least proof that it is whole to the most.
 #[derive(Debug, Clone, Copy, Default, PartialEq, PartialOrd)]
-pub enum Ending {
+enum Ending {
     #[default]
     Bare,
     Newline,
@@ -34,7 +34,7 @@ pub enum Ending {
 }
 
 impl Ending {
-    pub fn of(body: &[u8], facts: &PageFacts) -> Self {
+    fn of(body: &[u8], facts: &PageFacts) -> Self {
         match (facts.ends_with_eof, body.ends_with(b"\n")) {
             (true, _) => Self::Eof,
             (false, true) => Self::Newline,
@@ -43,14 +43,54 @@ impl Ending {
     }
 }
 
+/// How this server's pages end, which is all that shows a page of plain text to be cut short.
+#[derive(Debug, Default)]
+pub struct Endings {
+    last_good: Ending,
+    has_seen_newline: bool,
+    /// A page that ends early in the same place twice is the server's new habit.
+    refused: Option<Shape>,
+}
+
+impl Endings {
+    /// Refuses a page that is cut short. Otherwise says whether its last number may have lost digits.
+    pub fn check(
+        &mut self,
+        body: &[u8],
+        content_type: &str,
+        facts: &PageFacts,
+        expected_cells: usize,
+    ) -> Result<bool, PageError> {
+        let ending = Ending::of(body, facts);
+        let lost_its_end = ending < self.last_good && facts.shape.planned < expected_cells;
+        let cut_in_a_line = ending == Ending::Bare && facts.last_line_is_bad;
+        let lacks_eof = ending != Ending::Eof && content_type.contains("openmetrics");
+        if cut_in_a_line || lacks_eof || (lost_its_end && self.refused != Some(facts.shape)) {
+            self.refused = Some(facts.shape);
+            return Err(PageError::Truncated);
+        }
+        (self.last_good, self.refused) = (ending, None);
+        self.has_seen_newline |= ending != Ending::Bare;
+        Ok(ending == Ending::Bare && self.has_seen_newline)
+    }
+}
+
+/// Why a page has no samples.
+pub fn without_samples(body: &[u8], facts: &PageFacts) -> PageError {
+    let is_declared = memchr::memmem::find(body, b"# TYPE").is_some();
+    if facts.bad > 0 && !is_declared { PageError::Foreign("other text") } else { PageError::Empty }
+}
+
 /// Goes by the body, since servers label their text in many ways.
 pub fn foreign_format(body: &[u8]) -> Option<PageError> {
     let first_line = crate::prom::lines(body).next()?;
     let is_sample = || matches!(crate::prom::parse_line(first_line), crate::prom::Line::Sample(sample) if sample.value.is_some());
-    match first_line.first()? {
-        b'<' => Some(PageError::Foreign("HTML")),
-        b'[' => Some(PageError::Foreign("JSON")),
-        b'{' if !is_sample() => Some(PageError::Foreign("JSON")),
+    match first_line {
+        [b'<', ..] => Some(PageError::Foreign("HTML")),
+        [b'[', ..] => Some(PageError::Foreign("JSON")),
+        [b'{', ..] if !is_sample() => Some(PageError::Foreign("JSON")),
+        [0x1f, 0x8b, ..] => Some(PageError::Foreign("gzip")),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(PageError::Foreign("UTF-16")),
         _ => None,
     }
 }

@@ -36,6 +36,8 @@ pub struct Plan {
     /// Whether scraping more often than we export makes any histogram better.
     pub refines: bool,
     pub blind_spots: BlindSpots,
+    /// `label="` for each label that may name the model, the preferred first.
+    pub model_markers: Vec<String>,
     /// How many lines were left out for `limits.max_labels`.
     pub over_labelled: u64,
     pub shape: Option<Shape>,
@@ -64,6 +66,8 @@ pub struct PageFacts {
     pub long: u64,
     pub ends_with_eof: bool,
     pub last_line_is_bad: bool,
+    /// What the last line filled.
+    pub last_cell: Option<Cell>,
 }
 
 #[derive(Debug, Default)]
@@ -172,9 +176,10 @@ impl Plan {
         let mut facts = PageFacts::default();
         self.cells.fill(Reading::Missing);
         self.blind_spots.damaged.clear();
+        self.blind_spots.damaged_widely = false;
         for line in lines(body) {
             facts.ends_with_eof = line == b"# EOF";
-            facts.last_line_is_bad = false;
+            (facts.last_line_is_bad, facts.last_cell) = (false, None);
             if line.starts_with(b"#") {
                 if line.starts_with(b"# TYPE") {
                     facts.shape.others = facts.shape.others.wrapping_add(self.hasher.hash_one(line));
@@ -203,13 +208,18 @@ impl Plan {
     }
 
     pub fn is_switched_off(&self, line: &[u8]) -> bool {
-        let names_model = |pair: &String| {
-            let mut starts = memchr::memmem::find_iter(line, pair.as_bytes());
-            starts
-                .any(|at| matches!(at.checked_sub(1).and_then(|before| line.get(before)), Some(b'{' | b',')))
-        };
-        self.blind_spots.names.contains(&name_hash(name_of(line)))
-            || self.blind_spots.models.iter().any(names_model)
+        let BlindSpots { names, models, .. } = &self.blind_spots;
+        names.contains(&name_hash(name_of(line)))
+            || (!models.is_empty() && self.model_on(line).is_some_and(|it| models.contains(&name_hash(it))))
+    }
+
+    /// Finds the model without parsing the line. One with an escape in it is left to the parser.
+    fn model_on<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
+        let value = self.model_markers.iter().find_map(|marker| {
+            let starts_label = |at: &usize| matches!(line.get(at.wrapping_sub(1)), Some(b'{' | b','));
+            line.get(memchr::memmem::find_iter(line, marker).find(starts_label)? + marker.len()..)
+        })?;
+        value.get(..memchr::memchr(b'"', value)?).filter(|model| !model.contains(&b'\\'))
     }
 
     fn read_slowly(&mut self, line: &[u8], facts: &mut PageFacts) {
@@ -234,6 +244,7 @@ impl Plan {
     }
 
     fn fill(&mut self, cell: Cell, reading: Reading, facts: &mut PageFacts) {
+        facts.last_cell = Some(cell);
         if let Some(cell) = self.cells.get_mut(cell as usize) {
             facts.shape.planned += usize::from(*cell == Reading::Missing);
             *cell = reading;
@@ -244,7 +255,7 @@ impl Plan {
         if self.blind_spots.damaged.len() < MAX_DAMAGED_NAMES {
             self.blind_spots.damaged.insert(name_hash(name_of(line)));
         } else {
-            self.blind_spots.overflowed = [true; 2];
+            self.blind_spots.damaged_widely = true;
         }
     }
 }

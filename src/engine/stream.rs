@@ -14,6 +14,8 @@ pub struct Stream {
     pub attributes: Attributes,
     /// `false` for a metric that is switched off but that another is composed from.
     pub exported: bool,
+    /// It was not exported at its last reading, so its next one is a baseline.
+    was_hidden: bool,
     pub mapped: bool,
     pub start: Nanos,
     pub last_seen: Nanos,
@@ -62,6 +64,7 @@ impl Stream {
             metric,
             attributes,
             exported: true,
+            was_hidden: false,
             mapped,
             start,
             last_seen: start,
@@ -119,7 +122,15 @@ impl Stream {
 
     /// Adds this scrape's gains to the totals.
     pub fn settle(&mut self, from: Nanos, to: Nanos) {
+        let was_hidden = std::mem::replace(&mut self.was_hidden, !self.exported);
         match (&mut self.total, &self.fresh.gained, self.metric.kind) {
+            (.., Kind::Gauge) => {}
+            _ if !self.exported => (self.total, self.start) = (Total::Absent, to),
+            (_, None, _) if was_hidden => self.total = Total::Counter(0.0),
+            (Total::Refined(refined), Some(gained), _) if was_hidden => refined.follow_bounds(&gained.bounds),
+            (_, Some(gained), _) if was_hidden => {
+                self.total = Total::Histogram(Histogram::empty(gained.bounds.clone()));
+            }
             (Total::Counter(total), ..) => *total = (*total + self.fresh.change).min(f64::MAX),
             (Total::Absent, _, Kind::Counter) => self.total = Total::Counter(self.fresh.change.min(f64::MAX)),
             (Total::Absent, Some(gained), _) => self.total = Total::Histogram(gained.clone()),

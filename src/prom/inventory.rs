@@ -94,7 +94,9 @@ impl<'a> Inventory<'a> {
                 _ => {}
             }
         }
-        for sample in &firsts {
+        // A count says least: it may be a summary's as well as a histogram's.
+        let (counts, others): (Vec<_>, Vec<_>) = firsts.iter().partition(|it| it.name.ends_with("_count"));
+        for sample in others.into_iter().chain(counts) {
             inventory.infer(sample, |base| names.contains(format!("{base}_sum").as_bytes()));
         }
         for sample in firsts {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Content, Event, Problem, Recording};
-use crate::engine::{Engine, PageError};
+use crate::engine::{Engine, Identity, PageError};
 use crate::model::time::nanos;
 use crate::model::{Nanos, RequestRecord};
 use crate::otlp::spans::Assembler;
@@ -45,13 +45,12 @@ pub fn replay(
         policy = policy.holding_for_spans(nanos(settings.spans.hold));
     }
     let target = settings.targets.first().cloned().unwrap_or_default();
-    let identity = crate::engine::Identity::new(settings, &target, HOST_NAME, None);
-    let start = recording.scrapes.peek().and_then(|entry| entry.as_ref().ok()).map_or(0, |entry| entry.time);
-    let mut engine = Engine::new(Arc::new(policy), identity, start).counting_from_zero();
+    let identity = Identity::new(settings, &target, HOST_NAME, None);
+    let mut engine = Engine::new(Arc::new(policy), identity, 0).counting_from_zero();
     engine.report_version(recording.version().map(str::to_owned));
 
     let assembler = spans::assembler(&setup.catalog, &settings.limits);
-    let mut player = Player { engine, assembler, now: start, has_scraped: false, last_problem: None };
+    let mut player = Player { engine, assembler, now: 0, strays: 0, has_scraped: false, last_problem: None };
     let place = recording.folder.clone().unwrap_or_default();
     for event in recording {
         if let Err(problem) = event.and_then(|event| player.play(event, &mut hook)) {
@@ -67,6 +66,11 @@ pub fn replay(
     player.flush_problem(&mut hook);
     let unpartnered = player.assembler.expire(Nanos::MAX);
     player.add_requests(&unpartnered, &mut hook);
+    let strays = (player.strays > 0).then_some(("no such model was scraped", player.strays));
+    for (reason, spans) in player.assembler.take_dropped().into_iter().chain(strays) {
+        let what = format!("{spans} spans are left out ({reason}); any counts from scrapes are not affected");
+        hook(&player.engine, Step::Skipped(&Problem::at(&place.join("traces"), what)));
+    }
     player.engine.release_all();
     Ok(Replayed { engine: player.engine, end: player.now })
 }
@@ -75,6 +79,8 @@ struct Player {
     engine: Engine,
     assembler: Assembler,
     now: Nanos,
+    /// Requests whose server or model the page did not show.
+    strays: u64,
     has_scraped: bool,
     last_problem: Option<Problem>,
 }
@@ -84,6 +90,9 @@ impl Player {
         self.now = event.time;
         match event.content {
             Content::Scrape { path, content_type, body } => {
+                if !self.has_scraped {
+                    self.engine.resume(self.now);
+                }
                 let overdue = self.assembler.expire(self.now);
                 self.add_requests(&overdue, hook);
                 self.engine.ingest(&body, &content_type, self.now).map_err(|error| bad_page(&path, error))?;
@@ -107,6 +116,8 @@ impl Player {
             if self.engine.serves(request) {
                 self.engine.add_request(request, self.now);
                 hook(&self.engine, Step::Request(request));
+            } else {
+                self.strays += 1;
             }
         }
     }
