@@ -6,7 +6,7 @@ title: SGLang
 prefixes: ["sglang:"]
 # Only these were examined, so a change may be older than the release that it is filed under.
 # 0.3 and 0.4 stand for the names in SGLang's documentation of November and December 2024.
-releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.23, 1.0.1]
+releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.16, 0.5.23, 1.0.1]
 
 model_labels: [model_name, name]
 labels: {dp_rank: inference.engine.index}
@@ -48,7 +48,7 @@ sections:
       cached_tokens_total: {type: counter, to: inference.prefix_cache.hits, since: 0.4.10}
       num_retracted_requests_total: {type: counter, to: inference.preemptions, since: 0.5.23}
       max_total_num_tokens: {type: gauge, to: inference.kv_cache.capacity}
-      page_size: {type: gauge, to: inference.kv_cache.block_size, since: 0.5.23}
+      page_size: {type: gauge, to: inference.kv_cache.block_size, since: 0.5.16}
 
   - removed: "0.4"
     families:

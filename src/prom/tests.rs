@@ -81,3 +81,93 @@ fn joins_samples_to_families_in_any_order_with_or_without_types() {
         assert_eq!(inventory.get("v_step").unwrap().kind, Type::Histogram);
     }
 }
+
+type Read = (String, Vec<(String, String)>, u64);
+
+/// A second reading of a well-formed sample line, which shares nothing with the parser.
+fn read_naively(line: &str) -> Read {
+    let (name, rest) = line.split_at(line.find(['{', ' ']).unwrap());
+    let mut letters = rest.chars();
+    let (mut labels, mut key) = (Vec::new(), String::new());
+    while rest.starts_with('{') {
+        match letters.next().unwrap() {
+            '}' => break,
+            '{' | ',' | '=' => {}
+            '"' => {
+                let mut value = String::new();
+                loop {
+                    match letters.next().unwrap() {
+                        '"' => break,
+                        '\\' => match letters.next().unwrap() {
+                            'n' => value.push('\n'),
+                            escaped @ ('"' | '\\') => value.push(escaped),
+                            other => value.extend(['\\', other]),
+                        },
+                        letter => value.push(letter),
+                    }
+                }
+                labels.push((std::mem::take(&mut key), value));
+            }
+            letter => key.push(letter),
+        }
+    }
+    let value: f64 = letters.as_str().split(' ').nth(1).unwrap().parse().unwrap();
+    (name.to_owned(), labels, value.to_bits())
+}
+
+/// The name and body of each conformance case that should, or should not, parse.
+fn conformance_cases(valid: bool) -> Vec<(String, Vec<u8>)> {
+    let folder = crate::schema::tests::shared("public-files/openmetrics");
+    let index = std::fs::read_to_string(folder.join("INDEX.tsv")).unwrap();
+    let names = index.lines().filter_map(|line| line.strip_suffix(&format!("\t{valid}")));
+    names.map(|name| (name.to_owned(), std::fs::read(folder.join(name).join("metrics")).unwrap())).collect()
+}
+
+#[test]
+#[ignore = "needs INFERTAP_SHARED"]
+fn shared_valid_openmetrics_cases_parse_to_the_right_values() {
+    let cases = conformance_cases(true);
+    assert_eq!(cases.len(), 44);
+    for (case, body) in &cases {
+        let text = std::str::from_utf8(body).unwrap();
+        let is_sample = |line: &&str| !line.is_empty() && !line.starts_with('#');
+        let wanted: Vec<Read> = text.split('\n').filter(is_sample).map(read_naively).collect();
+        let found = lines(body).filter_map(|line| match parse_line(line) {
+            Line::Bad => panic!("{case}: refused {}", line.escape_ascii()),
+            Line::Sample(_) => Some(sample(std::str::from_utf8(line).unwrap())),
+            _ => None,
+        });
+        let found: Vec<Read> =
+            found.map(|(name, labels, value)| (name, labels, value.unwrap().to_bits())).collect();
+        assert_eq!(found, wanted, "{case}");
+        // Each sample belongs to the family that was declared last before it.
+        let inventory = Inventory::of(body, |_| false);
+        let mut declared = None;
+        for line in text.split('\n') {
+            declared = line.strip_prefix("# TYPE ").and_then(|rest| rest.split(' ').next()).or(declared);
+            if is_sample(&line) {
+                let name = read_naively(line).0;
+                let family = inventory.families[inventory.locate(&name).unwrap().0].name;
+                assert_eq!(family, declared.unwrap_or(&name), "{case}");
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs INFERTAP_SHARED"]
+fn shared_invalid_openmetrics_cases_export_nothing_that_is_not_finite() {
+    let cases = conformance_cases(false);
+    assert_eq!(cases.len(), 167);
+    let setup = crate::engine::tests::setup("");
+    for (case, body) in &cases {
+        let mut rig = crate::engine::tests::Rig::of(setup.clone()).counting_from_zero();
+        let is_taken = rig.offer(body).is_ok();
+        let points = rig.snapshot().points;
+        assert!(is_taken || points.is_empty(), "{case}");
+        for point in points {
+            let number = point.value.totals().map_or(point.value.number(), |totals| totals.sum());
+            assert!(number.is_none_or(f64::is_finite), "{case}");
+        }
+    }
+}

@@ -14,7 +14,7 @@ pub struct Drift<'a> {
     pub hidden: Vec<String>,
     pub renamed: Vec<Rename>,
     pub removed: Vec<String>,
-    /// Families that count in another unit under the same name.
+    /// Families that count in another unit afterwards, under the same name or a new one.
     pub rescaled: Vec<String>,
     pub gained: Vec<&'a str>,
     pub lost: Vec<&'a str>,
@@ -39,8 +39,8 @@ impl<'a> Drift<'a> {
             let releases = &to.schema.facts.releases;
             let changed = source.scale_before.as_ref().and_then(|before| releases.find(before.version));
             if changed.is_some_and(|changed| (from.release < changed) != (to.release < changed)) {
-                let family = from.family_of(source).and(to.family_of(source));
-                drift.rescaled.extend(family.map(|family| to.name_of(family)));
+                let older = if from.release < to.release { from } else { to };
+                drift.rescaled.extend(older.family_of(source).map(|family| older.name_of(family)));
             }
         }
         for names in [&mut drift.added, &mut drift.deprecated, &mut drift.hidden, &mut drift.removed] {
@@ -83,11 +83,12 @@ impl<'a> Drift<'a> {
 
     fn compare_outputs(&mut self, before: &[Output<'a>], after: &[Output<'a>]) {
         for output in after {
-            match before.iter().find(|old| old.name == output.name).map(|old| (old.derived, output.derived)) {
+            match before.iter().find(|old| old.name == output.name) {
                 None => self.gained.push(output.name),
-                Some((true, false)) => self.now_measured.push(output.name),
-                Some((false, true)) => self.now_derived.push(output.name),
-                Some(_) => {}
+                // Behind a flag, how a metric comes about depends on the flag.
+                Some(old) if old.derived == output.derived || !output.needs.is_empty() => {}
+                Some(_) if output.derived => self.now_derived.push(output.name),
+                Some(_) => self.now_measured.push(output.name),
             }
         }
         let names = before.iter().map(|old| old.name);

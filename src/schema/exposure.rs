@@ -116,7 +116,10 @@ impl<'a> Exposure<'a> {
             let mut ways = self.measured(&metric.name);
             ways.extend(rule.recipes.iter().filter_map(|recipe| self.composed(recipe)));
             if metric.name == names::STALL_TIME {
-                ways.extend(self.made_from(&[names::RUNNING, names::TOKENS]));
+                for pending in [names::RUNNING, names::WAITING] {
+                    let progress = [names::TOKENS, names::FINISHED].into_iter();
+                    ways.extend(progress.filter_map(|progress| self.made_from(&[pending, progress])));
+                }
             }
             let best = ways.iter().min_by_key(|way| way.needs.is_some())?;
             let mut needs: Vec<_> =

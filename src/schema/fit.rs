@@ -1,7 +1,7 @@
 //! Which of a server's releases a page fits best, and what the page lacks for that release.
 
 use super::Coverage;
-use super::facts::{Facts, Family, Variant};
+use super::facts::{Clue, Facts, Family, Variant};
 use super::version::Release;
 use crate::prom::{self, Inventory, canonical};
 
@@ -80,7 +80,8 @@ impl<'a> Reading<'a> {
             let sample = seen.iter().find(|seen| *seen.family.key == clue.family)?.on_page?.first.as_ref()?;
             sample.labels().next().map(|_| sample.label(&clue.label).is_some())
         });
-        Self { facts, page, prefix, labels: labels.collect(), seen, unknown }
+        let labels = without_trimmed(&facts.clues, labels.collect());
+        Self { facts, page, prefix, labels, seen, unknown }
     }
 
     /// The schema's families that are on the page.
@@ -146,7 +147,8 @@ impl<'a> Reading<'a> {
     }
 
     /// All but `unmapped`, which depends on the catalog.
-    pub fn coverage(&self, fit: Fit) -> Coverage {
+    /// With statistics off the page hides its age, so only what all the fitting releases have is missed.
+    pub fn coverage(&self, fit: Fit, stats_off: bool) -> Coverage {
         let mut coverage = Coverage::default();
         let Some(variant) = self.facts.variants.get(fit.variant) else { return coverage };
         let started =
@@ -159,7 +161,8 @@ impl<'a> Reading<'a> {
                     coverage.deprecated.push(on_page.name.to_owned());
                 }
             } else if seen.is_expected(fit.newest, fit.variant, variant) {
-                coverage.missing.extend(started.then(|| family.full_name(self.prefix)));
+                let is_certain = started && (!stats_off || family.life.contains(fit.oldest));
+                coverage.missing.extend(is_certain.then(|| family.full_name(self.prefix)));
             } else if family.exists(fit.newest, fit.variant) {
                 let flag = self.facts.flag_of(family, fit.newest);
                 coverage
@@ -182,6 +185,16 @@ impl Seen<'_> {
             && !self.family.is_hidden(release)
             && (variant.expects.is_empty() || variant.expects.matches(&self.family.key))
     }
+}
+
+/// A family that shows none of its several dating labels has been trimmed, which says nothing of its age.
+fn without_trimmed(clues: &[Clue], labels: Vec<Option<bool>>) -> Vec<Option<bool>> {
+    let is_trimmed = |family: &str| {
+        let mut own = clues.iter().zip(&labels).filter(|(clue, _)| clue.family == family && !clue.strict);
+        own.clone().count() > 1 && own.all(|(_, found)| *found != Some(true))
+    };
+    let judged = clues.iter().zip(&labels);
+    judged.map(|(clue, found)| found.filter(|_| clue.strict || !is_trimmed(&clue.family))).collect()
 }
 
 fn keep_least(candidates: &mut Vec<Candidate>, cost: impl Fn(&Candidate) -> Misfit) {

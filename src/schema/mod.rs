@@ -9,6 +9,8 @@ mod load;
 mod recognise;
 mod rules;
 pub mod spans;
+#[cfg(test)]
+pub mod tests;
 mod version;
 
 pub use catalog::{Catalog, SchemaError};

@@ -141,7 +141,7 @@ impl Catalog {
             stats_off,
             coverage: Coverage {
                 unmapped: sorted(unmapped().map(|family| family.name)),
-                ..reading.coverage(fit)
+                ..reading.coverage(fit, stats_off)
             },
             release: fit.newest,
             variant: variant.map(|variant| variant.name.clone()),

@@ -1,5 +1,6 @@
 //! Tests of the built program.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod schema;
 mod settings;
 mod support;

@@ -42,7 +42,7 @@ switches:
       before 24.12) in its config.pbtxt, and disable_log_stats to false in its model.json.
     main: true
     possible: true
-    when: {lacks: ["vllm:*"]}
+    when: {lacks: ["vllm:*", nv_trt_llm_*]}
 
 spans:
   events:

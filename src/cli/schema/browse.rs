@@ -78,7 +78,8 @@ impl Show {
         }
         let rows = outputs.iter().map(|output| {
             let derived = if output.derived { ", derived" } else { "" };
-            (output.name, format!("{:9} {}{derived}", output.kind.as_str(), output.unit))
+            let flagged = if output.needs.is_empty() { "" } else { ", behind a flag" };
+            (output.name, format!("{} in {}{derived}{flagged}", output.kind.as_str(), output.unit))
         });
         text.table("Output metrics", rows);
         let head = joined(json!({"format": FORMAT, "server": schema.server}), describe(&exposure));
@@ -122,10 +123,10 @@ impl Diff {
         text.list("Families deprecated", &drift.deprecated);
         text.list("Families that change their unit, which infertap converts", &drift.rescaled);
         text.list("Families added", &drift.added);
-        text.list("Output metrics gained", &drift.gained);
+        text.table("Output metrics gained", marking_flags(&drift.gained, &to));
         text.list("Output metrics that the server now measures itself", &drift.now_measured);
         text.list("Output metrics that are now derived", &drift.now_derived);
-        text.list("Output metrics lost", &drift.lost);
+        text.table("Output metrics lost", marking_flags(&drift.lost, &from));
         if drift.lost.is_empty() {
             text.paragraph("No output metric is lost.");
         }
@@ -133,6 +134,12 @@ impl Diff {
             json!({"format": FORMAT, "server": schema.server, "from": describe(&from), "to": describe(&to)});
         Ok(Answer { text, json: joined(head, json!(drift)), is_finding: false })
     }
+}
+
+fn marking_flags<'a>(metrics: &[&str], exposure: &Exposure<'a>) -> Vec<(&'a str, String)> {
+    let outputs = exposure.outputs().into_iter().filter(|output| metrics.contains(&output.name));
+    let mark = |needs: &[&str]| if needs.is_empty() { "" } else { "behind a flag" }.to_owned();
+    outputs.map(|output| (output.name, mark(&output.needs))).collect()
 }
 
 fn expose<'a>(

@@ -3,7 +3,7 @@
 use crate::model::text::Printable;
 
 const WIDTH: usize = 100;
-const MAX_LEFT: usize = 48;
+const MAX_LEFT: usize = 52;
 
 #[derive(Default)]
 pub struct Text(Vec<String>);

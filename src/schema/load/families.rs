@@ -17,9 +17,13 @@ pub fn add(schema: &mut Schema, metrics: &mut Metrics, sections: Vec<Section>) -
     for section in &sections {
         let needs = section.needs.as_deref().map(Arc::from);
         for (name, entry) in &section.families.0 {
+            let known = mapper.schema.facts.families.len();
             let family = declare(&mut mapper.schema.facts, &name.value, entry, section, needs.as_ref())
                 .map_err(at(name))?;
-            mapper.map(&family, entry, section, 0).map_err(at(name))?;
+            // An entry that only restates a known family's facts leaves its mapping alone.
+            if entry.states_a_mapping() || mapper.schema.facts.families.len() > known {
+                mapper.map(&family, entry, section, 0).map_err(at(name))?;
+            }
             for also in &entry.also {
                 if also.value.states_facts() {
                     return Err(Mistake::at(

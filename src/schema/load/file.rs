@@ -161,6 +161,20 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn states_a_mapping(&self) -> bool {
+        [&self.to, &self.about, &self.unit, &self.group, &self.frozen_without]
+            .iter()
+            .any(|text| text.is_some())
+            || [self.scale, self.offset, self.min].iter().any(Option::is_some)
+            || [self.attributes.len(), self.select.len(), self.keep.len(), self.labels.len()] != [0; 4]
+            || self.merge.is_some()
+            || self.output.is_some()
+            || self.take.is_some()
+            || self.scale_before.is_some()
+            || self.correction.is_some()
+            || self.replace
+    }
+
     /// Whether it says something that belongs to a family and not to one of its mappings.
     pub fn states_facts(&self) -> bool {
         [&self.deprecated, &self.hidden, &self.removed, &self.needs].iter().any(|text| text.is_some())

@@ -1,0 +1,141 @@
+//! The user's own schema files.
+
+use super::*;
+
+fn with_schema(text: &str, page: &str) -> Rig {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("mine.yaml"), text).unwrap();
+    convert_with(setup(&format!("schemas: {{dirs: [{:?}]}}", folder.path())), page)
+}
+
+/// The manual's YAML block that starts with this comment.
+pub fn example(comment: &str) -> String {
+    let manual = std::fs::read_to_string(in_project("docs/schemas.md")).unwrap();
+    let (_, rest) = manual.split_once(&format!("```yaml\n# {comment}")).unwrap();
+    format!("#{}", rest.split_once("```").unwrap().0)
+}
+
+#[test]
+fn the_manuals_schema_for_llama_cpp_maps_its_page() {
+    let page = "llamacpp:prompt_tokens_total 30\nllamacpp:prompt_tokens_cached_total 12\n\
+        llamacpp:tokens_predicted_total 20\nllamacpp:prompt_seconds_total 0.5\n\
+        llamacpp:tokens_predicted_seconds_total 1.5\nllamacpp:requests_processing 2\n\
+        llamacpp:requests_deferred 3\n# TYPE llamacpp:n_tokens_max counter\nllamacpp:n_tokens_max 64\n\
+        llamacpp:n_decode_total 7\n";
+    let rig = with_schema(&example("schemas/llamacpp.yaml"), page);
+    let tokens =
+        ["input", "output"].map(|kind| rig.number("inference.tokens", &[("gen_ai.token.type", kind)]));
+    assert_eq!(tokens, [Some(30.0), Some(20.0)]);
+    for (name, value) in [
+        ("inference.prefix_cache.hits", 12.0),
+        ("inference.requests.running", 2.0),
+        ("inference.requests.waiting", 3.0),
+        ("inference.engine.stall_time", 0.0),
+        ("llamacpp.decode_time", 1.5),
+        ("llamacpp.longest_sequence", 64.0),
+        ("llamacpp.n_decode", 7.0),
+    ] {
+        assert_eq!(rig.number(name, &[("gen_ai.provider.name", "llamacpp")]), Some(value), "{name}");
+    }
+    assert_eq!(rig.engine.recognition().coverage.missing, [""; 0]);
+}
+
+#[test]
+fn the_manuals_rename_keeps_the_output_name() {
+    let page = pages::vllm("V1", "0.35.0").replace("kv_cache_usage_perc", "kv_cache_usage_ratio");
+    let rig = with_schema(&example("schemas/vllm.yaml"), &page);
+    assert_eq!(rig.number("inference.kv_cache.utilization", &[]), Some(0.25));
+    let recognition = rig.engine.recognition();
+    assert_eq!((recognition.version.as_deref(), recognition.coverage.missing.len()), (Some("0.36.0"), 0));
+}
+
+#[test]
+fn a_users_mapping_outranks_the_built_in_one() {
+    let text = "format: 1\nserver: vllm\nsections:\n  - families:\n      \
+        num_requests_waiting_by_reason: {to: inference.requests.running, scale: 10}\n";
+    let rig = with_schema(text, &pages::vllm("V1", "0.35.0"));
+    assert_eq!(rig.number("inference.requests.running", &[]), Some(30.0));
+}
+
+#[test]
+fn a_metric_can_be_given_another_name_without_code() {
+    let text = "format: 1\nserver: vllm\nsections:\n  - families:\n      inter_token_latency_seconds:\n        \
+        {to: gen_ai.server.inter_token_latency, unit: s, group: latency, about: Gaps}\n";
+    let rig = with_schema(text, &pages::vllm("V1", "0.35.0"));
+    assert_eq!(rig.totals("gen_ai.server.inter_token_latency", &[]).unwrap().count, 16);
+}
+
+fn refusal(text: &str) -> String {
+    Catalog::load(&[("dir/mine.yaml".to_owned(), text.to_owned())]).map(drop).unwrap_err().to_string()
+}
+
+#[test]
+fn a_mistake_in_a_family_is_refused_with_file_line_and_reason() {
+    for (entry, reason) in [
+        ("{to: inference.tokens}", "needs a `type`"),
+        ("{type: meter}", "meter"),
+        ("{type: gauge, too: x}", "too"),
+        ("{type: gauge, to: inference.requests.runing}", "the nearest is inference.requests.running"),
+        ("{type: gauge, to: inference.tokens}", "is a counter, but x gives a gauge"),
+        ("{type: gauge, about: X, group: g}", "needs a `unit`"),
+        ("{type: gauge, to: 'a:b', about: X, unit: s, group: g}", "not a legal metric name"),
+        ("{type: gauge, to: infertap.up, about: X, unit: s, group: g}", "the sidecar's own"),
+        (
+            "{type: counter, to: inference.tokens, about: X, unit: s, group: g}",
+            "already a counter in {token}",
+        ),
+        ("{type: counter, to: inference.tokens, scale: 0}", "`scale`"),
+        ("{type: counter, to: inference.tokens, take: sum}", "does not fit a counter"),
+        ("{type: counter, to: inference.tokens, since: 9.9}", "not a listed release"),
+        ("{type: counter, to: inference.tokens, since: 0.9.0, removed: 0.8.0}", "in that order"),
+        ("{type: counter, to: inference.tokens, replaced_by: [z]}", "z is not one of"),
+        ("{type: counter, to: inference.tokens, in: [V7]}", "V7 is not one of"),
+    ] {
+        let error =
+            refusal(&format!("format: 1\nserver: vllm\nsections:\n  - families:\n      x: {entry}\n"));
+        assert!(error.starts_with("dir/mine.yaml:5: ") && error.contains(reason), "{entry}: {error}");
+    }
+}
+
+#[test]
+fn a_mistake_in_the_file_is_refused_with_file_line_and_reason() {
+    for (text, line, reason) in [
+        ("", 1, "`format: 1` is missing"),
+        ("server: vllm\n", 1, "`format: 1` is missing"),
+        ("# later\nformat: 2\nnovelty: 1\n", 2, "reads `format: 1`, not 2"),
+        ("format: 1\nsever: vllm\n", 2, "sever"),
+        ("format: 1\nserver: vllm\ntitle: a: b\n", 3, ""),
+        ("format: 1\ntitle: X\n", 1, "`server` is missing"),
+        ("format: 1\nserver: acme\n", 2, "needs `signs`"),
+        ("format: 1\nserver: vllm\nreleases: [0.3.0]\n", 3, "out of order"),
+        ("format: 1\nserver: vllm\nversion_path: version\n", 3, "must be a path"),
+        (
+            "format: 1\nserver: vllm\nderived:\n  inference.tokens:\n    - sum: {of: [a]}\n",
+            5,
+            "makes a histogram",
+        ),
+    ] {
+        let error = refusal(text);
+        assert!(
+            error.starts_with(&format!("dir/mine.yaml:{line}: ")) && error.contains(reason),
+            "{text}: {error}"
+        );
+    }
+}
+
+#[test]
+fn every_schema_file_in_the_repository_is_built_in() {
+    let mut pending = vec![in_project("config/schemas")];
+    let mut found = Vec::new();
+    while let Some(path) = pending.pop() {
+        match path.read_dir() {
+            Ok(entries) => pending.extend(entries.map(|entry| entry.unwrap().path())),
+            Err(_) => found.push(path),
+        }
+    }
+    let mut built_in: Vec<_> =
+        crate::schema::catalog::BUILT_IN.iter().map(|file| in_project(file.0)).collect();
+    found.sort();
+    built_in.sort();
+    assert_eq!(found, built_in);
+}
