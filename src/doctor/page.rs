@@ -1,6 +1,6 @@
 //! Whose page it is, and what it lacks.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::findings::{Status, Subject, listed};
 use crate::config::Target;
@@ -54,7 +54,7 @@ pub fn is_shared(metric: &str) -> bool {
     metric.starts_with("gen_ai.") || metric.starts_with("inference.")
 }
 
-/// Returns whether statistics are on.
+/// Returns whether a model's statistics come through.
 fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut Subject) -> bool {
     let Recognition { switches, possible_switches, .. } = recognition;
     if recognition.stats_off {
@@ -62,21 +62,19 @@ fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut 
         subject.problem("stats", "stats are off: the page has no model's metrics", remedy.trim_start());
         return false;
     }
-    let certain: Vec<_> = switches.iter().filter(|switch| !possible_switches.contains(switch)).collect();
-    for switch in &certain {
-        subject.problem("stats", "some stats are off", switch);
+    let mut certain = switches.iter().filter(|switch| !possible_switches.contains(switch)).peekable();
+    if certain.peek().is_some() {
+        certain.for_each(|switch| subject.problem("stats", "some stats are off", switch));
+        return false;
     }
-    if certain.is_empty() {
-        subject.ok("stats", "stats are on");
+    if !snapshot.points.iter().any(|point| is_shared(&point.metric.name)) {
+        let remedy = "check that a model is loaded, and that metrics.groups, metrics.exclude and metrics.models let it through";
+        subject.problem("models", "there is nothing to export on requests, tokens or latency", remedy);
+        return false;
     }
-    for switch in possible_switches {
-        subject.note("stats", "more stats may be available", switch);
-    }
-    if certain.is_empty() && !snapshot.points.iter().any(|point| point.metric.name != names::TARGET_INFO) {
-        let remedy = "check metrics.groups, metrics.exclude and metrics.models";
-        subject.problem("filters", "the settings leave nothing of this page to export", remedy);
-    }
-    certain.is_empty()
+    subject.ok("stats", "stats are on");
+    possible_switches.iter().for_each(|switch| subject.note("stats", "more stats may be available", switch));
+    true
 }
 
 fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot, subject: &mut Subject) {
@@ -98,13 +96,17 @@ fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot,
         let remedy = "send it a request, since some appear only then; check any filter in between, and the target's version";
         subject.add(status, "missing", message, remedy);
     }
-    let mut by_flag = BTreeMap::<_, BTreeSet<_>>::new();
-    for (family, flag) in &recognition.coverage.behind_flag {
-        emptied_by(family).for_each(|metric| _ = by_flag.entry(flag).or_default().insert(metric));
-    }
-    for (flag, metrics) in by_flag {
-        let message = format!("there is no {}", listed(&Vec::from_iter(metrics)));
-        subject.note("behind_flag", message, format!("that needs {flag}"));
+    let mut lacking = Vec::from(names::REQUEST_LATENCIES);
+    lacking.retain(|name| snapshot.named(name).next().is_none());
+    if !lacking.is_empty() && !subject.has_problem() {
+        let flags = recognition.coverage.behind_flag.iter();
+        let helpful = flags.filter(|(family, _)| emptied_by(family).any(|metric| lacking.contains(&metric)));
+        let flags = Vec::from_iter(helpful.map(|(_, flag)| flag.as_str()).collect::<BTreeSet<_>>());
+        let remedy = match flags.is_empty() {
+            true => "some servers show them after a request, and old ones never: see infertap schema show".into(),
+            false => format!("the server gives more with {}", flags.join("; or with ")),
+        };
+        subject.note("latencies", format!("there is no {}", listed(&lacking)), remedy);
     }
 }
 

@@ -12,7 +12,8 @@ use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, T
 use super::board::{Board, RATE_SECONDS};
 use super::figure::{LATENCIES, LOADS, QUANTILES, Reading, Unit};
 
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+/// A full block would run into the line above.
+const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 const COLUMN_WIDTHS: [u16; 10] = [5, 5, 5, 4, 4, 4, 4, 6, 6, 6];
 const NARROWEST_NAME: u16 = 12;
 /// A rule, the loads, a gap, a heading and the latencies.
@@ -191,6 +192,6 @@ pub fn sparkline(values: &[Option<f64>], unit: Unit) -> String {
     } else {
         values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max)
     };
-    let bar = |value: f64| BARS.get(((value / top).min(1.0) * 7.0).round() as usize).copied();
+    let bar = |value: f64| BARS.get(((value / top).min(1.0) * (BARS.len() - 1) as f64).round() as usize).copied();
     values.iter().map(|value| value.and_then(bar).unwrap_or(' ')).collect()
 }

@@ -62,7 +62,7 @@ fn everything_fits_80_by_24() {
         "TTFT TPOT DUR",
         ">m00 - - 100 3 - - - - - ",
         " m01 - - 100",
-        "output tokens/s 100 ████████ ",
+        "output tokens/s 100 ▇▇▇▇▇▇▇▇ ",
         "duration ",
         "q quit",
     ] {
@@ -124,5 +124,5 @@ fn figures_are_short() {
     ] {
         assert_eq!(unit.write(Some(value)), expected);
     }
-    assert_eq!(sparkline(&[Some(0.0), None, Some(4.0), Some(7.0)], Unit::Rate), "▁ ▅█");
+    assert_eq!(sparkline(&[Some(0.0), None, Some(4.0), Some(6.0)], Unit::Rate), "▁ ▅▇");
 }
