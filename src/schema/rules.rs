@@ -74,7 +74,7 @@ pub struct Source {
     /// A gauge below this means "not available" (a hit rate of -1).
     pub min: Option<f64>,
     /// Older releases counted in another unit; see `Recognition::scale`.
-    pub scale_before: Option<ScaleBefore>,
+    pub scale_before: Option<Box<ScaleBefore>>,
     /// While this family is missing, a reading of 0 means "not counted".
     pub frozen_without: Option<String>,
     pub correction: Option<Correction>,

@@ -59,7 +59,7 @@ sections:
       nv_inference_compute_input_summary_us: {type: summary, to: triton.compute.input.time.quantiles, take: quantiles,
         unit: s, scale: 1e-6, merge: max, about: Recent quantiles of the time spent on input tensors}
       nv_inference_compute_infer_summary_us: {type: summary, to: triton.compute.infer.time.quantiles, take: quantiles,
-        unit: s, scale: 1e-6, merge: max, about: Recent quantiles of the time spent in the model}
+        unit: s, scale: 1e-6, merge: max, about: "Recent quantiles of the model's own compute time"}
       nv_inference_compute_output_summary_us: {type: summary, to: triton.compute.output.time.quantiles, take: quantiles,
         unit: s, scale: 1e-6, merge: max, about: Recent quantiles of the time spent on output tensors}
 

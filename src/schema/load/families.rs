@@ -185,7 +185,7 @@ impl Mapper<'_> {
             scale: entry.scale.unwrap_or(1.0),
             offset: entry.offset.unwrap_or(0.0),
             min: entry.min,
-            scale_before: self.scale_before(entry)?,
+            scale_before: self.scale_before(entry)?.map(Box::new),
             frozen_without: entry.frozen_without.clone(),
             correction: entry.correction,
             since,

@@ -154,7 +154,7 @@ pub struct Entry {
     pub scale: Option<f64>,
     pub offset: Option<f64>,
     pub min: Option<f64>,
-    pub scale_before: Option<ScaleBefore>,
+    pub scale_before: Option<Box<ScaleBefore>>,
     pub frozen_without: Option<String>,
     pub correction: Option<Correction>,
     pub replace: bool,
