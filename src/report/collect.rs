@@ -123,7 +123,7 @@ impl Collector {
         }
     }
 
-    pub fn add_page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
+    fn add_page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
         let overdue = self.assembler.expire(now);
         self.requests.hold(overdue, now, self.max_held_spans);
         let outcome = self.engine.ingest(body, content_type, now).map(drop);
@@ -148,7 +148,7 @@ impl Collector {
         (self.failed_scrapes, self.last_scrape_failed) = (self.failed_scrapes + 1, true);
     }
 
-    pub fn add_spans(&mut self, spans: &ExportTraceServiceRequest, now: Nanos) {
+    fn add_spans(&mut self, spans: &ExportTraceServiceRequest, now: Nanos) {
         self.now = now;
         self.requests.hold(self.assembler.push(spans, now), now, self.max_held_spans);
         self.admit_requests();
@@ -165,6 +165,7 @@ impl Collector {
 
     pub fn add_recording(&mut self, recording: Recording) {
         self.engine.report_version(recording.version().map(str::to_owned));
+        let noted_failures = recording.failed_scrapes();
         for event in recording {
             match event.map(|event| (event.content, event.time)) {
                 Ok((Content::Scrape { path, content_type, body }, time)) => {
@@ -180,6 +181,7 @@ impl Collector {
                 Err(problem) => self.add_problem(problem.to_string()),
             }
         }
+        self.failed_scrapes = self.failed_scrapes.max(noted_failures);
     }
 
     fn admit_requests(&mut self) {

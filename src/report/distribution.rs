@@ -48,13 +48,14 @@ pub struct Distribution {
     refined: Exponential,
     /// `None` where any part is derived, since no bucket of the server's then proves anything.
     server: Option<Histogram>,
-    /// The values are counts, such as tokens.
-    whole: bool,
+    /// Where the values are counts, the least that one is taken for unless it is known to be 0.
+    least_whole: Option<f64>,
 }
 
 impl Distribution {
     pub fn new(refined: Exponential, server: Option<Histogram>, unit: &str) -> Self {
-        Self { refined, server, whole: unit.starts_with('{') && unit.ends_with('}') }
+        let is_count = unit.starts_with('{') && unit.ends_with('}');
+        Self { refined, server, least_whole: is_count.then_some(if unit == "{token}" { 1.0 } else { 0.0 }) }
     }
 
     /// Takes in another engine's. Only bounds that both have still prove something.
@@ -83,7 +84,7 @@ impl Distribution {
     }
 
     fn rounded(&self, value: f64) -> f64 {
-        if self.whole { value.round() } else { value }
+        self.least_whole.filter(|_| value > 0.0).map_or(value, |least| value.round().max(least))
     }
 
     /// The server's bucket that holds the value of this rank.
@@ -106,7 +107,8 @@ impl Distribution {
         let value = self.rounded(lower + (upper - lower) * (place as f64 + 0.5) / count as f64);
         let Some(Proven { lower, upper, .. }) = self.bucket(rank) else { return Some(value) };
         // A bucket leaves out its lower bound, so the next whole number is the least that it holds.
-        let least = lower.map(|lower| if self.whole && lower > 0.0 { lower.floor() + 1.0 } else { lower });
+        let least = lower
+            .map(|lower| if self.least_whole.is_some() && lower > 0.0 { lower.floor() + 1.0 } else { lower });
         Some(value.max(least.unwrap_or(f64::MIN)).min(upper.unwrap_or(f64::MAX)))
     }
 

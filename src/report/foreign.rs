@@ -121,7 +121,7 @@ pub(super) const SUCCESSES: [(&str, Figure); 33] = [
     ("inter_token_latency", Figure::Spread(names::INTER_TOKEN_LATENCY)),
     ("num_requests_running", Figure::Mean(names::RUNNING)),
     ("request_queue_time", Figure::Spread("inference.request.queue_time")),
-    ("request_inference_time", Figure::Spread("vllm.request_inference_time")),
+    ("request_inference_time", Figure::Spread("vllm.request_inference_time_seconds")),
     ("request_prefill_time", Figure::Spread("inference.request.prefill_time")),
     ("request_decode_time", Figure::Spread("inference.request.decode_time")),
     ("request_prompt_tokens", Figure::Spread("inference.request.input_tokens")),
@@ -139,9 +139,9 @@ pub(super) const SUCCESSES: [(&str, Figure); 33] = [
     ("mm_cache_hit_percent", Figure::Percent("vllm.mm_cache_hits", "vllm.mm_cache_queries")),
     ("corrupted_requests", Figure::Total("vllm.corrupted_requests")),
     ("request_prefill_kv_computed_tokens", Figure::Spread("vllm.request_prefill_kv_computed_tokens")),
-    ("kv_block_idle_before_evict", Figure::Spread("vllm.kv_block_idle_before_evict")),
-    ("kv_block_lifetime", Figure::Spread("vllm.kv_block_lifetime")),
-    ("kv_block_reuse_gap", Figure::Spread("vllm.kv_block_reuse_gap")),
+    ("kv_block_idle_before_evict", Figure::Spread("vllm.kv_block_idle_before_evict_seconds")),
+    ("kv_block_lifetime", Figure::Spread("vllm.kv_block_lifetime_seconds")),
+    ("kv_block_reuse_gap", Figure::Spread("vllm.kv_block_reuse_gap_seconds")),
 ];
 
 impl Figure {

@@ -12,11 +12,13 @@ use super::{
 use crate::config::Layout;
 use crate::model::time::{MILLISECOND, seconds};
 use crate::model::{Value, names};
-use crate::schema::{Recognition, Take};
+use crate::schema::{Recipe, Recognition, Take};
 
 const INPUT_LENGTHS: &str = "inference.request.input_tokens";
 const TOKEN_TYPE: &str = "gen_ai.token.type";
 const NOT_EXPOSED: &str = "the server does not expose it; `infertap doctor` says if a switch would";
+const NOT_TRUSTED: &str =
+    "the server's clock may stop early; use spans, or list the model in metrics.synchronous_models";
 const NO_VALUES: &str = "no request had one";
 const NO_LENGTHS: &str = "no request's token counts are known";
 
@@ -101,6 +103,13 @@ impl Collector {
         (metrics, distributions)
     }
 
+    fn why_absent(&self, metric: &str) -> &'static str {
+        let rules = self.engine.recognition().schema.iter().flat_map(|schema| &schema.metrics);
+        let mut recipes = rules.filter(|rule| rule.metric.name == metric).flat_map(|rule| &rule.recipes);
+        let needs_trust = recipes.any(|recipe| matches!(recipe, Recipe::Mean { synchronous_only: true, .. }));
+        if needs_trust { NOT_TRUSTED } else { NOT_EXPOSED }
+    }
+
     fn model(
         &self,
         name: Option<String>,
@@ -136,7 +145,7 @@ impl Collector {
         let [ttft, tpot, request_latency] = LATENCIES.map(|latency| {
             let stats = values(latency.metric).map(|values| values.stats());
             if stats.as_ref().is_none_or(|stats| stats.count == 0) {
-                note(latency.key, if stats.is_some() { NO_VALUES } else { NOT_EXPOSED });
+                note(latency.key, if stats.is_some() { NO_VALUES } else { self.why_absent(latency.metric) });
             }
             stats.filter(|stats| stats.count > 0)
         });

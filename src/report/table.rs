@@ -7,8 +7,7 @@ use super::{CounterStats, Coverage, Metric, Model, Report, Seven, Stats};
 use crate::model::text::Printable;
 
 const SEVEN: [&str; 7] = ["mean", "median", "std", "min", "max", "p90", "p99"];
-const LEGEND: &str =
-    "Histograms' means are exact; their other figures are estimates within the server's buckets.
+const LEGEND: &str = "A histogram's mean comes from the server's sum; its other figures are estimates.
 * beyond the server's top bucket    ~ derived from other metrics or from spans";
 
 type Row = Vec<String>;

@@ -4,7 +4,6 @@ use std::io::{IsTerminal, Write};
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 
@@ -58,9 +57,8 @@ pub struct Watch<'a, O> {
 /// Opens the span port, if the settings name one. Call it inside a `LocalSet`.
 pub async fn span_port(Setup { settings, .. }: &Setup) -> Result<Arrivals, String> {
     let Some(address) = &settings.spans.listen else { return Ok(None) };
-    let taken = |error| format!("cannot listen for spans on {address} ({error}); choose a free port");
-    let listener = TcpListener::bind(address).await.map_err(taken)?;
-    tracing::info!("listening for spans on {}", listener.local_addr().map_err(taken)?);
+    let (listener, address) = crate::net::bind(address, "--spans").await?;
+    tracing::info!("listening for spans on {address}");
     let (sender, receiver) = mpsc::channel(MAX_WAITING_BATCHES);
     let take = move |arrival| {
         if let Err(mpsc::error::TrySendError::Full(_)) = sender.try_send((arrival, clock::now())) {

@@ -1,6 +1,8 @@
 //! Tests of the built program.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod record;
+mod report;
 mod schema;
 mod settings;
 mod support;

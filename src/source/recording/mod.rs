@@ -147,6 +147,12 @@ impl Recording {
         self.version.as_deref()
     }
 
+    /// How many scrapes the recorder says had failed.
+    pub fn failed_scrapes(&self) -> u64 {
+        let noted = || note(self.folder.as_ref()?, "meta.json", "failed_scrapes")?.as_u64();
+        noted().unwrap_or_default()
+    }
+
     fn scrape(&self, Entry { file, content_type, .. }: Entry) -> Content {
         let Some(path) = file else { return Content::Miss(None) };
         match read(&path, self.max_body_bytes, "limits.max_body_bytes") {

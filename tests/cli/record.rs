@@ -1,0 +1,192 @@
+//! `infertap record`, against `infertap simulate`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::report::json_report;
+use crate::support::{eventually, infertap, run};
+
+/// A running `infertap`, killed when dropped.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn start(args: &[&str]) -> Self {
+        Self(infertap(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    /// Returns the exit code and standard output.
+    pub fn stop(mut self, signal: Signal) -> (Option<i32>, String) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        let stdout = std::io::read_to_string(self.0.stdout.take().unwrap()).unwrap();
+        (self.0.wait().unwrap().code(), stdout)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+fn first_line(from: impl Read) -> String {
+    BufReader::new(from).lines().next().unwrap().unwrap()
+}
+
+/// A simulated vLLM and its URL.
+pub fn simulated() -> (Running, String) {
+    let mut server = Running::start(&["simulate", "--listen", "127.0.0.1:0", "--rate", "40"]);
+    let url = first_line(server.0.stdout.as_mut().unwrap());
+    (server, url)
+}
+
+/// Answers with the status and body that `answer` gives for a request's head. Returns its address.
+pub fn serve(mut answer: impl FnMut(&str) -> (u16, String) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            let (status, body) = answer(&lines.take_while(|line| !line.is_empty()).collect::<String>());
+            let length = body.len();
+            write!(
+                stream,
+                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
+            )
+            .ok();
+        }
+    });
+    address
+}
+
+pub fn tokens_page(tokens: u64) -> String {
+    format!(
+        "# TYPE vllm:generation_tokens_total counter\nvllm:generation_tokens_total{{model_name=\"m\"}} {tokens}\n"
+    )
+}
+
+pub fn json_lines(path: impl AsRef<Path>) -> Vec<Value> {
+    let text = std::fs::read_to_string(path).unwrap_or_default();
+    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+fn note(folder: &Path, name: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(folder.join(name)).unwrap()).unwrap()
+}
+
+fn start_recording(url: &str, folder: &Path, more: &[&str]) -> Running {
+    let args = ["record", "--target", url, "--out", folder.to_str().unwrap(), "--interval", "20ms"];
+    Running::start(&[&args, more].concat())
+}
+
+fn await_scrapes(folder: &Path, count: usize) {
+    eventually("enough scrapes are saved", || json_lines(folder.join("index.jsonl")).len() >= count);
+}
+
+/// Read from the saved page itself.
+fn output_tokens(folder: &Path, entry: &Value) -> f64 {
+    let page = std::fs::read_to_string(folder.join(entry["file"].as_str().unwrap())).unwrap();
+    let sample = page.lines().find(|line| line.starts_with("vllm:generation_tokens_total"));
+    sample.unwrap().rsplit(' ').next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_recording_reports_what_its_pages_gained_however_it_was_stopped() {
+    let (_server, url) = simulated();
+    for (signal, code) in [(Signal::INT, Some(0)), (Signal::TERM, Some(0)), (Signal::KILL, None)] {
+        let folder = tempfile::tempdir().unwrap();
+        let (folder, recorder) = (folder.path(), start_recording(&url, folder.path(), &[]));
+        await_scrapes(folder, 20);
+        assert_eq!(recorder.stop(signal).0, code);
+        let (meta, index) = (note(folder, "meta.json"), json_lines(folder.join("index.jsonl")));
+        assert_eq!((&meta["format"], &meta["complete"]), (&1.into(), &code.is_some().into()));
+        assert!(index.iter().all(|entry| entry["unix_ms"].is_u64() && entry["content_type"].is_string()));
+        let gained = output_tokens(folder, index.last().unwrap()) - output_tokens(folder, &index[0]);
+        let report = json_report(&[folder.to_str().unwrap()]);
+        assert!(gained > 0.0);
+        assert_eq!(report["models"][0]["output_tokens"]["total"], gained);
+    }
+}
+
+#[test]
+fn the_server_s_version_is_saved_and_reaches_the_report() {
+    let version = || r#"{"version": "0.9.1"}"#.to_owned();
+    let address =
+        serve(move |head| (200, if head.contains("/version") { version() } else { tokens_page(1) }));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().to_str().unwrap();
+    assert_eq!(run(&["record", "--target", &address, "--out", path, "--duration", "10ms"]).code, Some(0));
+    assert_eq!(note(folder.path(), "version.json")["version"], "0.9.1");
+    assert_eq!(json_report(&[path])["server_version"], "0.9.1");
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let args =
+        ["record", "--target", &address, "--out", folder.path().to_str().unwrap(), "--duration", "10ms"];
+    assert_eq!(run(&args).code, Some(0));
+    let (index, again) = (json_lines(folder.path().join("index.jsonl")), run(&args));
+    assert!(again.code == Some(1) && again.stderr.contains("not empty"), "{again:?}");
+    assert_eq!(json_lines(folder.path().join("index.jsonl")), index);
+}
+
+#[test]
+fn a_target_that_never_answers_fails_and_leaves_the_folder_free() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (404, String::new())));
+    let failed = run(&[
+        "record",
+        "--target",
+        &address,
+        "--out",
+        folder.path().to_str().unwrap(),
+        "--duration",
+        "10ms",
+    ]);
+    assert!(failed.code == Some(1) && failed.stderr.contains("404"), "{failed:?}");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn failures_are_noted_outside_the_index_and_no_secret_is_written() {
+    let mut scrapes = 0;
+    let address = serve(move |head| {
+        scrapes += u64::from(head.contains("/metrics"));
+        let is_let_in = head.contains("hunter2-header") && !(3..5).contains(&scrapes);
+        if is_let_in { (200, tokens_page(scrapes)) } else { (503, head.to_owned()) }
+    });
+    let (folder, url) =
+        (tempfile::tempdir().unwrap(), format!("http://me:hunter2@{address}/metrics?key=hunter2"));
+    let folder = folder.path();
+    let recorder = start_recording(&url, folder, &["--set", "targets.0.headers.x-key=hunter2-header"]);
+    await_scrapes(folder, 4);
+    assert_eq!(recorder.stop(Signal::TERM).0, Some(0));
+    let meta = note(folder, "meta.json");
+    assert_eq!((&meta["failed_scrapes"], &meta["outages"][0]["scrapes"]), (&2.into(), &2.into()));
+    assert!(json_lines(folder.join("index.jsonl")).iter().all(|entry| entry["file"].is_string()));
+    assert_eq!(json_report(&[folder.to_str().unwrap()])["window"]["failed_scrapes"], 2);
+    for file in folder.read_dir().unwrap().chain(folder.join("scrapes").read_dir().unwrap()) {
+        assert!(!std::fs::read_to_string(file.unwrap().path()).unwrap_or_default().contains("hunter2"));
+    }
+}
+
+#[test]
+fn spans_are_saved_as_they_were_sent() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let mut recorder = start_recording(&address, folder.path(), &["--spans", "127.0.0.1:0"]);
+    let announced = first_line(recorder.0.stderr.as_mut().unwrap());
+    let spans = include_bytes!("../fixtures/traces/vllm-0.35.0/0004.pb");
+    let mut stream = TcpStream::connect(announced.rsplit(' ').next().unwrap()).unwrap();
+    let head = "POST /v1/traces HTTP/1.1\r\nhost: x\r\ncontent-type: application/x-protobuf";
+    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n", spans.len()).unwrap();
+    stream.write_all(spans).unwrap();
+    assert!(first_line(stream).contains("200"));
+    let traces = folder.path().join("traces");
+    await_scrapes(&traces, 1);
+    let file = traces.join(json_lines(traces.join("index.jsonl"))[0]["file"].as_str().unwrap());
+    assert_eq!(std::fs::read(file).unwrap(), spans);
+}

@@ -1,0 +1,140 @@
+//! `infertap report`, on real servers' recordings and on live targets.
+
+use std::path::Path;
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use crate::record::{Running, json_lines, serve, simulated, tokens_page};
+use crate::support::{eventually, run};
+
+pub fn json_report(args: &[&str]) -> Value {
+    let finished = run(&[&["report", "--format", "json"], args].concat());
+    assert_eq!(finished.code, Some(0), "{finished:?}");
+    serde_json::from_str(&finished.stdout).unwrap()
+}
+
+fn recording(name: &str) -> String {
+    format!("tests/fixtures/recordings/{name}")
+}
+
+/// What clients measured of the requests that a model finished.
+fn finished_requests(name: &str, model: &Value) -> Vec<Value> {
+    let mut requests = json_lines(Path::new(&recording(name)).join("requests.jsonl"));
+    requests.retain(|request| request.get("model").is_none_or(|its| its == model));
+    requests.retain(|request| matches!(request["finish_reason"].as_str(), Some("stop" | "length")));
+    requests
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let values: Vec<f64> = values.collect();
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn tpot(request: &Value) -> Option<f64> {
+    let gaps = Some(request["output_tokens"].as_f64()? - 1.0).filter(|gaps| *gaps > 0.0)?;
+    Some((request["e2e_s"].as_f64()? - request["ttft_s"].as_f64()?) / gaps)
+}
+
+#[test]
+fn recordings_agree_with_what_their_clients_measured() {
+    for name in ["vllm-0.10.2", "vllm-0.35.0", "triton-2.51.0", "jetstream-acd4f5a-tpot-inf"] {
+        let model = &json_report(&[&recording(name)])["models"][0];
+        let requests = finished_requests(name, &model["model"]);
+        assert_eq!(model["request_latency"]["count"], requests.len(), "{name}");
+        let latency = mean(requests.iter().filter_map(|request| request["e2e_s"].as_f64()));
+        // Clients' clocks also cover the connection and their own scheduling.
+        for (key, truth) in [("request_latency", latency), ("tpot", mean(requests.iter().filter_map(tpot)))] {
+            let error = model[key]["mean"].as_f64().unwrap() / truth - 1.0;
+            assert!(error.abs() < 0.1, "{name} {key}: {error}");
+        }
+    }
+}
+
+#[test]
+fn a_recording_s_traces_make_padding_exact() {
+    let model = &json_report(&[&recording("vllm-0.35.0"), "--batch-size", "4"])["models"][0];
+    let mut requests = finished_requests("vllm-0.35.0", &model["model"]);
+    requests.sort_by_key(|request| request["start_unix_ms"].as_u64());
+    let longest = |batch: &[Value]| batch.iter().filter_map(|it| it["prompt_tokens"].as_u64()).max().unwrap();
+    let padded: u64 = requests.chunks(4).map(|batch| batch.len() as u64 * longest(batch)).sum();
+    assert_eq!(model["static_batching"]["method"], "spans");
+    assert_eq!(model["static_batching"]["input_tokens"]["padded"], padded);
+}
+
+#[test]
+fn what_a_server_lacks_is_null_and_listed() {
+    let report = json_report(&[&recording("jetstream-0.2.2"), "--slo", "ttft=1s"]);
+    let model = &report["models"][0];
+    for key in ["requests", "output_tokens", "ttft", "tpot", "request_latency"] {
+        assert!(model[key].is_null() && model["missing"][key].is_string(), "{key}");
+    }
+    assert!(model["slo"][0]["share"].is_null());
+    assert_eq!((&report["format_version"], &report["schema_version"]), (&1.into(), &"0.2.2".into()));
+}
+
+#[test]
+fn mistakes_name_their_remedy() {
+    let triton = recording("triton-2.51.0");
+    for (args, code, remedy) in [
+        (&["report"][..], 2, "--duration"),
+        (&["report", &triton, "--model", "llama"], 2, "llm_stream, classifier, llm_blocking"),
+        (&["report", &triton, "--slo", "speed=1s"], 2, "ttft=500ms"),
+        (&["report", &triton, "--duration", "1s"], 2, "cannot be used with"),
+        (&["report", &triton, "--output", "no/such/folder"], 2, "--output"),
+        (&["report", "tests"], 1, "index.jsonl"),
+        (&["report", "Cargo.toml"], 1, "no good scrape"),
+    ] {
+        let failed = run(args);
+        assert!(failed.code == Some(code) && failed.stderr.contains(remedy), "{args:?}: {failed:?}");
+        assert_eq!(failed.stdout, "");
+    }
+}
+
+#[test]
+fn a_command_is_bracketed_by_scrapes_and_its_failure_spares_the_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let mark = folder.path().join("mark");
+    let script = format!("echo chatter; : > '{}'; exit 7", mark.display());
+    let address = serve(move |_| (200, tokens_page(if mark.exists() { 142 } else { 100 })));
+    let args = ["report", "--target", &address, "--interval", "1h", "--format", "json"];
+    let failed = run(&[&args[..], &["--", "/bin/sh", "-c", &script]].concat());
+    let report: Value = serde_json::from_str(&failed.stdout).unwrap();
+    assert_eq!(report["models"][0]["output_tokens"]["total"], 42.0);
+    assert!(failed.code == Some(1) && failed.stderr.contains("chatter"), "{failed:?}");
+    assert!(failed.stderr.contains("exit status: 7"));
+}
+
+#[test]
+fn with_an_output_file_the_command_keeps_standard_output() {
+    let (folder, (_server, url)) = (tempfile::tempdir().unwrap(), simulated());
+    let file = folder.path().join("report.txt");
+    let finished =
+        run(&["report", "--target", &url, "--output", file.to_str().unwrap(), "--", "/bin/echo", "hi"]);
+    assert_eq!((finished.code, &*finished.stdout), (Some(0), "hi\n"));
+    assert!(std::fs::read_to_string(file).unwrap().contains("== demo_model =="));
+}
+
+#[test]
+fn a_command_is_not_started_without_a_baseline() {
+    let failed = run(&["report", "--target", &serve(|_| (404, String::new())), "--", "/bin/echo", "started"]);
+    assert!(failed.code == Some(1) && !failed.stderr.contains("started"), "{failed:?}");
+}
+
+#[test]
+fn a_watch_ends_after_its_duration() {
+    let report = json_report(&["--target", &serve(|_| (200, tokens_page(100))), "--duration", "50ms"]);
+    assert_eq!(report["models"][0]["output_tokens"]["total"], 0.0);
+    assert!(report["window"]["scrapes"].as_u64().unwrap() >= 2);
+}
+
+#[test]
+fn a_signal_ends_the_command_and_still_gives_the_report() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let mark = folder.path().join("mark");
+    let script = format!(": > '{}'; exec /bin/sleep 600", mark.display());
+    let watcher = Running::start(&["report", "--target", &address, "--", "/bin/sh", "-c", &script]);
+    eventually("the command starts", || mark.exists());
+    let (code, report) = watcher.stop(Signal::TERM);
+    assert!(code == Some(1) && report.contains("== m =="), "{code:?} {report}");
+}
