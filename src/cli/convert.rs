@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use super::{Failure, Outcome, load, print};
 use crate::config::{Overrides, Unmapped};
 use crate::engine::Engine;
-use crate::model::text::Printable;
 use crate::export::transport::to_json;
+use crate::model::text::Printable;
 use crate::otlp::encode;
 use crate::source::recording::{Recording, Replayed, Step, replay};
 

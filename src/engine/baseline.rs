@@ -117,7 +117,7 @@ impl Baseline {
     ) {
         let count = reading.counts.last().copied().unwrap_or_default();
         let earlier = slot.as_ref().and_then(|baseline| baseline.buckets.as_ref());
-        let parts = earlier.map_or(Parts::Sound, |earlier| earlier.compare(reading, sum, around.damaged));
+        let parts = earlier.map_or(Parts::Sound, |earlier| earlier.compare(reading, sum, around));
         let (baseline, verdict) = Self::judge_in(slot, count as f64, parts, from_zero, around, tally);
         let (mut earlier, verdict) = match (verdict, baseline.buckets.take()) {
             (Verdict::Ignore, earlier) => {
@@ -125,7 +125,9 @@ impl Baseline {
                 return reading.clear();
             }
             (Verdict::Grew, Some(earlier)) => (earlier.on_bounds_of(reading), verdict),
-            (Verdict::Restarted, _) => (Buckets::at(reading, vec![0; reading.counts.len()], Some(0.0)), verdict),
+            (Verdict::Restarted, _) => {
+                (Buckets::at(reading, vec![0; reading.counts.len()], Some(0.0)), verdict)
+            }
             _ => (Buckets::at(reading, reading.counts.clone(), sum), Verdict::StartOver),
         };
         earlier.advance(reading, sum);
@@ -233,8 +235,9 @@ impl Buckets {
         })
     }
 
-    fn compare(&self, reading: &Histogram, sum: Option<f64>, damaged: bool) -> Parts {
-        if (self.sum.is_some() && sum.is_none()) || (damaged && self.bounds.len() > reading.bounds.len()) {
+    fn compare(&self, reading: &Histogram, sum: Option<f64>, around: &Circumstances) -> Parts {
+        let lost_its_sum = self.sum.is_some() && (sum.is_none() || (around.may_be_cut && sum < self.sum));
+        if lost_its_sum || (around.damaged && self.bounds.len() > reading.bounds.len()) {
             Parts::Missing
         } else if self.fell_to(reading) {
             Parts::Fell

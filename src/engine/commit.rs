@@ -75,10 +75,11 @@ impl Commit<'_> {
             let Some(tracked) = self.memory.series.get_mut(&series.key) else { continue };
             let last_seen = std::mem::replace(&mut tracked.last_seen, self.now);
             if series.counted {
+                let number_or_sum = series.distribution.as_ref().map_or(series.value, |it| it.sum);
                 let around = Circumstances {
                     created: number_in(cells, series.created).filter(|at| at.is_finite()),
                     interrupted: page.interrupted || Some(last_seen) != self.memory.last_good_scrape,
-                    may_be_cut: self.open_end.is_some() && self.open_end == series.value,
+                    may_be_cut: self.open_end.is_some() && self.open_end == number_or_sum,
                     ..page
                 };
                 let began_watched = |start: f64| watched.contains(&start);

@@ -1,6 +1,7 @@
 //! Lets go of series and streams that are gone or switched off.
 
 use super::Engine;
+use super::routes::REFINED_WEIGHT;
 use super::stream::Stream;
 use crate::model::time::nanos;
 use crate::model::{Kind, Nanos, names};
@@ -33,7 +34,9 @@ impl Engine {
         {
             self.plan.shape = None;
         }
-        let is_full = self.memory.streams.len() > max_series.saturating_mul(2);
+        let streams = self.memory.streams.values_mut();
+        let weight: usize = streams.map(|stream| stream.refined().map_or(1, |_| REFINED_WEIGHT)).sum();
+        let is_full = weight > max_series.saturating_mul(2);
         let planned: foldhash::HashSet<u64> = self.plan.feeds.iter().map(|feed| feed.stream).collect();
         self.memory.streams.retain(|id, stream| {
             let is_precious = stream.mapped && stream.metric.kind != Kind::Gauge && !is_full;
@@ -49,7 +52,8 @@ impl Engine {
         let Self { policy, memory, plan, recognition, .. } = self;
         // What the last page had and the new plan leaves out has been switched off.
         let last = memory.last_good_scrape;
-        let planned: foldhash::HashMap<u64, bool> = plan.series.iter().map(|it| (it.key, it.counted)).collect();
+        let planned: foldhash::HashMap<u64, bool> =
+            plan.series.iter().map(|it| (it.key, it.counted)).collect();
         memory.forget_series(|key, tracked| match planned.get(&key) {
             Some(counted) => !counted && tracked.baseline.is_some(),
             None => Some(tracked.last_seen) == last,

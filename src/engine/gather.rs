@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::memory::{Memory, Tracked};
 use super::options::Policy;
 use super::plan::{Cell, Plan, Reading, name_hash};
-use super::routes::Route;
+use super::routes::{REFINED_WEIGHT, Route};
 use crate::model::{Nanos, StableHash};
 use crate::prom::{Family, Inventory, Line, Part, Sample, Type, lines, parse_line, parse_number};
 
@@ -78,7 +78,7 @@ impl<'page> Gatherer<'_, 'page> {
             found: Vec::new(),
             positions: HashMap::default(),
             room: [0, 1].map(|class| capacity[class].saturating_sub(weights[class])),
-            shares: vec![limits.max_series.div_ceil(FAIR_SHARES); self.routes.len()],
+            shares: vec![limits.max_series.div_ceil(FAIR_SHARES).max(REFINED_WEIGHT); self.routes.len()],
             deferred: false,
         };
         self.plan.model_markers = self.model_labels.iter().map(|label| format!("{label}=\"")).collect();
@@ -128,7 +128,8 @@ impl<'page> Gatherer<'_, 'page> {
 
         let Admitted { found, positions, room, shares, deferred } = admitted;
         let lines_so_far = positions.get(&key).and_then(|at| found.get(*at)).map_or(0, |it| it.parts.len());
-        let weight = 1 + sample.series.len() / BYTES_PER_WEIGHT + lines_so_far / LINES_PER_WEIGHT;
+        let least = routes.iter().map(|route| route.weight(self.policy)).max()?;
+        let weight = least + sample.series.len() / BYTES_PER_WEIGHT + lines_so_far / LINES_PER_WEIGHT;
         let more = weight.saturating_sub(self.memory.series.get(&key).map_or(0, |tracked| tracked.weight));
         let (room, share) = (&mut room[usize::from(mapped)], shares.get_mut(index)?);
         if more > *room {
@@ -200,7 +201,10 @@ fn series_key(family: &Family, is_known: bool, labels: &Labels) -> u64 {
         Type::Gauge | Type::Info if !is_known => "gauge",
         _ => "",
     };
-    StableHash::of(&family.key).and(kind).and_pairs(labels.iter().map(|(key, value)| (&**key, &**value))).finish()
+    StableHash::of(&family.key)
+        .and(kind)
+        .and_pairs(labels.iter().map(|(key, value)| (&**key, &**value)))
+        .finish()
 }
 
 /// A bucket's bound or a quantile; 0 for other parts, and `None` where it is unreadable.

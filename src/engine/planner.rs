@@ -67,7 +67,7 @@ impl Planner<'_> {
                     (Route::Through { metric, quantiles }, _) => {
                         self.bind_through(&mut binding, metric, quantiles.as_ref(), model_labels)
                     }
-                    (&Route::Mapped { rule, source, rank, scale, exported }, Some(schema))
+                    (&Route::Mapped { rule, source, rank, scale, exported, .. }, Some(schema))
                         if selects(source, &labels) =>
                     {
                         let frozen = source.frozen_without.as_ref().is_some_and(|other| {
@@ -92,12 +92,7 @@ impl Planner<'_> {
         }
         plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.view));
         // A family that is declared but has no samples yet will need refining as soon as it has.
-        plan.refines = routes.iter().flatten().any(|route| match route {
-            Route::Mapped { rule, exported, .. } => {
-                *exported && rule.metric.kind == Kind::Histogram && policy.refines(&rule.metric.name)
-            }
-            Route::Through { metric, .. } => metric.kind == Kind::Histogram && policy.refines(&metric.name),
-        });
+        plan.refines = routes.iter().flatten().any(|route| route.is_refined(policy));
         if let Some(schema) = schema {
             self.compose(schema, page, &scopes, &mut plan);
         }

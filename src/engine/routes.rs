@@ -10,6 +10,8 @@ use crate::prom::{Family, Inventory, Type};
 use crate::schema::{Correction, Recipe, Recognition, Rule, Source, Take};
 
 const RUNTIME_GROUP: &str = "runtime";
+/// A refined histogram holds about as much memory as this many other series.
+pub const REFINED_WEIGHT: usize = 4;
 const MAX_DESCRIPTION_CHARS: usize = 200;
 /// OpenTelemetry's limit on a metric's name.
 const MAX_NAME_BYTES: usize = 255;
@@ -21,18 +23,35 @@ pub enum Route<'a> {
         rank: u32,
         scale: f64,
         exported: bool,
+        /// A refined histogram may be composed from it.
+        composes: bool,
     },
     /// With every label kept. A summary's quantiles go to a gauge of their own.
-    Through {
-        metric: Arc<Descriptor>,
-        quantiles: Option<Arc<Descriptor>>,
-    },
+    Through { metric: Arc<Descriptor>, quantiles: Option<Arc<Descriptor>> },
+}
+
+impl Route<'_> {
+    pub fn is_refined(&self, policy: &Policy) -> bool {
+        let (metric, exported) = match self {
+            Self::Mapped { rule, exported, .. } => (&rule.metric, *exported),
+            Self::Through { metric, .. } => (metric, true),
+        };
+        exported && metric.kind == Kind::Histogram && policy.refines(&metric.name)
+    }
+
+    /// What each series on this route takes of `limits.max_series`, at the least.
+    pub fn weight(&self, policy: &Policy) -> usize {
+        let composes = matches!(self, Self::Mapped { composes: true, .. });
+        if composes || self.is_refined(policy) { REFINED_WEIGHT } else { 1 }
+    }
 }
 
 /// The routes of each of the page's families, in the page's order.
 pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Policy) -> Vec<Vec<Route<'a>>> {
     let rules: &[Rule] = recognition.schema.as_ref().map_or(&[], |schema| &schema.metrics);
     let needed = needed_inputs(rules, policy);
+    let recipes = rules.iter().flat_map(|rule| &rule.recipes);
+    let first_inputs: HashSet<&str> = recipes.filter_map(|recipe| recipe.inputs().first().copied()).collect();
     let mut by_key: foldhash::HashMap<String, Vec<(&Rule, &Source, u32)>> = foldhash::HashMap::default();
     for rule in rules {
         for (source, rank) in rule.sources.iter().zip(0..) {
@@ -50,7 +69,8 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
             let exported = policy.wants(&rule.metric.name, &rule.group);
             (known, wanted) = (true, wanted || exported);
             if exported || needed.contains(rule.metric.name.as_str()) {
-                routes.push(Route::Mapped { rule, source, rank, scale, exported });
+                let composes = first_inputs.contains(rule.metric.name.as_str());
+                routes.push(Route::Mapped { rule, source, rank, scale, exported, composes });
             }
         }
         if !known && family.kind != Type::GaugeHistogram {

@@ -1,18 +1,35 @@
 //! The engine is tested from outside: settings and pages in, points out.
 
+mod counting;
+mod damage;
+mod limits;
+mod mapping;
+mod memory;
+mod properties;
+mod recorded;
+mod switches;
+
+use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Engine, Incident, PageError, Scraped};
 use crate::config::{self, Layout, Overrides};
 use crate::model::time::SECOND;
-use crate::model::{Nanos, Point, Snapshot, Totals};
+use crate::model::{Nanos, Point, Snapshot, Totals, names};
 use crate::setup::Setup;
 
 /// When a [`Rig`] starts watching: 1,800,000,000 s.
 pub const START: Nanos = 1_800_000_000 * SECOND;
 
+/// Loading the schemas takes longer than most tests, so each text is loaded once.
 pub fn setup(yaml: &str) -> Setup {
+    static LOADED: Mutex<BTreeMap<String, Setup>> = Mutex::new(BTreeMap::new());
+    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
+    loaded.entry(yaml.to_owned()).or_insert_with(|| load(yaml)).clone()
+}
+
+fn load(yaml: &str) -> Setup {
     let file = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
     std::fs::write(&file, yaml).unwrap();
     let overrides = Overrides { config: Some(file.path().to_owned()), ..Overrides::default() };
@@ -78,6 +95,34 @@ impl Rig {
         point(&self.snapshot(), name, attributes).map(|point| *point.value.totals().unwrap())
     }
 
+    /// The input tokens of the only model.
+    #[track_caller]
+    fn tokens(&self) -> Option<f64> {
+        self.number(names::TOKENS, &[INPUT])
+    }
+
+    /// A scrape that brings no page.
+    fn miss(&mut self, nothing_listens: bool) -> &mut Self {
+        self.now += SECOND;
+        self.engine.miss(nothing_listens);
+        self
+    }
+
+    /// Lets time pass, then takes a page and exports.
+    fn feed_after(&mut self, seconds: u64, page: impl AsRef<[u8]>) -> &mut Self {
+        self.now += seconds * SECOND;
+        self.feed(page);
+        self.engine.after_export(self.now);
+        self
+    }
+
+    /// The sidecar stops, and starts again from its state folder.
+    fn restart(&mut self) {
+        let saved = self.engine.save().unwrap();
+        self.engine = self.setup.engine(&self.setup.settings.targets[0], self.now);
+        self.engine.restore(&saved).unwrap();
+    }
+
     pub fn incidents(&self, incident: Incident) -> u64 {
         self.engine.tally().of(incident)
     }
@@ -97,4 +142,40 @@ pub fn point<'a>(snapshot: &'a Snapshot, name: &str, attributes: &[(&str, &str)]
 #[track_caller]
 pub fn number(snapshot: &Snapshot, name: &str, attributes: &[(&str, &str)]) -> Option<f64> {
     point(snapshot, name, attributes).map(|point| point.value.number().unwrap())
+}
+
+const INPUT: (&str, &str) = ("gen_ai.token.type", "input");
+const OUTPUT: (&str, &str) = ("gen_ai.token.type", "output");
+const IDLE: &str = "vllm:num_requests_running{model_name=\"m\"} 0\n";
+
+/// A vLLM page with this many prompt tokens.
+fn tokens(count: u64) -> String {
+    format!("{IDLE}vllm:prompt_tokens_total{{model_name=\"m\"}} {count}\n")
+}
+
+/// A histogram of model `m`, with cumulative counts at 1, 5 and +Inf.
+fn histogram(name: &str, [to_1, to_5, all]: [u64; 3], sum: impl std::fmt::Display) -> String {
+    let bucket = |le: &str, count: u64| format!("{name}_bucket{{model_name=\"m\",le=\"{le}\"}} {count}\n");
+    [bucket("1", to_1), bucket("5", to_5), bucket("+Inf", all)].concat()
+        + &format!("{name}_count{{model_name=\"m\"}} {all}\n{name}_sum{{model_name=\"m\"}} {sum}\n")
+}
+
+/// The sum of a counter's points that have these attributes, or of a histogram's counts.
+fn total(snapshot: &Snapshot, name: &str, attributes: &[(&str, &str)]) -> f64 {
+    let fits = |point: &&Point| attributes.iter().all(|(key, it)| point.attributes.get(key) == Some(it));
+    snapshot.named(name).filter(fits).map(size).sum()
+}
+
+/// A point's number, or its histogram's count.
+fn size(point: &Point) -> f64 {
+    point.value.number().unwrap_or_else(|| point.value.totals().unwrap().count as f64)
+}
+
+fn read_fixture(path: &str) -> String {
+    std::fs::read_to_string(fixture(path)).unwrap()
+}
+
+/// A whole page of a real vLLM, after its load.
+fn real_page() -> String {
+    read_fixture("recordings/vllm-0.35.0/scrapes/0108.prom")
 }

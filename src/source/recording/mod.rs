@@ -2,6 +2,8 @@
 
 mod index;
 mod replay;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::fs::File;

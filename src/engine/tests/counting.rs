@@ -1,0 +1,187 @@
+//! Baselines, restarts and reloads.
+
+use super::*;
+
+const BEFORE: f64 = (START / SECOND) as f64 - 3600.0;
+const SINCE: f64 = (START / SECOND) as f64 + 0.5;
+const QUEUE: &str = "inference.request.queue_time";
+
+fn created(count: u64, at: f64) -> String {
+    format!("{}vllm:prompt_tokens_created{{model_name=\"m\"}} {at}\n", tokens(count))
+}
+
+fn started(count: u64, at: f64) -> String {
+    format!("{}process_start_time_seconds {at}\n", tokens(count))
+}
+
+fn queue(counts: [u64; 3], sum: f64) -> String {
+    histogram("vllm:request_queue_time_seconds", counts, sum)
+}
+
+#[track_caller]
+fn counted(pages: &[String]) -> f64 {
+    let mut rig = Rig::new("");
+    for page in pages {
+        rig.feed(page);
+    }
+    rig.tokens().unwrap()
+}
+
+#[test]
+fn a_first_reading_is_a_baseline() {
+    assert_eq!(counted(&[tokens(1256)]), 0.0);
+    assert_eq!(counted(&[tokens(1256), tokens(1276)]), 20.0);
+    let mut rig = Rig::new("");
+    rig.feed(queue([5, 8, 9], 20.0)).feed(queue([6, 10, 11], 23.5));
+    assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(2, Some(3.5))));
+}
+
+#[test]
+fn a_series_counts_whole_when_its_start_time_is_under_our_eyes() {
+    assert_eq!(counted(&[created(70, SINCE)]), 70.0);
+    assert_eq!(counted(&[started(70, SINCE)]), 70.0);
+    assert_eq!(counted(&[created(70, BEFORE)]), 0.0);
+    assert_eq!(counted(&[started(70, BEFORE)]), 0.0);
+    assert_eq!(counted(&[created(70, SINCE + 86_400.0)]), 0.0, "a clock far ahead proves nothing");
+}
+
+#[test]
+fn a_series_that_the_last_page_lacked_counts_whole_unless_it_says_that_it_is_older() {
+    assert_eq!(counted(&[IDLE.into(), tokens(70)]), 70.0);
+    assert_eq!(counted(&[IDLE.into(), created(70, BEFORE)]), 0.0);
+}
+
+#[test]
+fn only_a_closed_port_proves_that_a_server_is_new() {
+    assert_eq!(Rig::new("").miss(true).feed(tokens(70)).tokens(), Some(70.0));
+    assert_eq!(Rig::new("").miss(false).feed(tokens(70)).tokens(), Some(0.0));
+    assert_eq!(Rig::new("").miss(true).feed(created(70, BEFORE)).tokens(), Some(0.0));
+}
+
+#[test]
+fn an_empty_page_makes_no_series_new() {
+    let mut rig = Rig::new("");
+    assert_eq!(rig.offer(""), Err(PageError::Empty));
+    assert_eq!(rig.feed(tokens(5000)).tokens(), Some(0.0));
+    assert_eq!(rig.offer("# TYPE vllm:prompt_tokens_total counter\n"), Err(PageError::Empty));
+    assert_eq!(rig.feed(tokens(5020)).tokens(), Some(20.0));
+}
+
+#[test]
+fn a_missing_series_keeps_its_baseline_for_minutes_and_then_returns_as_one() {
+    let mut rig = Rig::new("");
+    rig.feed(tokens(1000)).feed_after(300, IDLE).feed(tokens(1020));
+    assert_eq!(rig.tokens(), Some(20.0));
+    rig.feed_after(900, IDLE).feed(tokens(9000)).feed(tokens(9003));
+    assert_eq!(rig.tokens(), Some(23.0));
+}
+
+#[test]
+fn a_failed_scrape_stops_gauges_and_keeps_totals_and_baselines() {
+    let mut rig = Rig::new("");
+    rig.feed(tokens(1000)).feed(tokens(1005)).miss(false);
+    assert_eq!((rig.number(names::RUNNING, &[]), rig.tokens()), (None, Some(5.0)));
+    rig.feed_after(3600, tokens(1020));
+    assert_eq!((rig.number(names::RUNNING, &[]), rig.tokens()), (Some(0.0), Some(20.0)));
+    rig.feed(tokens(1020).replace(IDLE, ""));
+    assert_eq!(rig.number(names::RUNNING, &[]), None);
+}
+
+#[test]
+fn totals_grow_across_a_restart() {
+    assert_eq!(counted(&[tokens(0), tokens(10), tokens(3), tokens(7)]), 17.0);
+    let mut rig = Rig::new("");
+    rig.feed(queue([0, 0, 0], 0.0)).feed(queue([5, 8, 9], 20.0)).feed(queue([1, 2, 2], 3.0));
+    assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(11, Some(23.0))));
+    assert_eq!(rig.incidents(Incident::Reset), 1);
+}
+
+#[test]
+fn a_restart_is_seen_though_it_has_overtaken_the_old_total() {
+    assert_eq!(counted(&[created(10, 1000.0), created(50, 2000.0)]), 50.0);
+    assert_eq!(counted(&[started(10, BEFORE), started(50, SINCE)]), 50.0);
+    assert_eq!(counted(&[started(10, BEFORE), started(50, BEFORE + 1.0)]), 40.0, "boot time jitters");
+    let mut rig = Rig::new("");
+    rig.feed(queue([9, 9, 9], 4.0)).feed(queue([0, 12, 12], 30.0));
+    assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(12, Some(30.0))));
+}
+
+#[test]
+fn a_slight_fall_is_a_stale_read_unless_the_series_was_away() {
+    assert_eq!(counted(&[tokens(1000), tokens(995), tokens(1010)]), 10.0);
+    assert_eq!(counted(&[tokens(1000), IDLE.into(), tokens(995)]), 995.0);
+    assert_eq!(Rig::new("").feed(tokens(1000)).miss(true).feed(tokens(995)).tokens(), Some(995.0));
+}
+
+#[test]
+fn resets_are_found_before_merging() {
+    let page = |one: u64, two: u64| {
+        format!(
+            "nv_inference_request_duration_us{{model=\"m\",version=\"1\"}} 1\n\
+             nv_inference_request_success{{model=\"m\",version=\"1\"}} {one}\n\
+             nv_inference_request_success{{model=\"m\",version=\"2\"}} {two}\n"
+        )
+    };
+    let mut rig = Rig::new("");
+    rig.feed(page(100, 100)).feed(page(3, 250));
+    assert_eq!(rig.number(names::FINISHED, &[]), Some(153.0));
+}
+
+#[test]
+fn workers_that_answer_in_turn_are_reported_and_stop_adding() {
+    let mut rig = Rig::new("");
+    rig.feed(tokens(100)).feed(tokens(40)).feed(tokens(105)).feed(tokens(42));
+    let when_noticed = rig.tokens().unwrap();
+    assert_eq!(rig.incidents(Incident::Flapping), 1);
+    for step in 1..=100 {
+        rig.feed(tokens(105 + step)).feed(tokens(42 + step));
+    }
+    assert_eq!(rig.tokens(), Some(when_noticed + 100.0));
+}
+
+#[test]
+fn a_replica_that_is_reached_again_is_not_counted_again() {
+    let (old, young) = (|count| created(count, BEFORE), |count| created(count, BEFORE + 9.0));
+    let mut rig = Rig::new("");
+    rig.feed(young(4000)).miss(false).feed(old(9000)).feed(old(9001)).feed(young(4007)).feed(young(4009));
+    assert_eq!(rig.tokens(), Some(3.0));
+    assert_eq!(rig.incidents(Incident::Flapping), 2);
+}
+
+#[test]
+fn saved_state_carries_on_with_what_the_server_did_meanwhile() {
+    let mut rig = Rig::new("");
+    rig.feed(tokens(1000)).feed(tokens(1010));
+    let start = point(&rig.snapshot(), names::TOKENS, &[]).unwrap().start;
+    rig.now += 3600 * SECOND;
+    rig.restart();
+    assert_eq!(rig.number(names::RUNNING, &[]), None);
+    assert_eq!(rig.feed(tokens(1500)).tokens(), Some(500.0));
+    assert_eq!(point(&rig.snapshot(), names::TOKENS, &[]).unwrap().start, start);
+    rig.restart();
+    assert_eq!(rig.feed(tokens(30)).tokens(), Some(530.0));
+}
+
+#[test]
+fn damaged_state_is_refused_and_changes_nothing() {
+    let mut rig = Rig::new("");
+    let saved = rig.feed(tokens(1000)).feed(tokens(1010)).engine.save().unwrap();
+    assert!(rig.engine.restore(&saved[..saved.len() / 2]).is_err());
+    assert_eq!(rig.feed(tokens(1011)).tokens(), Some(11.0));
+}
+
+#[test]
+fn time_switched_off_is_left_out() {
+    let mut rig = Rig::new("");
+    rig.feed(created(10, SINCE));
+    rig.now += 60 * SECOND;
+    rig.engine.resume(rig.now);
+    assert_eq!(rig.feed(created(500, SINCE)).feed(created(505, SINCE)).tokens(), Some(15.0));
+}
+
+#[test]
+fn a_server_is_busy_while_it_holds_or_counts_work() {
+    let mut rig = Rig::new("");
+    let pages = [tokens(5), tokens(5), tokens(6), tokens(6).replace("} 0", "} 2"), tokens(6)];
+    assert_eq!(pages.map(|page| rig.offer(page).unwrap().busy), [false, false, true, true, false]);
+}

@@ -1,0 +1,65 @@
+//! What the engine allocates.
+
+use std::alloc::System;
+use std::process::Command;
+
+use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
+
+use super::limits::flood;
+use super::*;
+
+#[global_allocator]
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+/// The allocator counts for every thread, so the test runs again in a process of its own.
+fn alone(test: impl FnOnce()) {
+    const MARK: &str = "ALLOCATION_TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return test();
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    let run =
+        command.args(["--exact", std::thread::current().name().unwrap()]).env(MARK, "1").output().unwrap();
+    let report = String::from_utf8_lossy(&run.stdout);
+    assert!(run.status.success() && report.contains(" 1 passed"), "{report}");
+}
+
+fn allocations_when_warm(page: &str) -> usize {
+    let mut rig = Rig::new("");
+    rig.feed(page).feed(page);
+    let region = Region::new(ALLOCATOR);
+    rig.feed(page);
+    region.change().allocations + region.change().reallocations
+}
+
+#[test]
+fn a_warm_scrape_allocates_nothing_for_a_line() {
+    alone(|| {
+        let page = real_page();
+        let stamped = page.lines().filter(|line| !line.starts_with('#')).map(|line| format!("{line} 17\n"));
+        let longer = page.clone()
+            + &flood("vllm:prefix_cache_hits_total", "tag", 0, 2000)
+            + &flood("vllm:novel", "tag", 0, 2000)
+            + &flood("python_gc_collections_total", "generation", 0, 2000);
+        for page in [stamped.collect(), longer, page] {
+            let allocations = allocations_when_warm(&page);
+            assert!(allocations <= 4, "{allocations} allocations for {} lines", page.lines().count());
+        }
+    });
+}
+
+#[test]
+fn forty_thousand_new_series_in_every_scrape_hold_bounded_memory() {
+    alone(|| {
+        let mut rig = Rig::new("");
+        let region = Region::new(ALLOCATOR);
+        for round in 0..4 {
+            let junk = flood("junk_total", "path", round, 20_000)
+                + &flood("vllm:time_to_first_token_seconds_bucket", "le=\"+Inf\",model_name", round, 20_000);
+            rig.feed_after(10, junk + &tokens(round as u64));
+            let held = region.change().bytes_allocated - region.change().bytes_deallocated;
+            assert!(held < 16 << 20, "{held} bytes after round {round}");
+        }
+        assert_eq!(rig.tokens(), Some(3.0));
+    });
+}
