@@ -1,5 +1,6 @@
 //! The `infertap` program. Its interface is the command line; see `docs/architecture.md`.
 
+mod app;
 mod cli;
 mod clock;
 mod config;
@@ -15,6 +16,7 @@ mod logging;
 mod model;
 mod net;
 mod otlp;
+mod pipeline;
 mod prom;
 mod report;
 mod schema;
@@ -23,6 +25,9 @@ mod sim;
 mod source;
 mod stats_log;
 mod top;
+mod state;
+mod status;
+mod telemetry;
 mod vitals;
 
 pub use cli::main;

@@ -4,9 +4,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::config::{self, Environment, Loaded, Mistakes, Overrides, Settings, Target};
+use crate::config::{self, Admin, Environment, Loaded, Mistakes, Overrides, Settings, Target};
 use crate::engine::{Engine, Identity, Policy};
-use crate::model::Nanos;
+use crate::model::{Nanos, StableHash};
 use crate::model::text::{Printable, nearest};
 use crate::schema::Catalog;
 
@@ -17,6 +17,12 @@ pub struct Setup {
     pub settings: Settings,
     pub catalog: Arc<Catalog>,
     pub warnings: Vec<String>,
+    /// A hash of the user's schema files.
+    schemas: u64,
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 impl Setup {
@@ -29,10 +35,26 @@ impl Setup {
         let catalog = Catalog::load(&files).map_err(|error| Mistakes(vec![error.to_string()]))?;
         let mistakes = unknown_names(&settings, &catalog);
         if mistakes.is_empty() {
-            Ok(Self { settings, catalog: Arc::new(catalog), warnings })
+            let files = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
+            let schemas = StableHash::of("").and_pairs(files).finish();
+            Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas })
         } else {
             Err(Mistakes(mistakes))
         }
+    }
+
+    /// For a sidecar that has no usable settings.
+    pub fn idle(admin: Option<String>) -> Self {
+        let settings = Settings { enabled: false, admin: Admin { listen: admin }, ..Settings::default() };
+        Self { settings, catalog: Arc::default(), warnings: Vec::new(), schemas: 0 }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.catalog.schemas().is_empty()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.settings, self.schemas) == (&other.settings, other.schemas)
     }
 
     pub fn policy(&self) -> Policy {
@@ -41,7 +63,7 @@ impl Setup {
 
     /// `address` is the one behind the URL's host name, where each is a target of its own.
     pub fn identity(&self, target: &Target, address: Option<&str>) -> Identity {
-        Identity::new(&self.settings, target, &rustix::system::uname().nodename().to_string_lossy(), address)
+        Identity::new(&self.settings, target, &host_name(), address)
     }
 
     pub fn engine(&self, target: &Target, now: Nanos) -> Engine {

@@ -163,6 +163,13 @@ pub struct Destination {
     pub access: Access,
 }
 
+impl Destination {
+    /// For people, without secrets.
+    pub fn shown(&self) -> String {
+        if self.protocol == Protocol::Stdout { "standard output".into() } else { self.endpoint.to_string() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Exporter {

@@ -1,0 +1,37 @@
+//! Scrapes and pushes at once, within a deadline.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::shared::Shared;
+use crate::export::Outbox;
+
+/// Has every target scraped anew. A scrape that was already under way does not count.
+pub async fn scrape_all(shared: &Shared, patience: Duration) {
+    let flush = shared.flushes.get() + 1;
+    shared.flushes.set(flush);
+    shared.flush_requested.notify_waiters();
+    let all_done = |shared: &Shared| shared.pipeline.borrow().live_targets().all(|it| it.flushed >= flush);
+    shared.wait_until(Instant::now() + patience, all_done).await;
+}
+
+/// Exports, and waits for the backends. Returns a line for each exporter that did not deliver.
+pub async fn push_all(shared: &Shared, deadline: Instant) -> Vec<String> {
+    super::spans::expire(shared);
+    shared.pipeline.borrow_mut().release_all();
+    let time = shared.export();
+    shared.hurry.notify_waiters();
+    let is_answered = |outbox: &Outbox| outbox.delivered() >= time;
+    let all_done = |shared: &Shared| {
+        shared.pipeline.borrow().outboxes.iter().all(|it| is_answered(it) && !it.has_health_from(time))
+    };
+    shared.wait_until(deadline, all_done).await;
+    let pipeline = shared.pipeline.borrow();
+    let failed = pipeline.outboxes.iter().enumerate().filter(|(_, it)| !is_answered(it) || it.refused >= time);
+    let lines = failed.map(|(place, outbox)| {
+        let why = outbox.trouble().unwrap_or("no answer in time; raise export.shutdown_timeout");
+        format!("exporter {place} ({}) has not delivered: {why}", outbox.settings.destination.shown())
+    });
+    lines.collect()
+}

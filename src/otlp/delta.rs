@@ -1,0 +1,123 @@
+//! Turns running totals into the change since they were last exported.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Nanos, Point, Snapshot, Value};
+
+/// Entries kept for streams that have left the snapshot, in case they return with their totals.
+const MAX_ABSENT: usize = 1024;
+
+/// How much of each of one resource's streams has been exported.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Ledger(BTreeMap<u64, Entry>);
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Entry {
+    /// The stream's own start: another one means other totals.
+    start: Nanos,
+    time: Nanos,
+    value: Value,
+}
+
+impl Ledger {
+    /// One for which everything in the snapshot has gone out already.
+    pub fn settled(snapshot: &Snapshot) -> Self {
+        let mut ledger = Self::default();
+        ledger.advance(snapshot);
+        ledger
+    }
+
+    /// Histograms in other buckets than before cannot be subtracted, so they go on from here.
+    pub fn change_layout(&mut self, snapshot: &Snapshot) {
+        for point in &snapshot.points {
+            let same_buckets = |last: &Value| match (last, &point.value) {
+                (Value::Histogram(last), Value::Histogram(now)) => last.bounds == now.bounds,
+                (last, now) => std::mem::discriminant(last) == std::mem::discriminant(now),
+            };
+            if let Some(last) = self.0.get_mut(&point.id).filter(|last| !same_buckets(&last.value)) {
+                last.value = point.value.clone();
+            }
+        }
+    }
+
+    /// Each delta starts where its stream's last one ended. Gauges pass through.
+    pub fn advance(&mut self, snapshot: &Snapshot) -> Snapshot {
+        let points = snapshot.points.iter().filter_map(|point| self.delta(point, snapshot.time)).collect();
+        if self.0.len() > snapshot.points.len() + MAX_ABSENT {
+            let present: foldhash::HashSet<u64> = snapshot.points.iter().map(|point| point.id).collect();
+            self.0.retain(|id, _| present.contains(id));
+        }
+        Snapshot { resource: snapshot.resource.clone(), time: snapshot.time, points }
+    }
+
+    /// A point that is left out stays unentered, so the next delta covers its time.
+    fn delta(&mut self, point: &Point, time: Nanos) -> Option<Point> {
+        if matches!(point.value, Value::Gauge(_)) {
+            return Some(point.clone());
+        }
+        let entry = || Entry { start: point.start, time, value: point.value.clone() };
+        let (start, value) = match self.0.get_mut(&point.id).filter(|last| last.start == point.start) {
+            None => (point.start, point.value.clone()),
+            Some(last) if std::mem::discriminant(&last.value) != std::mem::discriminant(&point.value) => {
+                *last = entry();
+                return None;
+            }
+            Some(last) => (last.time, point.value.since(&last.value)?),
+        };
+        if start >= time || value.totals().is_some_and(|totals| totals.count == 0) {
+            return None;
+        }
+        self.0.insert(point.id, entry());
+        let (metric, attributes) = (point.metric.clone(), point.attributes.clone());
+        Some(Point { id: point.id, metric, attributes, start, value, exemplars: point.exemplars.clone() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::model::{Descriptor, Histogram, Kind, Totals};
+
+    fn deltas(readings: &[(Nanos, Nanos, Value)]) -> Vec<Option<(Nanos, Value)>> {
+        let (unit, description) = Default::default();
+        let metric = Arc::new(Descriptor { name: "m".into(), kind: Kind::Counter, unit, description });
+        let mut ledger = Ledger::default();
+        let each = readings.iter().cloned().map(|(start, time, value)| {
+            let (attributes, exemplars, resource) = Default::default();
+            let points = vec![Point { id: 1, metric: metric.clone(), attributes, start, value, exemplars }];
+            ledger.advance(&Snapshot { resource, time, points }).points.pop().map(|it| (it.start, it.value))
+        });
+        each.collect()
+    }
+
+    fn histogram(count: u64) -> Value {
+        let totals = Totals::new(count, Some(count as f64));
+        Value::Histogram(Histogram { bounds: [2.0].into(), counts: vec![count, 0], totals })
+    }
+
+    #[test]
+    fn deltas_adjoin_and_a_stream_born_again_counts_whole() {
+        let readings = [(1, 10, 5.0), (1, 20, 8.0), (1, 30, 8.0), (35, 40, 2.0)];
+        let expected = [(1, 5.0), (10, 3.0), (20, 0.0), (35, 2.0)];
+        assert_eq!(
+            deltas(&readings.map(|(start, time, total)| (start, time, Value::Counter(total)))),
+            expected.map(|(start, delta)| Some((start, Value::Counter(delta))))
+        );
+    }
+
+    #[test]
+    fn a_total_that_is_behind_waits_until_it_has_caught_up() {
+        let readings = [(10, 9.0), (20, 7.0), (30, 10.0)].map(|(time, total)| (1, time, Value::Counter(total)));
+        assert_eq!(deltas(&readings)[1..], [None, Some((10, Value::Counter(1.0)))]);
+    }
+
+    #[test]
+    fn an_empty_histogram_is_left_out_and_leaves_no_gap() {
+        let readings = [(10, 2), (20, 2), (30, 5)].map(|(time, count)| (1, time, histogram(count)));
+        assert_eq!(deltas(&readings), [Some((1, histogram(2))), None, Some((10, histogram(3)))]);
+    }
+}

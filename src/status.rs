@@ -1,0 +1,77 @@
+//! How the sidecar is doing. `/status` shows it, and the `infertap.*` metrics are read from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+pub type ByReason = BTreeMap<&'static str, u64>;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Status {
+    /// Of this document.
+    pub format: u32,
+    pub version: &'static str,
+    pub enabled: bool,
+    /// Why the latest settings are not in force.
+    pub settings_error: Option<String>,
+    pub targets: Vec<TargetStatus>,
+    pub exporters: Vec<ExporterStatus>,
+    pub state_dir_error: Option<String>,
+    /// What belongs to no one target.
+    pub dropped: ByReason,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetState {
+    Starting,
+    Up,
+    StatsOff,
+    Down,
+}
+
+/// Tells one target's health metrics from another's.
+#[derive(Debug, Clone, Default)]
+pub struct Place {
+    pub address: Arc<str>,
+    pub port: u16,
+    pub path: Arc<str>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TargetStatus {
+    pub url: String,
+    #[serde(skip)]
+    pub place: Place,
+    pub state: TargetState,
+    pub error: Option<String>,
+    pub server: Option<String>,
+    pub version: Option<String>,
+    /// How to turn on what seems to be off.
+    pub switches: Vec<String>,
+    /// How many families are in each state.
+    pub coverage: BTreeMap<&'static str, usize>,
+    /// The first few of each.
+    pub unmapped: Vec<String>,
+    pub missing: Vec<String>,
+    pub series: usize,
+    pub scrapes: u64,
+    pub scrape_errors: ByReason,
+    pub scrape_seconds: f64,
+    pub interval_seconds: f64,
+    /// The share of latency values that spans placed exactly.
+    pub exact_ratio: Option<f64>,
+    pub dropped: ByReason,
+    pub repaired: ByReason,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ExporterStatus {
+    pub endpoint: String,
+    pub error: Option<String>,
+    pub requests: ByReason,
+    pub queued_requests: usize,
+    pub queued_bytes: usize,
+    pub queue_age_seconds: f64,
+}
