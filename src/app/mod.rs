@@ -65,6 +65,14 @@ impl Sidecar {
         self.shared.pipeline.borrow().setup().is_same(setup)
     }
 
+    pub fn spans_address(&self) -> Option<std::net::SocketAddr> {
+        self.spans.address()
+    }
+
+    pub async fn scrape_now(&self) {
+        flush::scrape_all(&self.shared, self.shared.settings(|it| it.scrape.timeout)).await;
+    }
+
     /// Shows in `/status` and `infertap.config.valid`.
     pub fn set_settings_error(&self, error: Option<String>) {
         self.shared.settings_error.replace(error);
@@ -170,10 +178,11 @@ impl Sidecar {
     }
 
     /// A last scrape and a last push, within `export.shutdown_timeout`; then no task but the ports'.
-    pub async fn wind_down(&mut self) {
+    /// Returns whether every exporter delivered.
+    pub async fn wind_down(&mut self) -> bool {
         let shared = &self.shared;
         let Some(patience) = shared.settings(|it| it.enabled.then_some(it.export.shutdown_timeout)) else {
-            return;
+            return true;
         };
         let deadline = Instant::now() + patience;
         flush::scrape_all(shared, patience / 2).await;
@@ -184,6 +193,7 @@ impl Sidecar {
         shared.tick_stats_log();
         shared.stats_log.replace(None);
         (self.deliveries, self.forwarding) = (BTreeMap::new(), None);
+        undelivered.is_empty()
     }
 }
 

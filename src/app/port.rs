@@ -54,6 +54,10 @@ impl Port {
         bound.map(|(listener, address)| Some(Bound(listener, address, wanted)))
     }
 
+    pub fn address(&self) -> Option<SocketAddr> {
+        self.open.as_ref().map(|open| open.address)
+    }
+
     pub fn serve(&mut self, shared: &Rc<Shared>, bound: Option<Bound>) {
         if let Some(Bound(listener, address, wanted)) = bound {
             tracing::info!("{} is at {address}", self.setting);

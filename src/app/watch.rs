@@ -57,15 +57,15 @@ mod events {
     use std::ffi::OsString;
     use std::io;
     use std::mem::MaybeUninit;
-    use std::os::fd::OwnedFd;
     use std::os::unix::ffi::OsStrExt;
     use std::path::{Path, PathBuf};
 
     use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
-    use tokio::io::unix::AsyncFd;
+    use tokio::net::unix::pipe;
 
     pub struct Events {
-        source: AsyncFd<OwnedFd>,
+        /// Not a pipe, but it is read like one, and tokio's general wrapper needs `unsafe`.
+        source: pipe::Receiver,
         names: Vec<(i32, OsString)>,
     }
 
@@ -76,13 +76,13 @@ mod events {
             inotify::add_watch(&source, file, WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB).ok();
             let replaced = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
             let names = steps.into_iter().map(|(folder, name)| Ok((inotify::add_watch(&source, folder, replaced)?, name)));
-            Ok(Self { names: names.collect::<io::Result<_>>()?, source: AsyncFd::new(source)? })
+            Ok(Self { names: names.collect::<io::Result<_>>()?, source: pipe::Receiver::from_owned_fd_unchecked(source)? })
         }
 
         pub async fn next(&self) -> io::Result<()> {
-            let find_ours = |source: &OwnedFd| {
+            let find_ours = || {
                 let mut buffer = [MaybeUninit::uninit(); 1024];
-                let mut reader = inotify::Reader::new(source, &mut buffer);
+                let mut reader = inotify::Reader::new(&self.source, &mut buffer);
                 loop {
                     let event = reader.next()?;
                     let Some(name) = event.file_name() else { return Ok(()) };
@@ -91,7 +91,13 @@ mod events {
                     }
                 }
             };
-            self.source.async_io(tokio::io::Interest::READABLE, find_ours).await
+            loop {
+                self.source.readable().await?;
+                match self.source.try_io(find_ours) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    outcome => return outcome,
+                }
+            }
         }
     }
 }

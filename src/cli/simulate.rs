@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use clap::builder::PossibleValuesParser;
+
 use super::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::demo::Stage;
 use crate::sim::{Flavor, Workload};
@@ -30,9 +32,12 @@ pub struct Traffic {
     /// The server to imitate
     #[arg(long, default_value = "vllm", ignore_case = true)]
     pub server: Flavor,
-    /// Requests a second
-    #[arg(long, value_name = "N", default_value_t = Workload::default().rate, value_parser = parse_rate)]
-    rate: f64,
+    /// A kind of traffic other than the default, which is short chats
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(workloads().map(|it| it.0)))]
+    workload: Option<String>,
+    /// Requests a second [default: the workload's]
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    rate: Option<f64>,
     /// The same seed gives the same requests
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
@@ -40,8 +45,27 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn stage(&self) -> Stage {
-        Stage::new(self.server, Workload { rate: self.rate, ..Workload::default() }, self.seed)
+        Stage::new(self.server, self.workload(), self.seed)
     }
+
+    pub fn describe(&self) -> String {
+        let server = match self.server {
+            Flavor::Vllm => "vLLM",
+            Flavor::Triton => "Triton",
+            Flavor::Jetstream => "JetStream",
+        };
+        format!("{server} at {} requests a second", self.workload().rate)
+    }
+
+    fn workload(&self) -> Workload {
+        let named = workloads().find(|(name, _)| Some(name) == self.workload.as_ref());
+        let workload = named.map(|(_, workload)| workload).unwrap_or_default();
+        Workload { rate: self.rate.unwrap_or(workload.rate), ..workload }
+    }
+}
+
+fn workloads() -> impl Iterator<Item = (String, Workload)> {
+    Workload::suite().into_iter().map(|(name, workload)| (name.replace(' ', "-"), workload))
 }
 
 fn parse_rate(text: &str) -> Result<f64, &'static str> {

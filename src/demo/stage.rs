@@ -15,28 +15,33 @@ pub struct Stage(Rc<Shared>);
 
 struct Shared {
     server: RefCell<Server>,
-    frozen: Cell<bool>,
+    paused: Cell<bool>,
 }
 
 impl Stage {
     pub fn new(flavor: Flavor, workload: Workload, seed: u64) -> Self {
         let server = Server::new(flavor, workload, seed, clock::now()).into();
-        Self(Rc::new(Shared { server, frozen: false.into() }))
+        Self(Rc::new(Shared { server, paused: false.into() }))
     }
 
     /// The server, brought up to the present.
     pub fn server(&self) -> RefMut<'_, Server> {
         let mut server = self.0.server.borrow_mut();
-        if !self.0.frozen.get() {
+        if !self.0.paused.get() {
             server.advance_to(clock::now());
         }
         server
     }
 
-    /// Stops the server's time, so that its page and its true figures describe one moment.
-    pub fn freeze(&self) {
-        drop(self.server());
-        self.0.frozen.set(true);
+    /// While paused, the server's time stands still.
+    pub fn set_paused(&self, paused: bool) {
+        self.0.paused.set(paused);
+    }
+
+    /// Finishes every request at once and takes no more, so that page and truth tell of the same ones.
+    pub fn drain(&self) {
+        self.server().drain();
+        self.set_paused(true);
     }
 
     /// Serves until dropped.

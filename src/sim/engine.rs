@@ -100,6 +100,10 @@ impl Engine {
         self.stalled = stalled;
     }
 
+    pub fn close(&mut self) {
+        self.next_arrival = None;
+    }
+
     pub fn load(&self) -> Load {
         let slots = self.workload.slots.max(1);
         let held: u64 = self.running.iter().map(|request| request.input_tokens + request.generated).sum();

@@ -18,9 +18,9 @@ mod workload;
 pub use spans::trace_request;
 pub use workload::Workload;
 
-use crate::model::time::seconds;
+use crate::model::time::{SECOND, seconds};
 use crate::model::{Nanos, RequestRecord};
-use engine::{Engine, Event, Request};
+use engine::{Engine, Event, Load, Request};
 use stats::{Measure, Stats};
 
 /// The model that every simulated server serves.
@@ -72,6 +72,16 @@ impl Server {
                 self.finished.push(record(self.flavor, request, at));
             }
         });
+    }
+
+    /// Takes no more requests, and runs until those that it has are done.
+    pub fn drain(&mut self) {
+        self.engine.close();
+        while let Load { now, running, waiting, stalled: false, .. } = self.engine.load()
+            && running + waiting > 0
+        {
+            self.advance_to(now.saturating_add(SECOND));
+        }
     }
 
     /// The body of `/metrics`, as text 0.0.4.

@@ -1,0 +1,84 @@
+//! What arrived, beside the truth.
+
+use super::Receiver;
+use crate::model::{RequestRecord, Value, names};
+use crate::sim::{self, Totals};
+
+const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
+const LATENCIES: [(&str, &str); 3] = [("TTFT", names::TTFT), ("TPOT", names::TPOT), ("duration", names::DURATION)];
+/// The true percentiles are those of the first so many requests.
+const MAX_REQUESTS: usize = 2_000_000;
+
+/// What the simulated server's clients saw.
+#[derive(Default)]
+pub struct Truth {
+    pub totals: Totals,
+    /// In the order of `LATENCIES`, each ascending.
+    latencies: [Vec<f64>; 3],
+}
+
+impl Truth {
+    pub fn add(&mut self, requests: &[RequestRecord]) {
+        let readers: [fn(&RequestRecord) -> Option<f64>; 3] = [|it| it.ttft, |it| it.tpot, |it| Some(it.duration)];
+        for (values, read) in self.latencies.iter_mut().zip(readers) {
+            values.extend(requests.iter().filter_map(read).take(MAX_REQUESTS - values.len()));
+            values.sort_by(f64::total_cmp);
+        }
+    }
+}
+
+/// `refined` got infertap's buckets and `plain` the server's own.
+pub fn render(truth: &Truth, refined: &Receiver, plain: &Receiver) -> Vec<String> {
+    let mut lines = vec![format!("{:<16}{:>12}{:>12}", "", "truth", "arrived")];
+    for (title, metric, token_type, true_total) in [
+        ("requests", names::FINISHED, None, truth.totals.requests),
+        ("input tokens", names::TOKENS, Some("input"), truth.totals.input_tokens),
+        ("output tokens", names::TOKENS, Some("output"), truth.totals.output_tokens),
+    ] {
+        let points = refined.points(metric).into_iter().filter(|(it, _)| it.get("gen_ai.token.type") == token_type);
+        let arrived = points.filter_map(|(_, value)| value.number()).reduce(|a, b| a + b);
+        lines.push(format!("{title:<16}{true_total:>12}{:>12}", arrived.map_or("-".into(), |it| it.to_string())));
+    }
+    lines.push(String::new());
+    lines.push(format!("{:<16}{:>12}{:>12}{:>9}{:>23}", "", "truth", "infertap", "", "plain interpolation"));
+    let mut errors = [Vec::new(), Vec::new()];
+    let mut absent = Vec::new();
+    for ((title, metric), values) in LATENCIES.into_iter().zip(&truth.latencies) {
+        for (label, q) in QUANTILES {
+            let real = sim::percentile(values, q);
+            let read = [refined, plain].map(|receiver| quantile(receiver, metric, q));
+            let [ours, theirs] = [0, 1].map(|column| {
+                let error = read[column].zip(real).map(|(read, real)| 100.0 * (read / real - 1.0));
+                errors[column].extend(error.map(f64::abs));
+                format!("{:>12}{:>9}", time(read[column]), error.map_or(String::new(), |it| format!("{it:+.1}%")))
+            });
+            lines.push(format!("{:<16}{:>12}{ours}  {theirs}", format!("{title} {label}"), time(real)));
+        }
+        absent.extend((refined.series() > 0 && refined.points(metric).is_empty()).then_some(title));
+    }
+    let [ours, theirs] = errors.map(|errors| match errors.len() {
+        0 => "-".into(),
+        count => format!("{:.1}%", errors.iter().sum::<f64>() / count as f64),
+    });
+    lines.push(format!("{:<28}{ours:>21}{theirs:>23}", "mean error"));
+    if !absent.is_empty() {
+        lines.push(format!("This server's page gives no {}; see docs/latency.md.", absent.join(" or ")));
+    }
+    lines
+}
+
+fn quantile(receiver: &Receiver, metric: &str, q: f64) -> Option<f64> {
+    match receiver.points(metric).pop()?.1 {
+        Value::Histogram(histogram) => histogram.quantile(q),
+        Value::Exponential(histogram) => histogram.quantile(q),
+        _ => None,
+    }
+}
+
+fn time(seconds: Option<f64>) -> String {
+    match seconds {
+        Some(seconds) if seconds < 10.0 => format!("{:.1} ms", seconds * 1000.0),
+        Some(seconds) => format!("{seconds:.1} s"),
+        None => "-".into(),
+    }
+}
