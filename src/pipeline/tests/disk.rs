@@ -1,0 +1,63 @@
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use crate::state::Disk;
+
+#[derive(Clone, Default)]
+pub struct MemoryDisk(pub Rc<RefCell<Contents>>);
+
+#[derive(Default)]
+pub struct Contents {
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// The process dies in the change after this many, with this share of a write done.
+    pub fuse: Option<(u32, f64)>,
+    pub has_died: bool,
+    pub is_full: bool,
+}
+
+impl Contents {
+    /// The share of the next change that happens.
+    fn burn(&mut self) -> f64 {
+        match &mut self.fuse {
+            _ if self.has_died => return 0.0,
+            Some((0, share)) => {
+                self.has_died = true;
+                return *share;
+            }
+            Some((left, _)) => *left -= 1,
+            None => {}
+        }
+        1.0
+    }
+}
+
+impl Disk for MemoryDisk {
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.borrow().files.keys().cloned().collect())
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        Ok(self.0.borrow().files[name].clone())
+    }
+
+    fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut disk = self.0.borrow_mut();
+        let share = if disk.is_full { 0.5 } else { disk.burn() };
+        if share > 0.0 {
+            let written = &bytes[..(bytes.len() as f64 * share) as usize];
+            let file = disk.files.entry(name.into()).or_default();
+            file.splice(..written.len().min(file.len()), written.iter().copied());
+        }
+        if disk.is_full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
+    }
+
+    fn remove(&mut self, name: &str) -> io::Result<()> {
+        let mut disk = self.0.borrow_mut();
+        if disk.burn() > 0.5 {
+            disk.files.remove(name).ok_or(io::ErrorKind::NotFound)?;
+        }
+        Ok(())
+    }
+}
