@@ -120,11 +120,12 @@ impl Watched {
 
     fn note_page(&mut self, scraped: Scraped, now: Nanos) {
         let (label, recognition) = (&self.label, self.engine.recognition());
-        let state = if recognition.stats_off { TargetState::StatsOff } else { TargetState::Up };
+        let stats_off = recognition.stats_off || recognition.switches.len() > recognition.possible_switches.len();
+        let state = if stats_off { TargetState::StatsOff } else { TargetState::Up };
         let has_changed = std::mem::replace(&mut self.state, state) != state;
         self.failure = None;
         if has_changed {
-            let stats = if recognition.stats_off { ", with its stats off" } else { "" };
+            let stats = if stats_off { ", with its stats off" } else { "" };
             info!("{label} is up: {}{stats}", Printable(&server_and_version(recognition)));
         }
         if !has_changed && !scraped.reshaped {
@@ -132,7 +133,11 @@ impl Watched {
         }
         for switch in &recognition.switches {
             if !self.told.switches.contains(switch) {
-                warn!("{label}: {}", Printable(switch));
+                if stats_off {
+                    warn!("{label}: {}", Printable(switch));
+                } else {
+                    info!("{label}: {}", Printable(switch));
+                }
                 self.told.switches.push(switch.clone());
             }
         }
@@ -147,7 +152,7 @@ impl Watched {
         if !unmapped.is_empty() {
             info!("{label}: no schema maps these families: {}", list(unmapped));
         }
-        if !missing.is_empty() && !recognition.stats_off {
+        if !missing.is_empty() && !stats_off {
             warn!("{label}: expected families are missing; see `infertap schema check`: {}", list(missing));
         }
     }

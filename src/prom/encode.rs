@@ -89,7 +89,8 @@ fn legal(name: &str) -> String {
 
 /// By the rules of OpenTelemetry's specification for Prometheus compatibility.
 fn family_name(metric: &Descriptor) -> String {
-    let name = legal(&metric.name);
+    // A colon occurs only in a server's own name, which is there for old queries to find.
+    let name = metric.name.split(':').map(legal).collect::<Vec<_>>().join(":");
     let is_counter = metric.kind == Kind::Counter;
     let mut name = name.strip_suffix("_total").filter(|_| is_counter).unwrap_or(&name).to_owned();
     let (unit, per) = metric.unit.split_once('/').unwrap_or((&metric.unit, ""));
