@@ -18,7 +18,7 @@ pub struct Setup {
     pub catalog: Arc<Catalog>,
     pub warnings: Vec<String>,
     /// A hash of the user's schema files.
-    schemas: u64,
+    pub schemas: u64,
 }
 
 pub fn host_name() -> String {

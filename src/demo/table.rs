@@ -2,7 +2,7 @@
 
 use super::Receiver;
 use crate::model::{RequestRecord, Value, names};
-use crate::sim::{self, Totals};
+use crate::sim::Totals;
 
 const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
 const LATENCIES: [(&str, &str); 3] = [("TTFT", names::TTFT), ("TPOT", names::TPOT), ("duration", names::DURATION)];
@@ -45,7 +45,8 @@ pub fn render(truth: &Truth, refined: &Receiver, plain: &Receiver) -> Vec<String
     let mut absent = Vec::new();
     for ((title, metric), values) in LATENCIES.into_iter().zip(&truth.latencies) {
         for (label, q) in QUANTILES {
-            let real = sim::percentile(values, q);
+            // By rank, as a histogram's percentile is defined.
+            let real = values.get(((q * values.len() as f64).ceil() as usize).saturating_sub(1)).copied();
             let read = [refined, plain].map(|receiver| quantile(receiver, metric, q));
             let [ours, theirs] = [0, 1].map(|column| {
                 let error = read[column].zip(real).map(|(read, real)| 100.0 * (read / real - 1.0));
