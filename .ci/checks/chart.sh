@@ -86,6 +86,7 @@ start_api_server
 install_in defaults $chart
 refuses "Pod Security is in force" "would violate PodSecurity" admit $chart --set securityContext.runAsNonRoot=false
 check "the admin port can be off" admit $chart --set settings.admin.listen=off
+check "optional values can be null" admit $chart --set env=null,secretMounts=null,settings=null,pod.labels=null
 
 for example in "$chart"/examples/*.yaml; do
   name=$(basename "$example" .yaml)

@@ -41,7 +41,7 @@ Only the admin port passes from the settings into a pod's spec, so other changes
     - name: OTEL_RESOURCE_ATTRIBUTES
       value: k8s.pod.name=$(K8S_POD_NAME),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
     {{- end }}
-    {{- range deepCopy .Values.env }}
+    {{- range .Values.env | default list | deepCopy }}
     {{- range pick (.valueFrom | default dict) "secretKeyRef" "configMapKeyRef" }}
     {{- $_ := set . "optional" true }}
     {{- end }}
