@@ -97,7 +97,8 @@ impl<'a, O: Observer> Watch<'a, O> {
         });
         if let Err(error) = outcome {
             self.observer.failure(&error, now);
-            let cause = error.explain(&self.setup.catalog, self.target.server.as_deref());
+            let seen = self.observer.engine().recognition().schema.as_ref().map(|schema| &*schema.server);
+            let cause = error.explain(&self.setup.catalog, seen.or(self.target.server.as_deref()));
             return Err(format!("cannot scrape {}: {}", self.target.url, Printable(&cause)));
         }
         if let Some(route) = self.scraper.version_route(self.observer.engine()) {

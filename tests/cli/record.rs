@@ -1,7 +1,7 @@
 //! `infertap record`, against `infertap simulate`.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::report::json_report;
+use crate::support::canned::Canned;
 use crate::support::{eventually, infertap, run};
 
 /// A running `infertap`, killed when dropped.
@@ -44,23 +45,9 @@ pub fn simulated() -> (Running, String) {
     (server, url)
 }
 
-/// Answers with the status and body that `answer` gives for a request's head. Returns its address.
-pub fn serve(mut answer: impl FnMut(&str) -> (u16, String) + Send + 'static) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let (status, body) = answer(&lines.take_while(|line| !line.is_empty()).collect::<String>());
-            let length = body.len();
-            write!(
-                stream,
-                "HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
-            )
-            .ok();
-        }
-    });
-    address
+/// A server whose page never changes.
+pub fn idle() -> Canned {
+    Canned::pages(|_| tokens_page(100))
 }
 
 pub fn tokens_page(tokens: u64) -> String {
@@ -116,7 +103,7 @@ fn a_recording_reports_what_its_pages_gained_however_it_was_stopped() {
 fn the_server_s_version_is_saved_and_reaches_the_report() {
     let version = || r#"{"version": "0.9.1"}"#.to_owned();
     let address =
-        serve(move |head| (200, if head.contains("/version") { version() } else { tokens_page(1) }));
+        Canned::start(move |path, _| (200, if path == "/version" { version() } else { tokens_page(1) })).url;
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_str().unwrap();
     assert_eq!(run(&["record", "--target", &address, "--out", path, "--duration", "10ms"]).code, Some(0));
@@ -126,7 +113,7 @@ fn the_server_s_version_is_saved_and_reaches_the_report() {
 
 #[test]
 fn nothing_is_overwritten() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let (folder, address) = (tempfile::tempdir().unwrap(), idle().url);
     let args =
         ["record", "--target", &address, "--out", folder.path().to_str().unwrap(), "--duration", "10ms"];
     assert_eq!(run(&args).code, Some(0));
@@ -137,7 +124,7 @@ fn nothing_is_overwritten() {
 
 #[test]
 fn a_target_that_never_answers_fails_and_leaves_the_folder_free() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (404, String::new())));
+    let (folder, address) = (tempfile::tempdir().unwrap(), Canned::start(|_, _| (404, String::new())).url);
     let failed = run(&[
         "record",
         "--target",
@@ -153,14 +140,12 @@ fn a_target_that_never_answers_fails_and_leaves_the_folder_free() {
 
 #[test]
 fn failures_are_noted_outside_the_index_and_no_secret_is_written() {
-    let mut scrapes = 0;
-    let address = serve(move |head| {
-        scrapes += u64::from(head.contains("/metrics"));
-        let is_let_in = head.contains("hunter2-header") && !(3..5).contains(&scrapes);
-        if is_let_in { (200, tokens_page(scrapes)) } else { (503, head.to_owned()) }
+    let server = Canned::start(|path, nth| {
+        let is_let_in = path.ends_with("key=hunter2") && !(2..4).contains(&nth);
+        if is_let_in { (200, tokens_page(nth as u64)) } else { (503, path.to_owned()) }
     });
-    let (folder, url) =
-        (tempfile::tempdir().unwrap(), format!("http://me:hunter2@{address}/metrics?key=hunter2"));
+    let url = server.metrics_url().replace("//", "//me:hunter2@") + "?key=hunter2";
+    let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let recorder = start_recording(&url, folder, &["--set", "targets.0.headers.x-key=hunter2-header"]);
     await_scrapes(folder, 4);
@@ -176,7 +161,7 @@ fn failures_are_noted_outside_the_index_and_no_secret_is_written() {
 
 #[test]
 fn spans_are_saved_as_they_were_sent() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let (folder, address) = (tempfile::tempdir().unwrap(), idle().url);
     let mut recorder = start_recording(&address, folder.path(), &["--spans", "127.0.0.1:0"]);
     let announced = first_line(recorder.0.stderr.as_mut().unwrap());
     let spans = include_bytes!("../fixtures/traces/vllm-0.35.0/0004.pb");

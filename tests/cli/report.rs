@@ -5,7 +5,8 @@ use std::path::Path;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::record::{Running, json_lines, serve, simulated, tokens_page};
+use crate::record::{Running, idle, json_lines, simulated, tokens_page};
+use crate::support::canned::Canned;
 use crate::support::{eventually, run};
 
 pub fn json_report(args: &[&str]) -> Value {
@@ -96,7 +97,7 @@ fn a_command_is_bracketed_by_scrapes_and_its_failure_spares_the_report() {
     let folder = tempfile::tempdir().unwrap();
     let mark = folder.path().join("mark");
     let script = format!("echo chatter; : > '{}'; exit 7", mark.display());
-    let address = serve(move |_| (200, tokens_page(if mark.exists() { 142 } else { 100 })));
+    let address = Canned::pages(move |_| tokens_page(if mark.exists() { 142 } else { 100 })).url;
     let args = ["report", "--target", &address, "--interval", "1h", "--format", "json"];
     let failed = run(&[&args[..], &["--", "/bin/sh", "-c", &script]].concat());
     let report: Value = serde_json::from_str(&failed.stdout).unwrap();
@@ -117,20 +118,27 @@ fn with_an_output_file_the_command_keeps_standard_output() {
 
 #[test]
 fn a_command_is_not_started_without_a_baseline() {
-    let failed = run(&["report", "--target", &serve(|_| (404, String::new())), "--", "/bin/echo", "started"]);
+    let failed = run(&[
+        "report",
+        "--target",
+        &Canned::start(|_, _| (404, String::new())).url,
+        "--",
+        "/bin/echo",
+        "started",
+    ]);
     assert!(failed.code == Some(1) && !failed.stderr.contains("started"), "{failed:?}");
 }
 
 #[test]
 fn a_watch_ends_after_its_duration() {
-    let report = json_report(&["--target", &serve(|_| (200, tokens_page(100))), "--duration", "50ms"]);
+    let report = json_report(&["--target", &idle().url, "--duration", "50ms"]);
     assert_eq!(report["models"][0]["output_tokens"]["total"], 0.0);
     assert!(report["window"]["scrapes"].as_u64().unwrap() >= 2);
 }
 
 #[test]
 fn a_signal_ends_the_command_and_still_gives_the_report() {
-    let (folder, address) = (tempfile::tempdir().unwrap(), serve(|_| (200, tokens_page(1))));
+    let (folder, address) = (tempfile::tempdir().unwrap(), idle().url);
     let mark = folder.path().join("mark");
     let script = format!(": > '{}'; exec /bin/sleep 600", mark.display());
     let watcher = Running::start(&["report", "--target", &address, "--", "/bin/sh", "-c", &script]);

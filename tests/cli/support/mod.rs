@@ -1,5 +1,7 @@
 //! Runs the program.
 
+pub mod canned;
+
 use std::process::Command;
 use std::time::{Duration, Instant};
 
