@@ -192,8 +192,8 @@ static LIMITS: Section = plain(&[&[
 ]]);
 
 static STATS_LOG: Section = plain(&[&[
-    key("line", SWITCH, "Log the summary as one line."),
-    key("file", OUTPUT, "A JSON Lines file for each interval's figures."),
+    key("line", SWITCH, "Log each model's summary as one line, at level `info`."),
+    key("file", OUTPUT, "A JSON Lines file for the summaries and, with spans, each request."),
     key("interval", INTERVAL, "Between summaries."),
     key("max_file_bytes", SIZE, "The size at which the file is rotated."),
     key("keep_files", Kind::Scalar(Scalar::Count { least: 0 }), "Rotated files to keep."),

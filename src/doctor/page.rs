@@ -103,7 +103,9 @@ fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot,
         let helpful = flags.filter(|(family, _)| emptied_by(family).any(|metric| lacking.contains(&metric)));
         let flags = Vec::from_iter(helpful.map(|(_, flag)| flag.as_str()).collect::<BTreeSet<_>>());
         let remedy = match flags.is_empty() {
-            true => "some servers show them after a request, and old ones never: see infertap schema show".into(),
+            true => {
+                "some servers show them after a request, and old ones never: see infertap schema show".into()
+            }
             false => format!("the server gives more with {}", flags.join("; or with ")),
         };
         subject.note("latencies", format!("there is no {}", listed(&lacking)), remedy);

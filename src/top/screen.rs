@@ -192,6 +192,7 @@ pub fn sparkline(values: &[Option<f64>], unit: Unit) -> String {
     } else {
         values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max)
     };
-    let bar = |value: f64| BARS.get(((value / top).min(1.0) * (BARS.len() - 1) as f64).round() as usize).copied();
+    let bar =
+        |value: f64| BARS.get(((value / top).min(1.0) * (BARS.len() - 1) as f64).round() as usize).copied();
     values.iter().map(|value| value.and_then(bar).unwrap_or(' ')).collect()
 }

@@ -30,7 +30,10 @@ fn diagnose(status: &str, target: &str, endpoint: &str, more: &[&str]) -> Vec<St
     let checks = || subjects.iter().flat_map(|subject| subject["checks"].as_array().unwrap());
     let is_healthy = checks().all(|check| check["status"] != "problem");
     assert_eq!((finished.code, &diagnosis["healthy"]), (Some((!is_healthy).into()), &is_healthy.into()));
-    assert!(checks().all(|it| it["status"] == "ok" || it["remedy"].as_str().unwrap().len() > 10), "{diagnosis}");
+    assert!(
+        checks().all(|it| it["status"] == "ok" || it["remedy"].as_str().unwrap().len() > 10),
+        "{diagnosis}"
+    );
     let text = |check: &Value, key: &str| check[key].as_str().unwrap_or_default().to_owned();
     let line = |it| format!("{}: {} -> {}", text(it, "check"), text(it, "message"), text(it, "remedy"));
     checks().filter(|check| check["status"] == status).map(line).collect()
@@ -54,7 +57,9 @@ fn every_recorded_server_is_healthy() {
     let mut doctor = infertap(&["doctor", "--otlp-endpoint", &servers[0].url]);
     let finished = finish(doctor.args(&urls));
     assert_eq!(finished.code, Some(0), "{}", finished.stdout);
-    for expected in ["vllm 0.10.2", "jetstream 0.2.2", "vllm:gpu_cache_usage_perc", "metrics.synchronous_models"] {
+    for expected in
+        ["vllm 0.10.2", "jetstream 0.2.2", "vllm:gpu_cache_usage_perc", "metrics.synchronous_models"]
+    {
         assert!(finished.stdout.contains(expected), "{expected}: {}", finished.stdout);
     }
     assert!(finished.stdout.lines().all(|line| !line.contains("summary_latencies") || line.contains("slow")));
@@ -65,7 +70,9 @@ fn every_recorded_server_is_healthy() {
 fn listing_the_synchronous_models_settles_their_note() {
     let server = serving(recorded("triton-2.51.0"));
     let notes = |more| diagnose("note", &server.metrics_url(), &server.url, more).concat();
-    assert!(notes(&["--set", "metrics.synchronous_models=[classifier]"]).contains("duration for llm_blocking:"));
+    assert!(
+        notes(&["--set", "metrics.synchronous_models=[classifier]"]).contains("duration for llm_blocking:")
+    );
 }
 
 #[test]
@@ -88,7 +95,10 @@ fn first_tokens_that_all_take_under_a_millisecond_are_implausible() {
     let broken = first_token_times(&[("0.001", 8060), ("0.005", 8060), ("+Inf", 8060)], 0.587);
     assert_one_says(&problems(&broken, &[]), &["one_bucket", "8060", "implausible"]);
     let fast = first_token_times(&[("0.3", 100), ("+Inf", 100)], 2.0);
-    assert_one_says(&diagnose("note", &fast.metrics_url(), &fast.url, &[]), &["one_bucket", "mean 20.000 ms"]);
+    assert_one_says(
+        &diagnose("note", &fast.metrics_url(), &fast.url, &[]),
+        &["one_bucket", "mean 20.000 ms"],
+    );
 }
 
 #[test]
@@ -139,7 +149,11 @@ fn slips_in_an_exporter_are_named() {
     assert_one_says(&problems(&server, &["--otlp-protocol", "grpc"]), &["protocol: http/protobuf"]);
     let mut doctor = infertap(&["doctor", &server.metrics_url()]);
     let finished = finish(doctor.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("{}/v1/metrics", server.url)));
-    assert_eq!((finished.code, finished.stdout.matches("/v1/metrics twice").count()), (Some(1), 1), "{finished:?}");
+    assert_eq!(
+        (finished.code, finished.stdout.matches("/v1/metrics twice").count()),
+        (Some(1), 1),
+        "{finished:?}"
+    );
 }
 
 #[test]

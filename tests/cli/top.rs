@@ -30,8 +30,8 @@ fn prints_a_plain_line_for_each_model_and_update() {
 
 #[test]
 fn ends_by_itself_after_a_duration() {
-    let finished = run(&["top", "--target", &two_models().metrics_url(), "--duration", "50ms"]);
-    assert!(finished.code == Some(0) || finished.stderr.contains("has not answered"), "{finished:?}");
+    let finished = run(&["top", "--target", &two_models().metrics_url(), "--duration", "2s"]);
+    assert_eq!(finished.code, Some(0), "{finished:?}");
 }
 
 #[test]
@@ -47,10 +47,14 @@ fn ends_quietly_when_its_reader_has_had_enough() {
 fn says_that_a_server_is_down_and_carries_on_when_it_is_back() {
     let (_socket, closed) = refusing();
     let finished = run(&["top", &closed, "--count", "1"]);
-    assert!(finished.code == Some(1) && finished.stdout.contains("is down: connection refused"), "{finished:?}");
+    assert!(
+        finished.code == Some(1) && finished.stdout.contains("is down: connection refused"),
+        "{finished:?}"
+    );
 
     let page = "vllm:num_requests_running{model_name=\"a\"} 4\n";
-    let server = Canned::start(move |_, nth| if nth == 0 { (503, String::new()) } else { (200, page.into()) });
+    let server =
+        Canned::start(move |_, nth| if nth == 0 { (503, String::new()) } else { (200, page.into()) });
     let finished = run(&["top", &server.metrics_url(), "--interval", "10ms", "--count", "2"]);
     let lines: Vec<_> = finished.stdout.lines().collect();
     assert!(lines[0].contains("HTTP status 503") && lines[1].ends_with("running=4"), "{finished:?}");

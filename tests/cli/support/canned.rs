@@ -14,7 +14,8 @@ impl Canned {
     /// `answer` gives a status and a body for a path, and for how often it was asked before.
     pub fn start(answer: impl Fn(&str, usize) -> (u16, String) + Send + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), paths: Arc::default() };
+        let server =
+            Self { url: format!("http://{}", listener.local_addr().unwrap()), paths: Arc::default() };
         let paths = server.paths.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
@@ -22,7 +23,8 @@ impl Canned {
                 let mut paths = paths.lock().unwrap();
                 let (status, body) = answer(&path, paths.iter().filter(|asked| **asked == path).count());
                 paths.push(path);
-                let head = format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
+                let head =
+                    format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
                 stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok();
             }
         });
@@ -49,7 +51,8 @@ impl Canned {
 
 fn read_request(stream: &TcpStream) -> Option<String> {
     let mut reader = BufReader::new(stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+    let head: Vec<_> =
+        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
     let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok()?;
     Some(head.first()?.split(' ').nth(1)?.to_owned())
