@@ -15,28 +15,26 @@ pub struct RotatingFile {
     max_bytes: u64,
     keep: usize,
     open: Option<File>,
-    is_failing: bool,
+    has_warned: bool,
     dropped: u64,
 }
 
 impl RotatingFile {
     pub fn new(path: &Path, max_bytes: usize, keep: usize) -> Self {
         let max_bytes = max_bytes as u64;
-        Self { path: path.to_owned(), max_bytes, keep, open: None, is_failing: false, dropped: 0 }
+        Self { path: path.to_owned(), max_bytes, keep, open: None, has_warned: false, dropped: 0 }
     }
 
     pub fn append(&mut self, record: &impl Serialize) {
-        let outcome = self.write(record);
-        if let Err(error) = &outcome {
+        if let Err(error) = self.write(record) {
             self.dropped += 1;
-            if !self.is_failing {
+            if !std::mem::replace(&mut self.has_warned, true) {
                 tracing::warn!(
                     "stats_log.file: cannot write {} ({error}), so lines are dropped; make room or choose another path",
                     Printable(&self.path.to_string_lossy())
                 );
             }
         }
-        self.is_failing = outcome.is_err();
     }
 
     /// The next line opens the path afresh, in case the file was moved or deleted.
@@ -59,13 +57,9 @@ impl RotatingFile {
             self.rotate()?;
             (file, length) = (self.open_path()?, 0);
         }
-        if let Err(error) = file.write_all(&line) {
-            // Half a line would spoil the next one too. A pipe cannot be cut, and need not be.
-            file.set_len(length).ok();
-            return Err(error);
-        }
-        self.open = Some(file);
-        Ok(())
+        let file = self.open.insert(file);
+        // Half a line would spoil the next one too. A pipe cannot be cut, and need not be.
+        file.write_all(&line).inspect_err(|_| _ = file.set_len(length))
     }
 
     fn open_path(&self) -> io::Result<File> {

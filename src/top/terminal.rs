@@ -1,6 +1,6 @@
 //! Takes over the terminal, reads its keys, and gives it back however the view ends.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use ratatui::DefaultTerminal;
@@ -22,7 +22,8 @@ impl Screen {
     pub async fn show(mut self, boards: &Boards, mut updates: Updates) -> io::Result<()> {
         let mut view = View::new(std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()));
         let mut is_stale = true;
-        loop {
+        // Polling a terminal that has hung up would never return.
+        while io::stdout().is_terminal() {
             while event::poll(Duration::ZERO)? {
                 is_stale = true;
                 let Event::Key(key) = event::read()? else { continue };
@@ -43,6 +44,7 @@ impl Screen {
                 Err(_) => {}
             }
         }
+        Ok(())
     }
 }
 
