@@ -5,6 +5,7 @@
 //! - Totals only grow, and a stream's identity holds nothing that can change.
 
 mod baseline;
+mod binding;
 mod claims;
 mod commit;
 mod derive;

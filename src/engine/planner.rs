@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::binding::{Binding, series_of};
 use super::gather::{Gathered, Gatherer, Labels, label, series_labels};
 use super::memory::Memory;
 use super::options::{Identity, Policy};
-use super::plan::{Cell, Distribution, Feed, Plan, Series, Taking, scaled};
+use super::plan::{Cell, Feed, Plan, Taking};
 use super::routes::{Route, routes};
 use super::stream::{Stream, stream_id};
-use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, StableHash, names};
-use crate::prom::{Family, Inventory, Part, Type, canonical};
+use crate::model::{Attributes, Descriptor, Kind, Nanos, StableHash, names};
+use crate::prom::{Inventory, Part, canonical};
 use crate::schema::{Correction, Merge, Recognition, Rule, Schema, Source, Take};
 
 pub struct Planner<'a> {
@@ -284,74 +285,6 @@ struct Mapping<'a> {
     scale: f64,
     exported: bool,
     frozen: bool,
-}
-
-/// One series on its way into the plan.
-struct Binding<'a> {
-    gathered: &'a Gathered<'a>,
-    labels: &'a Labels<'a>,
-    series: &'a Series,
-    index: u32,
-    feeds: &'a mut Vec<Feed>,
-}
-
-impl Binding<'_> {
-    fn quantiles(&self) -> impl Iterator<Item = (String, Cell)> {
-        self.gathered
-            .parts
-            .iter()
-            .filter(|part| part.0 == Part::Quantile)
-            .map(|part| (part.1.to_string(), part.2))
-    }
-
-    fn whole(&self, kind: Kind, scale: f64) -> Option<Taking> {
-        if kind == Kind::Counter {
-            return self.series.value.map(|_| Taking::Amount);
-        }
-        let bounds = &self.series.distribution.as_ref()?.gained.bounds;
-        let rescaled =
-            || bounds.iter().map(|bound| scaled(*bound, scale).clamp(f64::MIN, f64::MAX)).collect();
-        Some(Taking::Buckets(if scale == 1.0 { bounds.clone() } else { rescaled() }))
-    }
-}
-
-fn series_of(gathered: &Gathered, family: &Family, known_bounds: &mut Vec<Bounds>) -> Series {
-    let cell = |wanted: Part| gathered.parts.iter().rfind(|part| part.0 == wanted).map(|part| part.2);
-    let distribution = matches!(family.kind, Type::Histogram | Type::Summary).then(|| {
-        let mut buckets: Vec<(f64, Cell)> = gathered
-            .parts
-            .iter()
-            .filter(|part| part.0 == Part::Bucket)
-            .map(|part| (part.1, part.2))
-            .collect();
-        buckets.sort_by(|a, b| a.0.total_cmp(&b.0));
-        buckets.dedup_by_key(|bucket| bucket.0);
-        let everything = buckets.pop_if(|bucket| bucket.0.is_infinite()).map(|bucket| bucket.1);
-        let bounds: Bounds = buckets.iter().map(|bucket| bucket.0).collect();
-        // Neighbouring series mostly have the same bounds, so they share one copy.
-        let bounds =
-            known_bounds.iter().rev().take(16).find(|known| **known == bounds).cloned().unwrap_or_else(
-                || {
-                    known_bounds.push(bounds.clone());
-                    bounds
-                },
-            );
-        let buckets = buckets.iter().map(|bucket| bucket.1).collect();
-        Box::new(Distribution {
-            buckets,
-            everything,
-            count: cell(Part::Count),
-            sum: cell(Part::Sum),
-            gained: Histogram::empty(bounds),
-        })
-    });
-    Series {
-        key: gathered.key,
-        value: cell(Part::Value),
-        created: cell(Part::Created),
-        distribution,
-        ..Series::default()
-    }
 }
 
 fn selects(source: &Source, labels: &Labels) -> bool {
