@@ -15,6 +15,8 @@ target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 tools=$(realpath -m "${INFERTAP_CI_TOOLS:-$target/tools}")
 mkdir -p "$tools/bin"
 export PATH="$PATH:$tools/bin" PYTHONDONTWRITEBYTECODE=1
+# infertap would take these for misspelt settings.
+export -n INFERTAP_BIN INFERTAP_STATIC_BIN INFERTAP_CI_TOOLS
 
 scratch=$(mktemp -d)
 started=()
@@ -26,7 +28,7 @@ clean_up() {
   done
   if ((status != 0)); then
     for log in "$scratch"/*.log; do
-      if [[ -s $log ]]; then tail -v -n 20 "$log" >&2; fi
+      if [[ -s $log ]]; then tail -v -n 10 "$log" >&2; fi
     done
   fi
   rm -rf "$scratch"

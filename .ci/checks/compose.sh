@@ -11,7 +11,7 @@ need_infertap
 # An unknown variable is only a warning to infertap, but a mistake here.
 settings_load() {
   local output
-  output=$(env -i "$@" "$infertap" config check 2>&1) && ! grep -i warning <<<"$output" && return
+  output=$(env -i "$@" "$infertap" config check 2>&1) && ! grep WARN <<<"$output" && return
   echo "$output"
   return 1
 }
