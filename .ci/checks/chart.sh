@@ -118,6 +118,28 @@ check "new settings install" helm upgrade infertap $chart --reuse-values \
 check "new settings reach the ConfigMap" grep -q 16000000 <(stored_settings)
 check "new settings roll no pods" diff <(echo "$before") <(pod)
 
+# What a kubelet would do with the pod: run the sidecar's arguments and, later, the server's hook.
+server=127.0.0.1:$(free_port) admin=127.0.0.1:$(free_port)
+install_in lifecycle $chart "$vllm" --set "settings.admin.listen=$admin,settings.state_dir=$scratch/state" \
+  --set "settings.targets[0].url=$server,settings.exporters[0].protocol=stdout,settings.export.interval=1h"
+mapfile -t arguments < <(pod | jq -r '.spec.initContainers[0].args[]')
+mapfile -t hook < <(pod | jq -r '.spec.containers[0].lifecycle.preStop.exec.command[]')
+mount=$scratch/mount
+mkdir -p "$mount"/{bad,good}
+printf 'admin: {listen: "%s"}\nscrap: {}\n' "$admin" >"$mount/bad/infertap.yaml"
+stored_settings >"$mount/good/infertap.yaml"
+ln -s bad "$mount/..data"
+ln -s ..data/infertap.yaml "$mount/infertap.yaml"
+start server "$infertap" simulate --listen "$server"
+start sidecar env "INFERTAP_CONFIG=$mount/infertap.yaml" "$infertap" "${arguments[@]}"
+wait_for 30 "a healthy sidecar under bad settings" "$infertap" health --admin "$admin"
+check "lifecycle: under bad settings it stays up and says why" grep -q 'scrap .*is unknown' "$scratch/sidecar.log"
+ln -sfn good "$mount/..data"
+wait_for 30 "the mended settings to load" grep -q "is up" "$scratch/sidecar.log"
+if grep -q inference.requests "$scratch/sidecar.log"; then fail "it pushed before the hook ran"; fi
+check "lifecycle: the preStop hook runs" "${hook[@]}"
+check "lifecycle: the hook has flushed" grep -q inference.requests "$scratch/sidecar.log"
+
 cp -r $fixtures/parent "$scratch/parent"
 mkdir "$scratch/parent/charts"
 cp -r $chart "$scratch/parent/charts"
