@@ -1,0 +1,68 @@
+//! A model server that replays a recording, and a backend that takes anything.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+const STACK_BYTES: usize = 128 << 10;
+
+/// Gives the page for the nth request on a connection.
+pub type Pages = Arc<dyn Fn(usize) -> Arc<str> + Send + Sync>;
+
+pub struct Mock {
+    pub address: SocketAddr,
+    answered: Arc<AtomicU64>,
+}
+
+impl Mock {
+    pub fn server(pages: Pages) -> io::Result<Self> {
+        Self::start(Arc::new(move |line: &str, nth| line.contains("/metrics ").then(|| pages(nth))))
+    }
+
+    pub fn backend() -> io::Result<Self> {
+        Self::start(Arc::new(|_: &str, _| Some("".into())))
+    }
+
+    pub fn answered(&self) -> u64 {
+        self.answered.load(Ordering::Relaxed)
+    }
+
+    fn start(answer: Arc<impl Fn(&str, usize) -> Option<Arc<str>> + Send + Sync + 'static>) -> io::Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let mock = Self { address: listener.local_addr()?, answered: Arc::default() };
+        let answered = mock.answered.clone();
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                let (answer, answered) = (answer.clone(), answered.clone());
+                let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+                thread.spawn(move || converse(&stream, &*answer, &answered)).ok();
+            }
+        });
+        Ok(mock)
+    }
+}
+
+fn converse(
+    mut stream: &TcpStream,
+    answer: &impl Fn(&str, usize) -> Option<Arc<str>>,
+    answered: &AtomicU64,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let (mut reader, mut nth) = (BufReader::new(stream), 0);
+    loop {
+        let lines = reader.by_ref().lines().map_while(Result::ok);
+        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).map(|it| it.to_lowercase()).collect();
+        let Some(first) = head.first() else { return Ok(()) };
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        io::copy(&mut reader.by_ref().take(length.unwrap_or(0)), &mut io::sink())?;
+        let body = answer(first, nth);
+        if body.is_some() {
+            nth += 1;
+            answered.fetch_add(1, Ordering::Relaxed);
+        }
+        let (status, body) = body.map_or((404, "".into()), |body| (200, body));
+        let head = format!("HTTP/1.1 {status} -\r\ncontent-type: text/plain\r\ncontent-length: {}", body.len());
+        stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
+    }
+}
