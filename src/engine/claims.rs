@@ -3,9 +3,9 @@
 use super::Engine;
 use super::planner::Planner;
 use super::tally::Incident;
-use crate::latency::Claim;
+use crate::latency::{COUNTED_LATER, Claim};
 use crate::model::time::SECOND;
-use crate::model::{Exemplar, Nanos, RequestRecord, names};
+use crate::model::{Attributes, Exemplar, Nanos, RequestRecord, names};
 
 /// A span that ends further than this from its arrival has a clock that we cannot use.
 const MAX_CLOCK_GAP: Nanos = 120 * SECOND;
@@ -67,6 +67,7 @@ impl Engine {
         let fed = self.plan.feeds.iter().map(|feed| feed.stream);
         let mut ids: Vec<u64> =
             fed.chain(self.plan.derivations.iter().map(|derivation| derivation.stream)).collect();
+        ids.sort_unstable();
         ids.dedup();
         ids.retain(|id| {
             self.memory
@@ -79,27 +80,35 @@ impl Engine {
 
     /// Returns whether the span is done with.
     fn resolve(&mut self, span: &Waiting, counted: &[u64], last_scrape: Nanos, deadline: Nanos) -> bool {
-        let mut is_counted = false;
+        let (mut candidates, mut latest) = (0, None);
         for id in counted {
             let Some(stream) = self.memory.streams.get_mut(id) else { continue };
             let is_its_model =
                 span.model.is_none() || span.model.as_deref() == stream.attributes.get(names::MODEL);
             if stream.metric.name == span.metric && is_its_model {
-                is_counted = true;
+                (candidates, latest) = (candidates + 1, Some(id));
                 if stream.refined().is_some_and(|refined| refined.claim(&span.claim, last_scrape)) {
                     return true;
                 }
             }
         }
-        let out_of_time = span.received <= deadline;
-        // Only a scrape from after the request can show that the server has no such histogram.
-        if !is_counted && (out_of_time || last_scrape > span.received.min(span.claim.exemplar.time)) {
+        // Only a scrape from well after the request shows that it has no place, or no histogram.
+        let is_overdue = span.claim.counted_by(last_scrape)
+            || (candidates == 0 && last_scrape > span.received.saturating_add(COUNTED_LATER));
+        if span.received > deadline && !is_overdue {
+            return false;
+        }
+        if candidates == 0 {
             self.add_uncounted(span);
             return true;
         }
-        let hopeless = out_of_time || span.claim.counted_by(last_scrape);
-        self.tally.add(Incident::UnmatchedSpan, u64::from(hopeless));
-        hopeless
+        self.tally.add(Incident::UnmatchedSpan, 1);
+        // The slowest requests are the likeliest to come too late, and the most worth a link.
+        let only = latest.filter(|_| candidates == 1).and_then(|id| self.memory.streams.get_mut(id));
+        if let Some(refined) = only.and_then(|stream| stream.refined()) {
+            refined.remember(span.claim.exemplar);
+        }
+        true
     }
 
     fn add_uncounted(&mut self, span: &Waiting) {
@@ -110,7 +119,7 @@ impl Engine {
         else {
             return;
         };
-        let is_its_model = |scope: &&crate::model::Attributes| {
+        let is_its_model = |scope: &&Attributes| {
             span.model.is_none() || scope.get(names::MODEL) == span.model.as_deref()
         };
         let Some(scope) = plan.scopes.iter().find(is_its_model) else {

@@ -69,7 +69,9 @@ impl Planner<'_> {
         let recipe = rule.recipes.iter().find(|recipe| {
             let allowed = !matches!(recipe, Recipe::Mean { synchronous_only: true, .. })
                 || self.policy.is_synchronous(scope.get(names::MODEL).unwrap_or_default());
-            allowed && recipe.inputs().iter().all(|input| scoped.contains_key(*input))
+            let mut present = recipe.inputs().into_iter().map(|input| scoped.contains_key(input));
+            // The first requests reach one stage before the next has any samples.
+            allowed && if matches!(recipe, Recipe::Sum { .. }) { present.any(|it| it) } else { present.all(|it| it) }
         })?;
         let mut quantiles: Vec<(f64, u64)> = Vec::new();
         if let Recipe::Mean { quantiles: Some(name), .. } = recipe {
@@ -155,10 +157,7 @@ impl Memory {
                         .zip(measured(1))
                         .map(|(gaps, requests)| composer.recent_gaps(gaps, requests, are_lengths, now))
                 }
-                Recipe::Sum { of } => (0..of.len())
-                    .map(measured)
-                    .collect::<Option<Vec<_>>>()
-                    .map(|stages| composer.sum(&stages, now)),
+                Recipe::Sum { of } => Some(composer.sum(&(0..of.len()).map(measured).collect::<Vec<_>>(), now)),
                 Recipe::Mean { .. } => {
                     let gain = |input: usize| streams(input).map(|stream| stream.fresh.change).sum();
                     let read = |(quantile, id): &(f64, u64)| {

@@ -4,19 +4,20 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
-use super::place::Placer;
-use super::{Runs, count_of, sum_of};
-use crate::model::time::{SECOND, seconds};
+use super::place::{GOLDEN_RATIO, Placer};
+use super::stages::Stages;
+use super::{Runs, scaled_to};
+use crate::model::time::seconds;
 use crate::model::{Histogram, Nanos};
 
 /// How many scrapes one family may wait for another that describes the same requests.
 const PATIENCE: u8 = 2;
+/// Two families that differ by less than one request in this many need not wait for each other.
+const NEGLIGIBLE: u64 = 100;
 const MAX_GAP_INTERVALS: usize = 128;
-const MAX_WAITING_RUNS: usize = 512;
-/// A part that has waited this long belongs to a request that never finished.
-const PART_LIFETIME: Nanos = 300 * SECOND;
 const SHAPE_STEPS: u64 = 32;
-const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
+/// The means of more requests than this jump with the load, and say little of how requests differ.
+const FEW: f64 = 8.0;
 
 /// What one histogram gained in an interval.
 #[derive(Debug, Clone, Copy)]
@@ -54,16 +55,9 @@ pub struct Composer {
     waited: u8,
     /// (end, sum, count) of recent intervals' gaps between tokens.
     gaps: VecDeque<(Nanos, f64, u64)>,
-    parts: Vec<Part>,
-    phase: f64,
-}
-
-/// One term of a sum: its values, oldest first, until the other terms' values come.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Part {
+    stages: Stages,
     placer: Placer,
-    waiting: VecDeque<(f64, u64, Nanos)>,
-    latest: f64,
+    phase: f64,
 }
 
 impl Composer {
@@ -72,7 +66,7 @@ impl Composer {
         self.requests = self.requests.saturating_add(finished.saturating_sub(lengths.one_token_requests()));
         self.tokens += (lengths.sum() - finished as f64).max(0.0);
         self.time += time.sum();
-        if time.server_count != lengths.server_count && self.waited < PATIENCE {
+        if time.server_count.abs_diff(lengths.server_count) > self.requests / NEGLIGIBLE && self.waited < PATIENCE {
             self.waited += 1;
             return Runs::new();
         }
@@ -82,7 +76,7 @@ impl Composer {
             return Runs::new();
         }
         (self.time, self.tokens) = (0.0, 0.0);
-        self.take_all_at(mean)
+        self.take_all_around(mean)
     }
 
     /// `requests` holds output lengths if `are_lengths`, or else any one value a request.
@@ -105,39 +99,26 @@ impl Composer {
             .rev()
             .take_while(|gap| seconds(newest.saturating_sub(gap.0)) <= lifetime.max(0.0));
         let (sum, count) = lived.fold((0.0, 0.0), |all, gap| (all.0 + gap.1, all.1 + gap.2 as f64));
-        self.take_all_at(sum / count)
+        self.take_all_around(sum / count)
     }
 
-    /// Requests pass through the stages roughly in order, so the n-th values of each are added.
-    /// The last stage says how many requests there are.
-    pub fn sum(&mut self, stages: &[Measured], now: Nanos) -> Runs {
-        self.parts.resize_with(stages.len(), Part::default);
-        self.parts.iter_mut().zip(stages).for_each(|(part, stage)| part.take(stage.gained, now));
-        let mut runs = Runs::new();
-        let Some((last, earlier)) = self.parts.split_last_mut() else { return runs };
-        while let Some(&(own, times, _)) = last.waiting.front() {
-            // A request that began before we watched has no earlier parts; the latest stand in.
-            if earlier.iter().any(|part| part.waiting.is_empty()) && self.waited < PATIENCE {
-                self.waited += 1;
-                return runs;
-            }
-            let times =
-                earlier.iter().filter_map(|part| part.waiting.front()).fold(times, |n, run| n.min(run.1));
-            last.next(times);
-            runs.push((own + earlier.iter_mut().map(|part| part.next(times)).sum::<f64>(), times));
-        }
-        self.waited = 0;
-        runs
+    /// The last stage says how many requests there are. One that has no samples yet is `None`.
+    pub fn sum(&mut self, stages: &[Option<Measured>], now: Nanos) -> Runs {
+        self.stages.add_up(stages, now)
     }
 
-    /// `quantiles` are (quantile, value), ascending; without them every request gets the mean.
+    /// `quantiles` are (quantile, value), ascending. They shape the values, if there are any.
     pub fn mean(&mut self, time: f64, requests: f64, quantiles: &[(f64, f64)]) -> Runs {
         self.time += time;
         self.requests = self.requests.saturating_add(requests.round() as u64);
         if self.requests == 0 || self.time <= 0.0 {
             return Runs::new();
         }
-        let (time, requests) = (std::mem::take(&mut self.time), std::mem::take(&mut self.requests));
+        let time = std::mem::take(&mut self.time);
+        if quantiles.is_empty() {
+            return self.take_all_around(time / self.requests as f64);
+        }
+        let requests = std::mem::take(&mut self.requests);
         self.phase = (self.phase + GOLDEN_RATIO).fract();
         let steps = requests.min(SHAPE_STEPS);
         let step = |index: u64| {
@@ -147,51 +128,17 @@ impl Composer {
         scaled_to((0..steps).map(step).collect(), time)
     }
 
-    fn take_all_at(&mut self, value: f64) -> Runs {
-        let requests = std::mem::take(&mut self.requests);
-        if requests > 0 && value.is_finite() { vec![(value, requests)] } else { Runs::new() }
-    }
-}
-
-impl Part {
-    fn take(&mut self, gained: &Histogram, now: Nanos) {
-        while self.waiting.front().is_some_and(|run| now.saturating_sub(run.2) > PART_LIFETIME) {
-            self.waiting.pop_front();
+    /// Spreads the requests as far as the jumps between intervals' means suggest that they differ.
+    fn take_all_around(&mut self, mean: f64) -> Runs {
+        let (requests, mut runs) = (std::mem::take(&mut self.requests), Runs::new());
+        let sum = mean * requests as f64;
+        if !(sum > 0.0 && sum.is_finite()) {
+            return runs;
         }
-        if gained.totals.count == 0 {
-            return;
-        }
-        let mut runs = Runs::new();
-        self.placer.place(&gained.bounds, &gained.counts, gained.totals.sum(), &mut |v, n| runs.push((v, n)));
-        let sum = gained.totals.sum().unwrap_or_else(|| sum_of(&runs));
-        let runs = scaled_to(runs, sum);
-        self.latest = sum / count_of(&runs).max(1) as f64;
-        self.waiting.extend(runs.into_iter().map(|(value, times)| (value, times, now)));
-        // When full, the two oldest runs become their mean, which keeps the count and the sum.
-        while self.waiting.len() > MAX_WAITING_RUNS {
-            let (Some(a), Some(b)) = (self.waiting.pop_front(), self.waiting.front_mut()) else { break };
-            let times = a.1.saturating_add(b.1);
-            *b = (sum_of(&[(a.0, a.1), (b.0, b.1)]) / times as f64, times, b.2);
-        }
+        let trust = (FEW / (FEW + requests as f64)).sqrt();
+        self.placer.place(&[], &[requests], Some(sum), &mut |value, times| runs.push((value.powf(trust), times)));
+        scaled_to(runs, sum)
     }
-
-    fn next(&mut self, times: u64) -> f64 {
-        let Some((value, left, _)) = self.waiting.front_mut() else { return self.latest };
-        let value = *value;
-        *left = left.saturating_sub(times);
-        if *left == 0 {
-            self.waiting.pop_front();
-        }
-        value
-    }
-}
-
-fn scaled_to(mut runs: Runs, sum: f64) -> Runs {
-    let factor = sum / sum_of(&runs);
-    if factor.is_finite() && factor >= 0.0 {
-        runs.iter_mut().for_each(|run| run.0 *= factor);
-    }
-    runs
 }
 
 /// The value at quantile `q`. Summaries give only the upper half, so the lower mirrors it by ratio.

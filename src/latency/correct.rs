@@ -1,5 +1,7 @@
 //! Takes out of a TPOT histogram the requests that have no TPOT.
 
+use std::mem::take;
+
 use serde::{Deserialize, Serialize};
 
 use super::Measured;
@@ -12,7 +14,7 @@ const PATIENCE: u8 = 3;
 /// Returns how many.
 pub fn remove_infinite(interval: &mut Histogram) -> u64 {
     let spoiled = interval.totals.sum().is_none();
-    let removed = interval.counts.last_mut().filter(|_| spoiled).map_or(0, std::mem::take);
+    let removed = interval.counts.last_mut().filter(|_| spoiled).map_or(0, take);
     if removed > 0 {
         interval.totals = Totals::new(interval.totals.count.saturating_sub(removed), None);
     }
@@ -25,6 +27,8 @@ pub fn remove_infinite(interval: &mut Histogram) -> u64 {
 pub struct OneTokenZeros {
     /// One-token requests whose zeros have not been seen yet.
     owed: u64,
+    /// Zeros that a sum of 0 gave away before their lengths came.
+    removed_early: u64,
     /// Values of the lowest bucket that wait for their lengths, and any sum that went with them.
     withheld: u64,
     withheld_sum: f64,
@@ -37,25 +41,25 @@ impl OneTokenZeros {
         let (arrived, sum) = (interval.totals.count, interval.totals.sum());
         let Some(lowest) = interval.counts.first_mut() else { return };
         let others = arrived.saturating_sub(*lowest);
-        let mut suspects = lowest.saturating_add(std::mem::take(&mut self.withheld));
-        let mut sum = sum.map(|sum| sum + std::mem::take(&mut self.withheld_sum));
+        let lengths_count = lengths.map_or(server_count, |lengths| lengths.server_count);
         self.quiet_scrapes = if arrived == 0 { self.quiet_scrapes.saturating_add(1) } else { 0 };
 
         self.owed = self.owed.saturating_add(lengths.map_or(0, |lengths| lengths.one_token_requests()));
-        let zeros = if sum == Some(0.0) { suspects } else { self.owed.min(suspects) };
-        suspects -= zeros;
-        let lengths_count = lengths.map_or(server_count, |lengths| lengths.server_count);
-        // Only requests whose TPOT is yet to come can still be owed.
-        self.owed = self.owed.saturating_sub(zeros).min(lengths_count.saturating_sub(server_count));
-        let mut unexplained = server_count.saturating_sub(lengths_count);
-        if sum == Some(0.0) && lengths_count < server_count {
-            // Their lengths will come later and must then find something to cancel.
-            (suspects, unexplained) = (zeros.min(unexplained), zeros.min(unexplained));
-        } else if self.quiet_scrapes >= PATIENCE {
-            unexplained = 0;
+        if sum == Some(0.0) {
+            self.removed_early = self.removed_early.saturating_add(take(lowest));
         }
-        self.withheld = suspects.min(unexplained);
+        let mut suspects = lowest.saturating_add(take(&mut self.withheld));
+        for zeros in [&mut self.removed_early, &mut suspects] {
+            let settled = self.owed.min(*zeros);
+            (self.owed, *zeros) = (self.owed - settled, *zeros - settled);
+        }
+        // Only requests that one family has and the other lacks can still be open.
+        self.owed = self.owed.min(lengths_count.saturating_sub(server_count));
+        let ahead = if self.quiet_scrapes < PATIENCE { server_count.saturating_sub(lengths_count) } else { 0 };
+        self.removed_early = self.removed_early.min(ahead);
+        self.withheld = suspects.min(ahead - self.removed_early);
 
+        let mut sum = sum.map(|sum| sum + take(&mut self.withheld_sum));
         *lowest = suspects - self.withheld;
         let count = lowest.saturating_add(others);
         if count == 0 {

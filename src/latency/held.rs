@@ -10,7 +10,7 @@ use crate::model::time::{MILLISECOND, SECOND};
 use crate::model::{Exemplar, Histogram, Nanos};
 
 /// A server may count a request this long after its span says that it happened, or this long before.
-const COUNTED_LATER: Nanos = 2 * SECOND;
+pub const COUNTED_LATER: Nanos = 2 * SECOND;
 const COUNTED_EARLIER: Nanos = 500 * MILLISECOND;
 const MAX_EXACT_VALUES: usize = 16_384;
 

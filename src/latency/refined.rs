@@ -151,7 +151,7 @@ impl Refined {
         placed.by_estimate = placed.by_estimate.saturating_add(totals.count.saturating_sub(exactly));
     }
 
-    fn remember(&mut self, exemplar: Exemplar) {
+    pub fn remember(&mut self, exemplar: Exemplar) {
         let bucket = self.explicit.bucket_of(exemplar.value);
         self.exemplars.retain(|older| self.explicit.bucket_of(older.value) != bucket);
         self.exemplars.push(exemplar);

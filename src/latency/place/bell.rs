@@ -14,13 +14,13 @@ const NARROWEST: f64 = 0.008;
 const WIDTH_STEP: f64 = 0.33;
 /// What is believed of the width before any evidence, and how loosely.
 const USUAL_WIDTH: f64 = 0.051;
-const USUAL_DOUBT: f64 = 2.2;
+const USUAL_DOUBT: f64 = 4.0;
 /// The share of the means' jumps that is put down to the width, and how loosely.
 const JUMP_SHARE: f64 = 0.8;
 const JUMP_DOUBT: f64 = 0.72;
-const JUMP_MEMORY: f64 = 21.0;
+const JUMP_MEMORY: f64 = 6.5;
 /// One jump counts for at most this many times the usual.
-const JUMP_LIMIT: f64 = 9.0;
+const JUMP_LIMIT: f64 = 16.0;
 /// How many intervals the evidence on the width lasts.
 const WIDTH_MEMORY: f64 = 15.0;
 /// How far one interval's width may stray from the series'.
@@ -28,12 +28,14 @@ const WIDTH_DRIFT: f64 = 0.65;
 /// Requests of one interval are not independent: together they count for at most this many.
 const MAX_WITNESSES: f64 = 160.0;
 /// The chance of a request that has nothing to do with the bell.
-const OUTLIERS: f64 = 0.0014;
+const OUTLIERS: f64 = 0.00078;
 const OUTLIER_DENSITY: f64 = 0.002;
-/// Between 0, for a logistic curve's tails, and 0.07, for a normal one's.
+/// 0 would give the tails of a logistic curve, and 0.07 those of a normal one.
 const TAIL: f64 = 0.097;
 /// How many widths from the centre values are looked for.
 const REACH: f64 = 6.0;
+/// Waiting in a queue adds much the same to each request, so a higher mean has a narrower bell.
+const NARROWING: f64 = 0.25;
 /// How many intervals the series' level remembers.
 const LEVEL_MEMORY: f64 = 10.0;
 /// How strongly a mean of few requests is drawn towards that level.
@@ -117,10 +119,10 @@ impl Bells {
         if exact {
             self.note_jump(mean, requests);
         }
-        let width = self.width(buckets, requests, mean);
+        let surprise = if self.level.weight > 0.0 { mean - self.level.get() } else { 0.0 };
+        let width = self.width(buckets, requests, mean) * (-NARROWING * surprise.clamp(-2.0, 2.0)).exp();
 
         let chance = (width * width).exp_m1() / requests;
-        let surprise = if self.level.weight > 0.0 { mean - self.level.get() } else { 0.0 };
         self.drift.add(surprise * surprise - chance, JUMP_MEMORY);
         let drift = self.drift.get().max(0.0) + chance / f64::from(self.level.weight + 0.01);
         // A mean far beyond chance is a change of level, whatever the past says.

@@ -4,8 +4,10 @@ use super::{USABLE, total};
 
 pub const CELLS: usize = 24;
 /// How far, in logarithms, values are looked for below and above a bucket's highest possible mean.
-const DEPTH: f64 = 1.6;
+const DEPTH: f64 = 2.5;
 const HEIGHT: f64 = 4.0;
+/// The width, in logarithms, that a slope is taken to span in an open bucket.
+const OPEN_SPAN: f64 = 1.6;
 const MAX_TILTS: usize = 12;
 /// The tilt is good enough when the sum is missed by this many standard deviations.
 const TILT_TOLERANCE: f64 = 0.15;
@@ -63,7 +65,7 @@ impl Bucket {
     /// `slack` is what the sum holds above all lower bounds. It closes the two open buckets.
     pub fn cut(&mut self, slack: f64, reach: Option<(f64, f64)>) {
         let highest_mean = (self.lower + slack / self.count as f64).min(self.upper).max(USABLE.start).ln();
-        let mut from = self.log_lower.max(highest_mean - DEPTH);
+        let mut from = self.log_lower.max(highest_mean - if self.lower > 0.0 { 2.0 * DEPTH } else { DEPTH });
         let mut to = self.log_upper.min(highest_mean + HEIGHT.min((self.count as f64).ln() + 1.0));
         if let Some(reach) = reach.filter(|reach| reach.0 < to && reach.1 > from) {
             (from, to) = (from.max(reach.0), to.min(reach.1));
@@ -76,9 +78,9 @@ impl Bucket {
         }
     }
 
-    /// `density` gives, for a logarithm, a weight and the logarithm of a factor on it.
+    /// `slope` is across the whole bucket. `density` gives, for a logarithm, a weight and the logarithm of a factor on it.
     pub fn weigh(&mut self, slope: f64, density: impl Fn(f64) -> (f64, f64)) {
-        let slope = slope * self.step / (self.log_upper - self.log_lower).min(DEPTH).max(self.step);
+        let slope = slope * self.step / (self.log_upper - self.log_lower).min(OPEN_SPAN).max(self.step);
         self.weights = std::array::from_fn(|cell| {
             let (weight, bend) = density(self.log_value(cell));
             weight * (bend + slope * cell as f64).exp()
@@ -102,6 +104,25 @@ impl Bucket {
         self.weights =
             std::array::from_fn(|cell| self.prior[cell] * (tilt * (self.values[cell] - heaviest)).exp());
         self.normalise();
+    }
+
+    /// Rules out what lies outside this range, unless that is everything.
+    fn confine(&mut self, from: f64, to: f64) {
+        let kept: [f64; CELLS] = std::array::from_fn(|cell| {
+            let (value, width) = (self.values[cell], self.values[cell] * self.step);
+            self.weights[cell] * ((value - from).min(to - value) / width + 0.5).clamp(0.0, 1.0)
+        });
+        if kept.iter().sum::<f64>() > 1e-9 {
+            self.weights = kept;
+        }
+    }
+
+    /// The density of one request before the sum is known, averaged over a narrow range.
+    fn prior_around(&self, value: f64, width: f64) -> f64 {
+        let cell_of = |value: f64| ((value.max(USABLE.start).ln() - self.start) / self.step).clamp(0.0, CELLS as f64);
+        let (from, to) = (cell_of(value - width / 2.0), cell_of(value + width / 2.0));
+        let cells = self.prior.iter().enumerate().take(to as usize + 1).skip(from as usize);
+        cells.map(|(cell, prior)| prior * (to.min(cell as f64 + 1.0) - from.max(cell as f64))).sum::<f64>() / width
     }
 
     fn narrow(&mut self, around: f64, variance: f64) {
@@ -137,6 +158,9 @@ impl Bucket {
 /// Weighs the cells by what the sum says: a tilt that makes it the expected one, then for each
 /// request only as much freedom as the others can make up for.
 pub fn condition(buckets: &mut [Bucket], sum: f64, requests: f64) {
+    if requests == 2.0 && pair_up(buckets, sum) {
+        return;
+    }
     let (mut tilt, mut too_low, mut too_high) = (0.0, f64::NEG_INFINITY, f64::INFINITY);
     let gap = |buckets: &[Bucket]| (sum - total(buckets, |it| it.mean), total(buckets, |it| it.variance));
     let (mut missing, mut variance) = gap(buckets);
@@ -151,8 +175,27 @@ pub fn condition(buckets: &mut [Bucket], sum: f64, requests: f64) {
         buckets.iter_mut().for_each(|bucket| bucket.tilt(tilt));
         (missing, variance) = gap(buckets);
     }
+    let (least, most) = (total(buckets, |it| it.lower), total(buckets, |it| it.upper.min(sum)));
     for bucket in buckets {
+        if requests > 1.0 {
+            bucket.confine(sum - (most - bucket.upper.min(sum)), sum - (least - bucket.lower));
+        }
         let others = (variance - bucket.variance).max(0.0);
         bucket.narrow(bucket.mean + missing * bucket.variance / variance, FREEDOM * others);
     }
+}
+
+/// With two requests nothing need be approximated: each is the sum less the other.
+fn pair_up(buckets: &mut [Bucket], sum: f64) -> bool {
+    let given = |own: &Bucket, other: &Bucket| -> [f64; CELLS] {
+        std::array::from_fn(|cell| own.prior[cell] * other.prior_around(sum - own.values[cell], own.values[cell] * own.step))
+    };
+    let (Some(first), Some(last)) = (buckets.first(), buckets.last()) else { return false };
+    let weights = [given(first, last), given(last, first)];
+    let is_possible = weights.iter().all(|weights| weights.iter().sum::<f64>().is_normal());
+    for (bucket, weights) in buckets.iter_mut().zip(weights).filter(|_| is_possible) {
+        bucket.weights = weights;
+        bucket.normalise();
+    }
+    is_possible
 }

@@ -14,10 +14,11 @@ const MAX_SLOPE: f64 = 8.0;
 /// With more buckets than this, each is narrow enough to need no slope.
 const MAX_OUTLINED: usize = 64;
 
-const BINS: usize = 128;
-const BIN: f64 = 0.41;
+const BINS: usize = 32;
+/// Finer bins learn more noise than shape.
+const BIN: f64 = 0.35;
 /// Evidence that a bin starts with, and the most that it keeps.
-const DETAIL_CREDIT: f64 = 1.0;
+const DETAIL_CREDIT: f64 = 1.5;
 const DETAIL_MEMORY: f64 = 20.0;
 const DETAIL_GAIN: f64 = 1.8;
 /// The share of a lesson that goes to each neighbouring bin.
@@ -88,12 +89,11 @@ impl Detail {
         let (Some(lowest), Some(highest)) = (buckets.first(), buckets.last()) else { return };
         self.cover(lowest.log_value(0), highest.log_value(CELLS - 1), centre);
         let mut lessons = [(0.0, 0.0); BINS];
-        let spread = |bucket: &Bucket| bucket.prior_variance;
-        let all = total(buckets, spread);
+        let all = total(buckets, |it| it.prior_variance);
         for bucket in buckets {
             let requests = bucket.count as f64;
             // The sum says most about the buckets that it depends on most.
-            let told = requests * spread(bucket) / all;
+            let told = requests * bucket.prior_variance / all;
             for (cell, (prior, weight)) in bucket.prior.iter().zip(&bucket.weights).enumerate() {
                 let (bin, share) = locate(bucket.log_value(cell), self.first);
                 for (bin, share) in [(bin, 1.0 - share), (bin.wrapping_add(1), share)] {

@@ -50,7 +50,7 @@ fn any_input_leaves_every_value_in_its_bucket_and_the_state_sound() {
         let state = format!("{placer:?}");
         assert!(!state.contains("NaN") && !state.contains("inf"), "{truth:?} {sum:?} {state}");
     }
-    assert!(postcard::to_stdvec(&placer).unwrap().len() < 1300);
+    assert!(postcard::to_stdvec(&placer).unwrap().len() < 500);
 }
 
 #[test]
