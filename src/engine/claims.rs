@@ -119,9 +119,8 @@ impl Engine {
         else {
             return;
         };
-        let is_its_model = |scope: &&Attributes| {
-            span.model.is_none() || scope.get(names::MODEL) == span.model.as_deref()
-        };
+        let is_its_model =
+            |scope: &&Attributes| span.model.is_none() || scope.get(names::MODEL) == span.model.as_deref();
         let Some(scope) = plan.scopes.iter().find(is_its_model) else {
             return self.tally.add(Incident::UnmatchedSpan, 1);
         };

@@ -71,7 +71,12 @@ impl Planner<'_> {
                 || self.policy.is_synchronous(scope.get(names::MODEL).unwrap_or_default());
             let mut present = recipe.inputs().into_iter().map(|input| scoped.contains_key(input));
             // The first requests reach one stage before the next has any samples.
-            allowed && if matches!(recipe, Recipe::Sum { .. }) { present.any(|it| it) } else { present.all(|it| it) }
+            allowed
+                && if matches!(recipe, Recipe::Sum { .. }) {
+                    present.any(|it| it)
+                } else {
+                    present.all(|it| it)
+                }
         })?;
         let mut quantiles: Vec<(f64, u64)> = Vec::new();
         if let Recipe::Mean { quantiles: Some(name), .. } = recipe {
@@ -157,7 +162,9 @@ impl Memory {
                         .zip(measured(1))
                         .map(|(gaps, requests)| composer.recent_gaps(gaps, requests, are_lengths, now))
                 }
-                Recipe::Sum { of } => Some(composer.sum(&(0..of.len()).map(measured).collect::<Vec<_>>(), now)),
+                Recipe::Sum { of } => {
+                    Some(composer.sum(&(0..of.len()).map(measured).collect::<Vec<_>>(), now))
+                }
                 Recipe::Mean { .. } => {
                     let gain = |input: usize| streams(input).map(|stream| stream.fresh.change).sum();
                     let read = |(quantile, id): &(f64, u64)| {

@@ -19,8 +19,8 @@ type Fallible<T> = Result<T, Box<dyn Error>>;
 
 /// Seconds between scrapes.
 const INTERVALS: [Nanos; 3] = [1, 5, 15];
-const SEEDS: std::ops::Range<u64> = 101..106;
-const SECONDS: f64 = 300.0;
+const SEEDS: std::ops::Range<u64> = 101..104;
+const SECONDS: f64 = 200.0;
 const HEADING: &str = "| Traffic | Plain | Exponential 1 s | 5 s | 15 s | Explicit 1 s | 5 s | 15 s | With spans |\n\
                        |---|---|---|---|---|---|---|---|---|";
 

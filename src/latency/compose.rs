@@ -17,7 +17,7 @@ const NEGLIGIBLE: u64 = 100;
 const MAX_GAP_INTERVALS: usize = 128;
 const SHAPE_STEPS: u64 = 32;
 /// The means of more requests than this jump with the load, and say little of how requests differ.
-const FEW: f64 = 8.0;
+const FEW: f64 = 12.0;
 
 /// What one histogram gained in an interval.
 #[derive(Debug, Clone, Copy)]
@@ -66,7 +66,9 @@ impl Composer {
         self.requests = self.requests.saturating_add(finished.saturating_sub(lengths.one_token_requests()));
         self.tokens += (lengths.sum() - finished as f64).max(0.0);
         self.time += time.sum();
-        if time.server_count.abs_diff(lengths.server_count) > self.requests / NEGLIGIBLE && self.waited < PATIENCE {
+        if time.server_count.abs_diff(lengths.server_count) > self.requests / NEGLIGIBLE
+            && self.waited < PATIENCE
+        {
             self.waited += 1;
             return Runs::new();
         }
@@ -136,7 +138,8 @@ impl Composer {
             return runs;
         }
         let trust = (FEW / (FEW + requests as f64)).sqrt();
-        self.placer.place(&[], &[requests], Some(sum), &mut |value, times| runs.push((value.powf(trust), times)));
+        self.placer
+            .place(&[], &[requests], Some(sum), &mut |value, times| runs.push((value.powf(trust), times)));
         scaled_to(runs, sum)
     }
 }

@@ -29,9 +29,8 @@ pub struct OneTokenZeros {
     owed: u64,
     /// Zeros that a sum of 0 gave away before their lengths came.
     removed_early: u64,
-    /// Values of the lowest bucket that wait for their lengths, and any sum that went with them.
+    /// Values of the lowest bucket that wait for their lengths.
     withheld: u64,
-    withheld_sum: f64,
     quiet_scrapes: u8,
 }
 
@@ -48,23 +47,21 @@ impl OneTokenZeros {
         if sum == Some(0.0) {
             self.removed_early = self.removed_early.saturating_add(take(lowest));
         }
-        let mut suspects = lowest.saturating_add(take(&mut self.withheld));
+        // A sum above 0 is some real value's.
+        let real = u64::from(others == 0 && sum.is_some_and(|sum| sum > 0.0)).min(*lowest);
+        let mut suspects = (*lowest - real).saturating_add(take(&mut self.withheld));
         for zeros in [&mut self.removed_early, &mut suspects] {
             let settled = self.owed.min(*zeros);
             (self.owed, *zeros) = (self.owed - settled, *zeros - settled);
         }
         // Only requests that one family has and the other lacks can still be open.
         self.owed = self.owed.min(lengths_count.saturating_sub(server_count));
-        let ahead = if self.quiet_scrapes < PATIENCE { server_count.saturating_sub(lengths_count) } else { 0 };
+        let ahead =
+            if self.quiet_scrapes < PATIENCE { server_count.saturating_sub(lengths_count) } else { 0 };
         self.removed_early = self.removed_early.min(ahead);
         self.withheld = suspects.min(ahead - self.removed_early);
 
-        let mut sum = sum.map(|sum| sum + take(&mut self.withheld_sum));
-        *lowest = suspects - self.withheld;
-        let count = lowest.saturating_add(others);
-        if count == 0 {
-            self.withheld_sum = sum.replace(0.0).filter(|_| self.withheld > 0).unwrap_or_default();
-        }
-        interval.totals = Totals::new(count, sum);
+        *lowest = (suspects - self.withheld).saturating_add(real);
+        interval.totals = Totals::new(lowest.saturating_add(others), sum);
     }
 }

@@ -60,7 +60,10 @@ impl Stages {
             self.phase = (self.phase + GOLDEN_RATIO).fract();
             let began = reported.saturating_sub((value * SECOND as f64) as Nanos);
             let partner = |stage: &Stage| stage.nearest(began, self.phase);
-            let times = earlier.iter().filter_map(|stage| stage.waiting.get(partner(stage))).fold(times, |least, run| least.min(run.times));
+            let times = earlier
+                .iter()
+                .filter_map(|stage| stage.waiting.get(partner(stage)))
+                .fold(times, |least, run| least.min(run.times));
             last.consume(0, times);
             let before: f64 = earlier.iter_mut().map(|stage| stage.consume(partner(stage), times)).sum();
             runs.push((before + value, times));

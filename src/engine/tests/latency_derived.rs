@@ -1,6 +1,9 @@
 //! What a server lacks and we compose, and stalls.
 
-use super::latency::{PER_TOKEN, SECONDS, TOKENS, assert_near, assert_totals, explicit, family, quantile, run, trial, value, vllm};
+use super::latency::{
+    PER_TOKEN, SECONDS, TOKENS, assert_near, assert_totals, explicit, family, quantile, run, trial, value,
+    vllm,
+};
 use super::{Rig, START, point};
 use crate::config::Layout;
 use crate::engine::Incident;
@@ -18,6 +21,7 @@ fn assert_derived(outcome: &Outcome, metric: &str, each_within: f64) {
     let count = point(&snapshot, metric, DERIVED).unwrap().value.totals().unwrap().count;
     assert_eq!(count, outcome.true_values(metric).len() as u64);
     let errors = outcome.errors(metric, Layout::Exponential).unwrap();
+    eprintln!("{errors:?}");
     assert!(errors.iter().all(|error| *error < each_within), "{metric}: {errors:?}");
 }
 
@@ -32,7 +36,8 @@ fn tpot_is_composed_for_each_request_that_decoded() {
 #[test]
 fn decode_time_waits_for_lengths_that_are_a_scrape_behind() {
     let page = |times: &[f64], lengths: &[f64]| {
-        vllm("request_decode_time_seconds", SECONDS, times) + &vllm("request_generation_tokens", TOKENS, lengths)
+        vllm("request_decode_time_seconds", SECONDS, times)
+            + &vllm("request_generation_tokens", TOKENS, lengths)
     };
     let mut rig = Rig::new("{}").counting_from_zero();
     rig.feed(page(&[0.0, 2.0], &[1.0])).feed(page(&[0.0, 2.0], &[1.0, 41.0]));
@@ -68,7 +73,8 @@ fn jetstream_latencies_include_the_queue() {
 fn a_first_token_waits_for_a_queue_time_that_is_reported_later() {
     let page = |queued: &[f64], prefills: &[f64]| {
         let queue = family("jetstream_queue_duration", r#"id="a""#, SECONDS, queued);
-        family("jetstream_time_to_first_token", r#"id="a""#, SECONDS, prefills) + if queued.is_empty() { "" } else { &queue }
+        family("jetstream_time_to_first_token", r#"id="a""#, SECONDS, prefills)
+            + if queued.is_empty() { "" } else { &queue }
     };
     let mut rig = Rig::new("{}").counting_from_zero();
     rig.feed(page(&[], &[0.25])).feed(page(&[1.0], &[0.25]));
@@ -106,7 +112,11 @@ fn triton_counters_give_a_duration_only_where_the_user_vouches_for_it() {
         rig.feed(triton(&["classifier", "llm"], requests, microseconds));
     }
     let totals = |metric, model| rig.totals(metric, &[("gen_ai.request.model", model)]);
-    for totals in [totals(TRITON_DURATION, "llm"), totals(TRITON_DURATION, "classifier"), totals(DURATION, "classifier")] {
+    for totals in [
+        totals(TRITON_DURATION, "llm"),
+        totals(TRITON_DURATION, "classifier"),
+        totals(DURATION, "classifier"),
+    ] {
         assert_eq!(totals.unwrap().count, 5);
         assert_near(totals.unwrap().sum().unwrap(), 0.25, 1e-9);
     }
@@ -122,7 +132,10 @@ fn triton_summaries_shape_the_durations() {
     let quantiles: String = [(0.5, 40_000), (0.9, 80_000), (0.99, 100_000)].map(line).concat();
     let mut rig = Rig::new("{}");
     for scrape in 0..20 {
-        rig.feed(format!("{}# TYPE {name} summary\n{quantiles}", triton(&["m"], scrape * 100, scrape * 4_550_000)));
+        rig.feed(format!(
+            "{}# TYPE {name} summary\n{quantiles}",
+            triton(&["m"], scrape * 100, scrape * 4_550_000)
+        ));
     }
     assert_near(quantile(&rig, TRITON_DURATION, 0.5), 0.04, 0.05);
     assert_near(quantile(&rig, TRITON_DURATION, 0.9), 0.08, 0.05);
@@ -135,12 +148,19 @@ fn stall_times(pages: impl IntoIterator<Item = String>) -> Vec<f64> {
 
 fn load(names: [&str; 3], values: [f64; 3]) -> String {
     let kinds = names.iter().zip(["gauge", "counter", "gauge"]).zip(values);
-    kinds.map(|((name, kind), value)| format!("# TYPE {name} {kind}\n{name}{{model_name=\"m\"}} {value}\n")).collect()
+    kinds
+        .map(|((name, kind), value)| format!("# TYPE {name} {kind}\n{name}{{model_name=\"m\"}} {value}\n"))
+        .collect()
 }
 
 #[test]
 fn stall_time_counts_while_work_is_pending_and_nothing_moves() {
-    let page = |values| load(["vllm:num_requests_running", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc"], values);
+    let page = |values| {
+        load(
+            ["vllm:num_requests_running", "vllm:generation_tokens_total", "vllm:kv_cache_usage_perc"],
+            values,
+        )
+    };
     let (idle, hung, freed) = ([0.0, 5.0, 0.0], [2.0, 5.0, 0.1], [2.0, 6.0, 0.1]);
     assert_eq!(stall_times([idle, idle, hung, hung, hung, freed].map(page)), [0.0, 0.0, 0.0, 1.0, 2.0, 0.0]);
     let long_prefill = (1..=20).map(|step| page([1.0, 5.0, f64::from(step) / 100.0]));
@@ -149,7 +169,10 @@ fn stall_time_counts_while_work_is_pending_and_nothing_moves() {
 
 #[test]
 fn a_running_gauge_that_goes_stale_for_half_a_minute_is_no_stall() {
-    let page = load(["sglang:num_running_reqs", "sglang:generation_tokens_total", "sglang:token_usage"], [2.0, 5.0, 0.1]);
+    let page = load(
+        ["sglang:num_running_reqs", "sglang:generation_tokens_total", "sglang:token_usage"],
+        [2.0, 5.0, 0.1],
+    );
     let times = stall_times(vec![page; 41]);
     assert_eq!((&times[..31], times[40]), (&[0.0; 31][..], 40.0));
 }
@@ -158,11 +181,15 @@ fn a_running_gauge_that_goes_stale_for_half_a_minute_is_no_stall() {
 fn a_hung_simulated_engine_shows_as_stalled_until_it_is_freed() {
     for flavor in [Flavor::Vllm, Flavor::Jetstream] {
         let mut server = Server::new(flavor, Workload::default(), 1, START);
-        let times = stall_times((1..=20).map(|second| {
-            server.set_stalled((6..=15).contains(&second));
-            server.advance_to(START + second * SECOND);
-            server.page()
-        }).skip(2));
+        let times = stall_times(
+            (1..=20)
+                .map(|second| {
+                    server.set_stalled((6..=15).contains(&second));
+                    server.advance_to(START + second * SECOND);
+                    server.page()
+                })
+                .skip(2),
+        );
         assert!(times[2] == 0.0 && times[12] >= 9.0 && times[17] == 0.0, "{flavor:?}: {times:?}");
     }
 }

@@ -18,7 +18,14 @@ const LISTENING: &str = "spans: {listen: '127.0.0.1:4317', hold: 5s}";
 /// A request that ended just before the latest scrape.
 fn just_finished(rig: &Rig, id: u8, duration: f64) -> RequestRecord {
     let start = rig.now - ((duration + 0.1) * 1e9) as u64;
-    RequestRecord { server: "vllm".into(), trace_id: [id; 16], span_id: [id; 8], start, duration, ..Default::default() }
+    RequestRecord {
+        server: "vllm".into(),
+        trace_id: [id; 16],
+        span_id: [id; 8],
+        start,
+        duration,
+        ..Default::default()
+    }
 }
 
 /// Has counted `values` in its latest scrape.
@@ -34,9 +41,12 @@ fn idle(rig: &mut Rig, values: &[f64], seconds: u32) {
 
 #[test]
 fn spans_place_every_request_once() {
-    for (workload, without) in [("cache hits", &[][..]), ("flood", &[]), ("steady", &["request_time_per_output_token"])] {
+    for (workload, without) in
+        [("cache hits", &[][..]), ("flood", &[]), ("fixed lengths", &["request_time_per_output_token"])]
+    {
         let seconds = if workload == "flood" { 5.0 } else { 40.0 };
-        let outcome = run(&Trial { span_sampling: Some(1), without, ..trial(Flavor::Vllm, workload, seconds) });
+        let outcome =
+            run(&Trial { span_sampling: Some(1), without, ..trial(Flavor::Vllm, workload, seconds) });
         REQUEST_LATENCIES.iter().for_each(|metric| assert_totals(&outcome, metric));
         let error = outcome.mean_error(&REQUEST_LATENCIES, Layout::Exponential).unwrap();
         assert!(error < 0.01, "{workload}: {error}");
@@ -48,11 +58,16 @@ fn spans_place_every_request_once() {
 #[test]
 fn sampled_or_absent_spans_lose_no_request() {
     for one_in in [4, u64::MAX] {
-        let outcome = run(&Trial { span_sampling: Some(one_in), ..trial(Flavor::Vllm, "fixed lengths", 30.0) });
+        let outcome =
+            run(&Trial { span_sampling: Some(one_in), ..trial(Flavor::Vllm, "fixed lengths", 30.0) });
         REQUEST_LATENCIES.iter().for_each(|metric| assert_totals(&outcome, metric));
-        let sampled = outcome.truth.iter().filter(|it| u64::from_be_bytes(it.span_id) % one_in == 0).count() as u64;
+        let sampled =
+            outcome.truth.iter().filter(|it| u64::from_be_bytes(it.span_id) % one_in == 0).count() as u64;
         let all = outcome.truth.len() as u64;
-        assert_eq!(outcome.engine.placed(), Placed { exactly: 3 * sampled, by_estimate: 3 * (all - sampled) });
+        assert_eq!(
+            outcome.engine.placed(),
+            Placed { exactly: 3 * sampled, by_estimate: 3 * (all - sampled) }
+        );
     }
 }
 
@@ -67,7 +82,10 @@ fn a_span_gives_an_exemplar_and_leaves_the_rest_of_the_sum_to_the_others() {
     assert_near(quantile(&rig, DURATION, 0.25), 5.5, 0.02);
     assert_near(quantile(&rig, DURATION, 0.75), 9.5, 0.02);
     let exemplars = |rig: &Rig| point(&rig.snapshot(), DURATION, &[]).unwrap().exemplars.clone();
-    assert_eq!(exemplars(&rig).iter().map(|it| (it.value, it.trace_id)).collect::<Vec<_>>(), [(9.5, [7; 16])]);
+    assert_eq!(
+        exemplars(&rig).iter().map(|it| (it.value, it.trace_id)).collect::<Vec<_>>(),
+        [(9.5, [7; 16])]
+    );
     rig.engine.after_export(rig.now);
     assert_eq!(exemplars(&rig), []);
 }
@@ -77,7 +95,8 @@ fn a_span_may_come_before_its_scrape_or_by_another_clock() {
     for skew in [0, 86_400 * SECOND] {
         let mut rig = having_counted(LISTENING, &[]);
         let request = just_finished(&rig, 1, 0.7);
-        rig.engine.add_request(&RequestRecord { start: request.start + SECOND / 2 - skew, ..request }, rig.now);
+        rig.engine
+            .add_request(&RequestRecord { start: request.start + SECOND / 2 - skew, ..request }, rig.now);
         idle(&mut rig, &[0.7], 1);
         assert_eq!(rig.engine.placed(), Placed { exactly: 1, by_estimate: 0 });
     }
@@ -123,7 +142,8 @@ fn spans_beyond_the_cap_are_counted_and_their_requests_estimated() {
     let mut rig = having_counted(&format!("{LISTENING}\nlimits: {{max_held_spans: 10}}"), &[0.7; 100]);
     (1..=100).for_each(|id| rig.engine.add_request(&just_finished(&rig, id, 0.7), rig.now));
     rig.engine.release_all();
-    let (Placed { exactly, by_estimate }, dropped) = (rig.engine.placed(), rig.incidents(Incident::TooManySpans));
+    let (Placed { exactly, by_estimate }, dropped) =
+        (rig.engine.placed(), rig.incidents(Incident::TooManySpans));
     assert!(exactly >= 10 && dropped > 0);
     assert_eq!([exactly + dropped, by_estimate], [100, dropped]);
 }
@@ -133,7 +153,8 @@ fn on_plain_triton_spans_are_the_only_source() {
     let mut rig = Rig::new(LISTENING);
     rig.feed(triton(&["llm", "other"], 0, 0));
     let (server, model) = ("triton".into(), Some("llm".into()));
-    let request = RequestRecord { server, model, ttft: Some(0.25), tpot: Some(0.05), ..just_finished(&rig, 1, 2.0) };
+    let request =
+        RequestRecord { server, model, ttft: Some(0.25), tpot: Some(0.05), ..just_finished(&rig, 1, 2.0) };
     rig.engine.add_request(&request, rig.now);
     (0..3).for_each(|_| _ = rig.feed(triton(&["llm", "other"], 1, 900)));
     let sum = |metric| rig.totals(metric, &[("gen_ai.request.model", "llm")]).unwrap().sum().unwrap();

@@ -2,6 +2,9 @@
 
 mod counting;
 mod damage;
+mod latency;
+mod latency_derived;
+mod latency_spans;
 mod limits;
 mod mapping;
 mod memory;
@@ -10,6 +13,7 @@ mod recorded;
 mod switches;
 
 use std::collections::BTreeMap;
+
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 

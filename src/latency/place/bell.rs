@@ -3,6 +3,8 @@
 //! Its width matters most: requests in one batch share nearly one TPOT, while their durations
 //! differ widely. Two things reveal it: how requests fall across bounds, and how much the mean
 //! jumps from one interval to the next, which is all there is when they share one bucket.
+//!
+//! The constants here and beside it were fitted on simulated traffic; `benches/accuracy.rs` checks them.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,16 +17,18 @@ const WIDTH_STEP: f64 = 0.33;
 /// What is believed of the width before any evidence, and how loosely.
 const USUAL_WIDTH: f64 = 0.051;
 const USUAL_DOUBT: f64 = 4.0;
-/// The share of the means' jumps that is put down to the width, and how loosely.
-const JUMP_SHARE: f64 = 0.8;
-const JUMP_DOUBT: f64 = 0.72;
-const JUMP_MEMORY: f64 = 6.5;
+/// The width that the means' jumps point to: a factor on it, how steeply that falls when the load
+/// is moving, and how loosely it is believed.
+const JUMP_FACTOR: f64 = 1.3;
+const DRIFT_DISCOUNT: f64 = 0.7;
+const JUMP_DOUBT: f64 = 0.4;
+const JUMP_MEMORY: f64 = 15.0;
 /// One jump counts for at most this many times the usual.
 const JUMP_LIMIT: f64 = 16.0;
 /// How many intervals the evidence on the width lasts.
 const WIDTH_MEMORY: f64 = 15.0;
 /// How far one interval's width may stray from the series'.
-const WIDTH_DRIFT: f64 = 0.65;
+const WIDTH_DRIFT: f64 = 0.55;
 /// Requests of one interval are not independent: together they count for at most this many.
 const MAX_WITNESSES: f64 = 160.0;
 /// The chance of a request that has nothing to do with the bell.
@@ -91,6 +95,8 @@ pub struct Bells {
     /// The squared width that would explain the means' jumps.
     jumps: Average,
     level: Average,
+    /// The same from their distance to the level, which is larger if the load is moving.
+    strays: Average,
     /// How far the means stray from the level beyond what chance explains, squared.
     drift: Average,
 }
@@ -120,6 +126,7 @@ impl Bells {
             self.note_jump(mean, requests);
         }
         let surprise = if self.level.weight > 0.0 { mean - self.level.get() } else { 0.0 };
+        self.strays.add(surprise * surprise * requests, JUMP_MEMORY);
         let width = self.width(buckets, requests, mean) * (-NARROWING * surprise.clamp(-2.0, 2.0)).exp();
 
         let chance = (width * width).exp_m1() / requests;
@@ -150,7 +157,9 @@ impl Bells {
         let doubted = |step: usize, likely: f64, doubt: f64| {
             -0.5 * ((step as f64 - likely) * WIDTH_STEP / doubt).powi(2)
         };
-        let (usual, jumpy) = (step_of(USUAL_WIDTH), step_of(JUMP_SHARE * self.jumps.get().ln_1p().sqrt()));
+        let steadiness = (self.jumps.get() / (self.strays.get() + 1e-12)).min(1.0);
+        let factor = JUMP_FACTOR * steadiness.powf(DRIFT_DISCOUNT);
+        let (usual, jumpy) = (step_of(USUAL_WIDTH), step_of(factor * self.jumps.get().ln_1p().sqrt()));
         let jump_doubt = JUMP_DOUBT + 1.0 / f64::from(self.jumps.weight + 0.01);
         let prior = |step| doubted(step, usual, USUAL_DOUBT) + doubted(step, jumpy, jump_doubt);
 

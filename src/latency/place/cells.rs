@@ -4,7 +4,7 @@ use super::{USABLE, total};
 
 pub const CELLS: usize = 24;
 /// How far, in logarithms, values are looked for below and above a bucket's highest possible mean.
-const DEPTH: f64 = 2.5;
+const DEPTH: f64 = 4.0;
 const HEIGHT: f64 = 4.0;
 /// The width, in logarithms, that a slope is taken to span in an open bucket.
 const OPEN_SPAN: f64 = 1.6;
@@ -119,10 +119,12 @@ impl Bucket {
 
     /// The density of one request before the sum is known, averaged over a narrow range.
     fn prior_around(&self, value: f64, width: f64) -> f64 {
-        let cell_of = |value: f64| ((value.max(USABLE.start).ln() - self.start) / self.step).clamp(0.0, CELLS as f64);
+        let cell_of =
+            |value: f64| ((value.max(USABLE.start).ln() - self.start) / self.step).clamp(0.0, CELLS as f64);
         let (from, to) = (cell_of(value - width / 2.0), cell_of(value + width / 2.0));
         let cells = self.prior.iter().enumerate().take(to as usize + 1).skip(from as usize);
-        cells.map(|(cell, prior)| prior * (to.min(cell as f64 + 1.0) - from.max(cell as f64))).sum::<f64>() / width
+        cells.map(|(cell, prior)| prior * (to.min(cell as f64 + 1.0) - from.max(cell as f64))).sum::<f64>()
+            / width
     }
 
     fn narrow(&mut self, around: f64, variance: f64) {
@@ -188,7 +190,9 @@ pub fn condition(buckets: &mut [Bucket], sum: f64, requests: f64) {
 /// With two requests nothing need be approximated: each is the sum less the other.
 fn pair_up(buckets: &mut [Bucket], sum: f64) -> bool {
     let given = |own: &Bucket, other: &Bucket| -> [f64; CELLS] {
-        std::array::from_fn(|cell| own.prior[cell] * other.prior_around(sum - own.values[cell], own.values[cell] * own.step))
+        std::array::from_fn(|cell| {
+            own.prior[cell] * other.prior_around(sum - own.values[cell], own.values[cell] * own.step)
+        })
     };
     let (Some(first), Some(last)) = (buckets.first(), buckets.last()) else { return false };
     let weights = [given(first, last), given(last, first)];

@@ -25,7 +25,7 @@ const USABLE: std::ops::Range<f64> = 1e-30..1e30;
 /// How far a sum may miss what its buckets allow, by rounding alone.
 const ROUNDING: f64 = 1e-6;
 /// How much of the way between two quantiles the offset covers, when nothing pins a value down.
-const ROTATION: f64 = 0.98;
+const ROTATION: f64 = 0.95;
 
 thread_local! {
     /// Room to work in, shared by all series.

@@ -20,7 +20,7 @@ const BIN: f64 = 0.35;
 /// Evidence that a bin starts with, and the most that it keeps.
 const DETAIL_CREDIT: f64 = 1.5;
 const DETAIL_MEMORY: f64 = 20.0;
-const DETAIL_GAIN: f64 = 1.8;
+const DETAIL_GAIN: f64 = 1.4;
 /// The share of a lesson that goes to each neighbouring bin.
 const DETAIL_BLUR: f64 = 0.25;
 /// The share of a bend that is forgotten for each request's worth of evidence.
