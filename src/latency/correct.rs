@@ -25,11 +25,11 @@ pub fn remove_infinite(interval: &mut Histogram) -> u64 {
 /// says how many there were, but may say so a scrape earlier or later.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct OneTokenZeros {
-    /// One-token requests whose zeros have not been seen yet.
+    /// One-token requests whose zeros may be yet to come.
     owed: u64,
     /// Zeros that a sum of 0 gave away before their lengths came.
     removed_early: u64,
-    /// Values of the lowest bucket that wait for their lengths.
+    /// Values of the lowest bucket that wait until the two families are in step.
     withheld: u64,
     quiet_scrapes: u8,
 }
@@ -50,16 +50,15 @@ impl OneTokenZeros {
         // A sum above 0 is some real value's.
         let real = u64::from(others == 0 && sum.is_some_and(|sum| sum > 0.0)).min(*lowest);
         let mut suspects = (*lowest - real).saturating_add(take(&mut self.withheld));
-        for zeros in [&mut self.removed_early, &mut suspects] {
-            let settled = self.owed.min(*zeros);
-            (self.owed, *zeros) = (self.owed - settled, *zeros - settled);
-        }
         // Only requests that one family has and the other lacks can still be open.
-        self.owed = self.owed.min(lengths_count.saturating_sub(server_count));
-        let ahead =
-            if self.quiet_scrapes < PATIENCE { server_count.saturating_sub(lengths_count) } else { 0 };
-        self.removed_early = self.removed_early.min(ahead);
-        self.withheld = suspects.min(ahead - self.removed_early);
+        let open =
+            |more: u64, fewer| if self.quiet_scrapes < PATIENCE { more.saturating_sub(fewer) } else { 0 };
+        let (ahead, behind) = (open(server_count, lengths_count), open(lengths_count, server_count));
+        let settled = self.owed.min(self.removed_early);
+        self.removed_early = (self.removed_early - settled).min(ahead);
+        suspects = suspects.saturating_sub((self.owed - settled).saturating_sub(behind));
+        self.owed = (self.owed - settled).min(behind);
+        self.withheld = suspects.min((ahead - self.removed_early).saturating_add(self.owed));
 
         *lowest = (suspects - self.withheld).saturating_add(real);
         interval.totals = Totals::new(lowest.saturating_add(others), sum);
