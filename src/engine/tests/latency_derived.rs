@@ -15,21 +15,27 @@ use crate::sim::{Flavor, Server, Workload};
 const DERIVED: &[(&str, &str)] = &[("infertap.source", "derived")];
 const TRITON_DURATION: &str = "triton.request.duration";
 
+/// `within` is for p50 and p90, then for p99.
 #[track_caller]
-fn assert_derived(outcome: &Outcome, metric: &str, each_within: f64) {
+fn assert_derived(outcome: &Outcome, metric: &str, within: [f64; 2]) {
     let snapshot = outcome.engine.snapshot(Layout::Exponential, 0);
     let count = point(&snapshot, metric, DERIVED).unwrap().value.totals().unwrap().count;
     assert_eq!(count, outcome.true_values(metric).len() as u64);
     let errors = outcome.errors(metric, Layout::Exponential).unwrap();
-    assert!(errors.iter().all(|error| *error < each_within), "{metric}: {errors:?}");
+    assert!(errors[..2].iter().all(|it| *it < within[0]) && errors[2] < within[1], "{metric}: {errors:?}");
 }
 
 #[test]
 fn tpot_is_composed_for_each_request_that_decoded() {
     let mut mixed = trial(Flavor::Vllm, "light", 200.0);
     mixed.workload.tenants.extend(trial(Flavor::Vllm, "one token", 0.0).workload.tenants);
-    assert_derived(&run(&Trial { without: &["request_time_per_output_token"], ..mixed.clone() }), TPOT, 0.1);
-    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, 0.15);
+    assert_derived(
+        &run(&Trial { without: &["request_time_per_output_token"], ..mixed.clone() }),
+        TPOT,
+        [0.05, 0.1],
+    );
+    // Gaps are shared by all running requests, so one short request's bad luck does not show in them.
+    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, [0.05, 0.25]);
 }
 
 #[test]
@@ -62,7 +68,7 @@ fn jetstream_latencies_include_the_queue() {
     for (workload, seconds) in [("overload", 60.0), ("steady", 100.0)] {
         let outcome = run(&trial(Flavor::Jetstream, workload, seconds));
         for metric in [TTFT, DURATION] {
-            assert_derived(&outcome, metric, 0.15);
+            assert_derived(&outcome, metric, [0.15; 2]);
             assert_totals(&outcome, metric);
         }
     }

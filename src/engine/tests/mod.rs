@@ -13,7 +13,6 @@ mod recorded;
 mod switches;
 
 use std::collections::BTreeMap;
-
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
