@@ -17,8 +17,10 @@ use crate::{clock, prom};
 pub async fn listen(shared: Rc<Shared>, listener: TcpListener) {
     let (max_connections, counting) = (shared.settings(|it| it.limits.max_connections), shared.clone());
     let on_displaced = move || counting.count_drop("too_many_connections", 1);
-    net::serve(listener, max_connections, on_displaced, move |request, peer| route(shared.clone(), request, peer))
-        .await;
+    net::serve(listener, max_connections, on_displaced, move |request, peer| {
+        route(shared.clone(), request, peer)
+    })
+    .await;
 }
 
 async fn route(shared: Rc<Shared>, request: Request<Incoming>, peer: SocketAddr) -> Response<Body> {
@@ -30,7 +32,9 @@ async fn route(shared: Rc<Shared>, request: Request<Incoming>, peer: SocketAddr)
             Ok(json) => net::respond(200, "application/json", json + "\n"),
             Err(error) => text(500, &error.to_string()),
         },
-        "/metrics" if is_read => net::respond(200, "text/plain; version=0.0.4; charset=utf-8", metrics(&shared)),
+        "/metrics" if is_read => {
+            net::respond(200, "text/plain; version=0.0.4; charset=utf-8", metrics(&shared))
+        }
         "/flush" if !peer.ip().is_loopback() => {
             text(403, "/flush is for loopback only; call it from inside the pod or host")
         }
@@ -70,7 +74,10 @@ async fn flush_now(shared: &Shared) -> Response<Body> {
     flush::scrape_all(shared, to_scrape * 2).await;
     let undelivered = flush::push_all(shared, Instant::now() + to_push).await;
     let pipeline = shared.pipeline.borrow();
-    let down = pipeline.live_targets().filter_map(|it| Some(format!("{} is down: {}", it.label, it.failure.as_ref()?.1)));
-    let (status, verdict) = if undelivered.is_empty() { (200, vec!["flushed".into()]) } else { (503, undelivered) };
+    let down = pipeline
+        .live_targets()
+        .filter_map(|it| Some(format!("{} is down: {}", it.label, it.failure.as_ref()?.1)));
+    let (status, verdict) =
+        if undelivered.is_empty() { (200, vec!["flushed".into()]) } else { (503, undelivered) };
     text(status, &verdict.into_iter().chain(down.take(20)).collect::<Vec<_>>().join("\n"))
 }

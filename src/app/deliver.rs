@@ -24,7 +24,10 @@ impl Link {
 
     pub fn to(&mut self, destination: &Destination) -> &mut Transport {
         self.current.take_if(|(current, _)| current != destination);
-        &mut self.current.get_or_insert_with(|| (destination.clone(), Transport::new(destination, self.signal))).1
+        &mut self
+            .current
+            .get_or_insert_with(|| (destination.clone(), Transport::new(destination, self.signal)))
+            .1
     }
 
     /// A flush ends our own back-off, but never the wait that the backend asked for.
@@ -43,9 +46,11 @@ impl Link {
 pub async fn run(shared: Rc<Shared>, slot: u64) {
     let mut link = Link::new(Signal::Metrics);
     loop {
-        let next = shared.pipeline.borrow_mut().outbox(slot).and_then(|outbox| {
-            Some((outbox.next_attempt()?, link.to(&outbox.settings.destination)))
-        });
+        let next = shared
+            .pipeline
+            .borrow_mut()
+            .outbox(slot)
+            .and_then(|outbox| Some((outbox.next_attempt()?, link.to(&outbox.settings.destination))));
         let Some((attempt, transport)) = next else {
             link.backoff.reset();
             shared.queued.notified().await;

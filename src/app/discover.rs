@@ -22,7 +22,9 @@ pub async fn run(shared: Rc<Shared>, target: Target) {
         let url = &fleet.target.url;
         let found = tokio::net::lookup_host((url.host().to_owned(), url.port())).await;
         if let Some(error) = found.as_ref().err().filter(|_| !is_failing) {
-            warn!("{url}: the name has no addresses ({error}); check it, and that its Service has ready pods");
+            warn!(
+                "{url}: the name has no addresses ({error}); check it, and that its Service has ready pods"
+            );
         }
         is_failing = found.is_err();
         fleet.follow(found.ok().map(|found| found.map(|address| address.ip()).collect()));

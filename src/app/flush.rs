@@ -28,7 +28,8 @@ pub async fn push_all(shared: &Shared, deadline: Instant) -> Vec<String> {
     };
     shared.wait_until(deadline, all_done).await;
     let pipeline = shared.pipeline.borrow();
-    let failed = pipeline.outboxes.iter().enumerate().filter(|(_, it)| !is_answered(it) || it.refused >= time);
+    let failed =
+        pipeline.outboxes.iter().enumerate().filter(|(_, it)| !is_answered(it) || it.refused >= time);
     let lines = failed.map(|(place, outbox)| {
         let why = outbox.trouble().unwrap_or("no answer in time; raise export.shutdown_timeout");
         format!("exporter {place} ({}) has not delivered: {why}", outbox.settings.destination.shown())

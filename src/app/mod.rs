@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use port::Port;
+use port::{Change, Port};
 use shared::Shared;
 use task::Task;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -51,8 +51,16 @@ impl Sidecar {
     pub fn new() -> Self {
         Self {
             shared: Shared::new(Setup::idle(None)),
-            admin: Port::new("admin.listen", |shared, listener| Task::spawn(admin::listen(shared, listener))),
-            spans: Port::new("spans.listen", |shared, listener| Task::spawn(spans::listen(shared, listener))),
+            admin: Port::new(
+                "admin.listen",
+                |settings| settings.admin.listen.as_ref(),
+                |shared, listener| Task::spawn(admin::listen(shared, listener)),
+            ),
+            spans: Port::new(
+                "spans.listen",
+                |settings| settings.spans.listen.as_ref().filter(|_| settings.enabled),
+                |shared, listener| Task::spawn(spans::listen(shared, listener)),
+            ),
             sources: Vec::new(),
             deliveries: BTreeMap::new(),
             forwarding: None,
@@ -81,23 +89,35 @@ impl Sidecar {
     /// Puts settings in force, keeping totals. After an error the old ones still are.
     pub async fn apply(&mut self, setup: Setup) -> Result<(), String> {
         let (shared, settings) = (self.shared.clone(), &setup.settings);
-        let wanted = |address: &Option<String>| address.clone().map(|it| (it, settings.limits.clone()));
+        let (spans, admin) = match self.prepare(settings).await {
+            Ok(changes) => changes,
+            Err(why) => {
+                self.spans.restore(&shared).await;
+                self.admin.restore(&shared).await;
+                return Err(why);
+            }
+        };
+        crate::logging::set_level(settings.log.level);
         if settings.enabled {
-            self.open_state(settings.state_dir.as_deref()).await?;
+            self.switch_on(setup)
+        } else {
+            self.switch_off(setup).await
         }
-        let spans = self.spans.prepare(&shared, wanted(&settings.spans.listen).filter(|_| settings.enabled)).await?;
-        let admin = self.admin.prepare(&shared, wanted(&settings.admin.listen)).await;
-        let outcome = admin.as_ref().map(drop).map_err(String::clone);
-        if outcome.is_ok() {
-            crate::logging::set_level(settings.log.level);
-            if settings.enabled { self.switch_on(setup) } else { self.switch_off(setup).await }
-        }
-        self.spans.serve(&shared, spans);
-        self.admin.serve(&shared, admin.unwrap_or_default());
-        outcome
+        self.spans.commit(&shared, spans);
+        self.admin.commit(&shared, admin);
+        Ok(())
     }
 
-    async fn open_state(&mut self, wanted: Option<&Path>) -> Result<(), String> {
+    /// All that can fail. Returns the changes to the span port and to the admin port.
+    async fn prepare(&mut self, settings: &Settings) -> Result<(Change, Change), String> {
+        if settings.enabled {
+            self.open_state(settings).await?;
+        }
+        Ok((self.spans.prepare(settings).await?, self.admin.prepare(settings).await?))
+    }
+
+    async fn open_state(&mut self, settings: &Settings) -> Result<(), String> {
+        let wanted = settings.state_dir.as_deref();
         if let Some(in_use) = &self.state_dir {
             if in_use.as_deref() != wanted {
                 warn!("state_dir has changed; restart the sidecar for that to take effect");
@@ -107,9 +127,12 @@ impl Sidecar {
         if let Some(path) = wanted {
             match lock(path).await?.and_then(|folder| Store::open(Box::new(folder))) {
                 Ok((store, stored)) => {
-                    clock::not_before(self.shared.pipeline.borrow_mut().restore(store, stored, clock::now()));
+                    let mut pipeline = self.shared.pipeline.borrow_mut();
+                    clock::not_before(pipeline.restore(store, stored, &settings.exporters, clock::now()));
                 }
-                Err(cause) => error!("{}", self.shared.state_dir_error.get_or_init(|| state::cannot_write(&cause))),
+                Err(cause) => {
+                    error!("{}", self.shared.state_dir_error.get_or_init(|| state::cannot_write(&cause)))
+                }
             }
         }
         self.state_dir = Some(wanted.map(Path::to_owned));
@@ -144,10 +167,12 @@ impl Sidecar {
         if shared.stats_log.borrow().is_some() {
             self.sources.push(Task::spawn(log_stats_every(shared.clone(), settings.stats_log.interval)));
         }
-        self.sources.extend(settings.targets.iter().enumerate().map(|(place, target)| match target.discover {
-            Discover::None => scrape::spawn(shared, target, None, (place, settings.targets.len())),
-            Discover::Dns => Task::spawn(discover::run(shared.clone(), target.clone())),
-        }));
+        self.sources.extend(settings.targets.iter().enumerate().map(
+            |(place, target)| match target.discover {
+                Discover::None => scrape::spawn(shared, target, None, (place, settings.targets.len())),
+                Discover::Dns => Task::spawn(discover::run(shared.clone(), target.clone())),
+            },
+        ));
     }
 
     fn start_deliveries(&mut self, settings: &Settings) {

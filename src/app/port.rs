@@ -7,61 +7,85 @@ use tokio::net::TcpListener;
 
 use super::shared::Shared;
 use super::task::Task;
-use crate::config::Limits;
+use crate::config::Settings;
 use crate::net;
 
 pub struct Port {
     setting: &'static str,
+    address_in: fn(&Settings) -> Option<&String>,
     serve: fn(Rc<Shared>, TcpListener) -> Task,
     open: Option<Open>,
 }
 
 struct Open {
-    wanted: (String, Limits),
+    wanted: Wanted,
     address: SocketAddr,
     task: Task,
 }
 
-/// A port that is bound and not yet served: its routes read settings that are not yet in force.
-pub struct Bound(TcpListener, SocketAddr, (String, Limits));
+#[derive(PartialEq)]
+pub struct Wanted {
+    address: String,
+    /// Those that a listener reads when it starts.
+    limits: [usize; 2],
+}
+
+/// Dropping it calls the change off.
+pub enum Change {
+    Keep,
+    Close,
+    /// Bound and not yet served: its routes read settings that are not yet in force.
+    Open(TcpListener, SocketAddr, Wanted),
+}
 
 impl Port {
-    pub fn new(setting: &'static str, serve: fn(Rc<Shared>, TcpListener) -> Task) -> Self {
-        Self { setting, serve, open: None }
+    pub fn new(
+        setting: &'static str,
+        address_in: fn(&Settings) -> Option<&String>,
+        serve: fn(Rc<Shared>, TcpListener) -> Task,
+    ) -> Self {
+        Self { setting, address_in, serve, open: None }
     }
 
-    /// Closes the port unless it is as wanted. If the new address cannot be had, the old one stays.
-    pub async fn prepare(
-        &mut self,
-        shared: &Rc<Shared>,
-        wanted: Option<(String, Limits)>,
-    ) -> Result<Option<Bound>, String> {
-        if self.open.as_ref().map(|open| &open.wanted) == wanted.as_ref() {
-            return Ok(None);
+    /// The old port stays open unless the new one takes its number; [`Self::restore`] undoes that.
+    pub async fn prepare(&mut self, settings: &Settings) -> Result<Change, String> {
+        let Some(address) = (self.address_in)(settings).cloned() else { return Ok(Change::Close) };
+        let limits = [settings.limits.max_connections, settings.limits.max_span_request_bytes];
+        let wanted = Wanted { address, limits };
+        let address = match &self.open {
+            Some(open) if open.wanted == wanted => return Ok(Change::Keep),
+            // Port 0 keeps the number that it was given.
+            Some(open) if open.wanted.address == wanted.address => open.address.to_string(),
+            _ => wanted.address.clone(),
+        };
+        if let Some(open) = self.open.take_if(|open| address.ends_with(&format!(":{}", open.address.port())))
+        {
+            open.task.stop().await;
         }
-        // The old one goes first, since the new address may overlap it.
-        let mut old = None;
-        if let Some(Open { wanted, address, task }) = self.open.take() {
-            task.stop().await;
-            old = Some((wanted, address));
+        let (listener, address) = net::bind(&address, self.setting).await?;
+        Ok(Change::Open(listener, address, wanted))
+    }
+
+    pub fn commit(&mut self, shared: &Rc<Shared>, change: Change) {
+        match change {
+            Change::Keep => {}
+            Change::Close => self.open = None,
+            Change::Open(listener, address, wanted) => {
+                tracing::info!("{} is at {address}", self.setting);
+                self.open = Some(Open { wanted, address, task: (self.serve)(shared.clone(), listener) });
+            }
         }
-        let Some(wanted) = wanted else { return Ok(None) };
-        let bound = net::bind(&wanted.0, self.setting).await;
-        if let Some((wanted, address)) = old.filter(|_| bound.is_err()) {
-            let again = net::bind(&address.to_string(), self.setting).await;
-            self.serve(shared, again.ok().map(|(listener, address)| Bound(listener, address, wanted)));
+    }
+
+    /// Goes back to the settings in force.
+    pub async fn restore(&mut self, shared: &Rc<Shared>) {
+        match self.prepare(&shared.settings(Settings::clone)).await {
+            Ok(change) => self.commit(shared, change),
+            Err(why) => tracing::error!("{why}"),
         }
-        bound.map(|(listener, address)| Some(Bound(listener, address, wanted)))
     }
 
     pub fn address(&self) -> Option<SocketAddr> {
         self.open.as_ref().map(|open| open.address)
-    }
-
-    pub fn serve(&mut self, shared: &Rc<Shared>, bound: Option<Bound>) {
-        if let Some(Bound(listener, address, wanted)) = bound {
-            tracing::info!("{} is at {address}", self.setting);
-            self.open = Some(Open { wanted, address, task: (self.serve)(shared.clone(), listener) });
-        }
     }
 }

@@ -107,8 +107,13 @@ impl Watch {
                 if let Some(log) = self.shared.stats_log.borrow_mut().as_mut() {
                     log.observe(&watched.label, &watched.engine, now);
                 }
-                let (stats_off, refines) = (watched.engine.recognition().stats_off, watched.engine.refines(only_server_layout));
-                self.pace.after_page(Reading { busy: scraped.busy, stats_off, refines }, took, &setup.settings)
+                let (stats_off, refines) =
+                    (watched.engine.recognition().stats_off, watched.engine.refines(only_server_layout));
+                self.pace.after_page(
+                    Reading { busy: scraped.busy, stats_off, refines },
+                    took,
+                    &setup.settings,
+                )
             }
             Err(error) => self.pace.after_failure(error, took, &setup.settings),
         };

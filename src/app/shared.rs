@@ -7,13 +7,13 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::spans::Spans;
+use crate::clock;
 use crate::model::{Nanos, Snapshot};
 use crate::pipeline::Pipeline;
 use crate::setup::{Setup, host_name};
 use crate::stats_log::StatsLog;
 use crate::status::Status;
 use crate::telemetry::{self, Telemetry};
-use crate::clock;
 
 /// No borrow is held across an `await`.
 pub struct Shared {

@@ -40,7 +40,9 @@ fn take(shared: &Shared, arrival: Arrival) {
             assemble(shared, Some(sender), |assembler| assembler.push(&decoded, clock::now()));
         }
         Arrival::Refused(refusal) => {
-            if std::mem::replace(&mut shared.spans.borrow_mut().last_refusal, refusal.reason()) != refusal.reason() {
+            if std::mem::replace(&mut shared.spans.borrow_mut().last_refusal, refusal.reason())
+                != refusal.reason()
+            {
                 warn!("spans.listen refused a request: {refusal}");
             }
             shared.count_drop("span_request_refused", 1);
@@ -56,10 +58,15 @@ pub fn expire(shared: &Shared) {
     }
 }
 
-fn assemble(shared: &Shared, sender: Option<IpAddr>, step: impl FnOnce(&mut Assembler) -> Vec<RequestRecord>) {
+fn assemble(
+    shared: &Shared,
+    sender: Option<IpAddr>,
+    step: impl FnOnce(&mut Assembler) -> Vec<RequestRecord>,
+) {
     let (mut state, mut pipeline) = (shared.spans.borrow_mut(), shared.pipeline.borrow_mut());
     let setup = pipeline.setup();
-    let assembler = state.assembler.get_or_insert_with(|| spans::assembler(&setup.catalog, &setup.settings.limits));
+    let assembler =
+        state.assembler.get_or_insert_with(|| spans::assembler(&setup.catalog, &setup.settings.limits));
     for request in step(assembler) {
         let target = pipeline.add_request(&request, sender, clock::now());
         if let Some((log, target)) = shared.stats_log.borrow_mut().as_mut().zip(target) {
@@ -73,7 +80,12 @@ fn queue_for_forwarding(shared: &Shared, protobuf: &Bytes, items: u64) {
     let compression = shared.settings(|settings| Some(settings.spans.forward.as_ref()?.compression));
     let Some(compression) = compression.filter(|_| items > 0) else { return };
     let mut state = shared.spans.borrow_mut();
-    let batch = Batch { sequence: state.next_sequence, time: clock::now(), items, payload: Payload::new(protobuf, compression) };
+    let batch = Batch {
+        sequence: state.next_sequence,
+        time: clock::now(),
+        items,
+        payload: Payload::new(protobuf, compression),
+    };
     state.next_sequence += 1;
     state.forwarding.push(batch);
     let shed = state.forwarding.shed(MAX_FORWARD_BYTES);

@@ -75,8 +75,13 @@ mod events {
             // On the file itself, since its folder sees nothing when it alone is mounted. It may be absent.
             inotify::add_watch(&source, file, WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB).ok();
             let replaced = WatchFlags::CREATE | WatchFlags::MOVED_TO | WatchFlags::MOVE_SELF;
-            let names = steps.into_iter().map(|(folder, name)| Ok((inotify::add_watch(&source, folder, replaced)?, name)));
-            Ok(Self { names: names.collect::<io::Result<_>>()?, source: pipe::Receiver::from_owned_fd_unchecked(source)? })
+            let names = steps
+                .into_iter()
+                .map(|(folder, name)| Ok((inotify::add_watch(&source, folder, replaced)?, name)));
+            Ok(Self {
+                names: names.collect::<io::Result<_>>()?,
+                source: pipe::Receiver::from_owned_fd_unchecked(source)?,
+            })
         }
 
         pub async fn next(&self) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! `infertap run`.
 
+use std::os::unix::fs::FileTypeExt;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -42,10 +43,15 @@ pub fn run(Args { overrides, idle_on_error }: Args) -> Outcome {
         let mut stop = std::pin::pin!(stop_requested()?);
         let mut hangup = signal(SignalKind::hangup()).map_err(Failure::failed)?;
         let file = overrides.file(&Environment::from_process());
+        // Read a second time, a pipe would be empty, and so mean the defaults.
+        let is_pipe = file.iter().flat_map(|file| file.metadata()).any(|it| it.file_type().is_fifo());
         let mut keeper = Keeper { sidecar: Sidecar::new(), overrides, has_settings: false, told: None };
         loop {
-            let changed = watch::changed(file.as_deref());
-            let is_emptied = || file.as_ref().is_some_and(|file| file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0));
+            let changed = watch::changed(file.as_deref().filter(|_| !is_pipe));
+            let is_emptied = || {
+                file.as_ref()
+                    .is_some_and(|file| file.metadata().is_ok_and(|it| it.is_file() && it.len() == 0))
+            };
             let outcome = if keeper.has_settings && is_emptied() {
                 Err(Refusal::Mistaken("the settings file is empty; write `{}` to mean the defaults".into()))
             } else {
@@ -54,7 +60,9 @@ pub fn run(Args { overrides, idle_on_error }: Args) -> Outcome {
             let is_blocked = matches!(outcome, Err(Refusal::Blocked(_)));
             match outcome {
                 Ok(()) => keeper.tell(None),
-                Err(Refusal::Mistaken(why) | Refusal::Blocked(why)) if keeper.has_settings || idle_on_error => {
+                Err(Refusal::Mistaken(why) | Refusal::Blocked(why))
+                    if keeper.has_settings || idle_on_error =>
+                {
                     keeper.carry_on(why).await;
                 }
                 Err(Refusal::Mistaken(why)) => return Err(Failure::usage(why)),
@@ -63,9 +71,9 @@ pub fn run(Args { overrides, idle_on_error }: Args) -> Outcome {
             tokio::select! {
                 biased;
                 () = &mut stop => break,
-                _ = hangup.recv() => keeper.told = None,
+                _ = hangup.recv(), if !is_pipe => keeper.told = None,
                 () = changed => {}
-                () = tokio::time::sleep(RETRY), if is_blocked => {}
+                () = tokio::time::sleep(RETRY), if is_blocked && !is_pipe => {}
             }
         }
         keeper.sidecar.wind_down().await;
@@ -83,7 +91,8 @@ struct Keeper {
 
 impl Keeper {
     async fn load(&mut self) -> Result<(), Refusal> {
-        let setup = Setup::load(&self.overrides).map_err(|mistakes| Refusal::Mistaken(mistakes.to_string()))?;
+        let setup =
+            Setup::load(&self.overrides).map_err(|mistakes| Refusal::Mistaken(mistakes.to_string()))?;
         if self.sidecar.runs_on(&setup) {
             info!("the settings were read again and are unchanged");
             return Ok(());

@@ -13,7 +13,8 @@ impl Pipeline {
     }
 
     pub fn settle(&mut self, slot: u64, attempt: &Attempt, outcome: &Outcome, now: Nanos) {
-        let Some((place, outbox)) = self.outboxes.iter_mut().enumerate().find(|(_, it)| it.slot == slot) else {
+        let Some((place, outbox)) = self.outboxes.iter_mut().enumerate().find(|(_, it)| it.slot == slot)
+        else {
             return;
         };
         note_outcome(place, outbox, attempt, outcome);

@@ -66,7 +66,8 @@ impl Pipeline {
     }
 
     fn forget_retired(&mut self, secured: Nanos, now: Nanos) {
-        let mut retired: Vec<_> = self.targets.iter().filter_map(|(key, it)| Some((it.retired?, *key))).collect();
+        let mut retired: Vec<_> =
+            self.targets.iter().filter_map(|(key, it)| Some((it.retired?, *key))).collect();
         retired.sort_unstable();
         let surplus = retired.len().saturating_sub(MAX_RETIRED);
         for (rank, (since, key)) in retired.into_iter().enumerate() {

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 pub use target::{Watched, target_key};
 
-use crate::config::{Layout, Settings, Target};
+use crate::config::{Exporter, Layout, Settings, Target};
 use crate::engine::{Engine, Identity, Policy};
 use crate::export::Outbox;
 use crate::model::Nanos;
@@ -34,6 +34,7 @@ pub struct Pipeline {
     /// What was dropped that belongs to no one target, by reason.
     dropped: BTreeMap<&'static str, u64>,
     last_export: Nanos,
+    watches: u64,
 }
 
 impl Pipeline {
@@ -47,6 +48,7 @@ impl Pipeline {
             store: None,
             dropped: BTreeMap::new(),
             last_export: 0,
+            watches: 0,
         }
     }
 
@@ -59,7 +61,7 @@ impl Pipeline {
     }
 
     /// Carries on from an earlier process. Returns the latest time that it gave out.
-    pub fn restore(&mut self, mut store: Store, stored: Stored, now: Nanos) -> Nanos {
+    pub fn restore(&mut self, mut store: Store, stored: Stored, exporters: &[Exporter], now: Nanos) -> Nanos {
         let mut latest = 0;
         for (key, StoredTarget { header, engine: saved }) in stored.targets {
             let identity = Identity { resource: header.resource, ..Identity::default() };
@@ -77,7 +79,7 @@ impl Pipeline {
             latest = latest.max(header.time);
         }
         (self.store, self.last_export) = (Some(store), latest);
-        self.restore_outboxes(stored.exporters);
+        self.restore_outboxes(stored.exporters, exporters);
         self.last_export = self.outboxes.iter().fold(latest, |time, it| time.max(it.account.exported));
         self.last_export
     }
@@ -113,13 +115,15 @@ impl Pipeline {
         let watched = self.targets.entry(key).or_insert_with(fresh);
         watched.engine.reconfigure(self.policy.clone(), identity);
         watched.locate(target, address);
-        watched.retired = None;
+        self.watches += 1;
+        (watched.retired, watched.order) = (None, self.watches);
         key
     }
 
     /// A retired target is kept until its last totals are safe with every exporter.
     pub fn retire(&mut self, is_gone: impl Fn(u64) -> bool, now: Nanos) {
-        for (_, watched) in self.targets.iter_mut().filter(|(key, it)| it.retired.is_none() && is_gone(**key)) {
+        for (_, watched) in self.targets.iter_mut().filter(|(key, it)| it.retired.is_none() && is_gone(**key))
+        {
             watched.engine.miss(false);
             watched.engine.release_all();
             watched.retired = Some(now.max(self.last_export + 1));
@@ -145,6 +149,9 @@ impl Pipeline {
 
     pub fn count_drop(&mut self, reason: &'static str, times: u64) {
         if times > 0 {
+            if let Some(advice) = advice(reason).filter(|_| !self.dropped.contains_key(reason)) {
+                tracing::warn!("{advice}");
+            }
             let count = self.dropped.entry(reason).or_default();
             *count = count.saturating_add(times);
         }
@@ -153,4 +160,24 @@ impl Pipeline {
     pub fn live_targets(&self) -> impl Iterator<Item = &Watched> {
         self.targets.values().filter(|watched| watched.retired.is_none())
     }
+}
+
+/// For the drops whose cause is not logged where they happen.
+fn advice(reason: &str) -> Option<&'static str> {
+    Some(match reason {
+        "too_many_connections" => {
+            "a port has too many connections, so idle ones are closed; raise limits.max_connections"
+        }
+        "too_many_addresses" => "a name has too many addresses, so some are not scraped; split the fleet",
+        "target_forgotten" => "the last totals of targets that are gone are dropped; check the exporters",
+        "span_queue_full" => "spans.forward is behind, so old spans are dropped; check its backend",
+        "span_without_target" => {
+            "spans fit no target, so they are not used; check that the server that sends them is among `targets`"
+        }
+        "span_of_several_targets" => {
+            "spans fit several targets, so their requests are estimated instead; \
+             name the targets by IP address, or give each server a sidecar of its own"
+        }
+        _ => return None,
+    })
 }

@@ -10,8 +10,7 @@ use crate::otlp::delta::Ledger;
 use crate::state::StoredExporter;
 
 impl Pipeline {
-    pub(super) fn restore_outboxes(&mut self, stored: BTreeMap<u64, StoredExporter>) {
-        let exporters = self.settings().exporters.clone();
+    pub(super) fn restore_outboxes(&mut self, stored: BTreeMap<u64, StoredExporter>, exporters: &[Exporter]) {
         for (place, (slot, StoredExporter { account, queue })) in stored.into_iter().enumerate() {
             // Requests whose account is lost most likely belong to the exporter in their place.
             let settings = exporters.get(place).cloned().unwrap_or_default();
@@ -31,7 +30,8 @@ impl Pipeline {
         let mut take = |exporter: &Exporter, same_endpoint: bool| {
             let wanted = Account::new(exporter);
             let fits = |Outbox { account, .. }: &Outbox| {
-                account.temporality == wanted.temporality && (!same_endpoint || account.endpoint == wanted.endpoint)
+                account.temporality == wanted.temporality
+                    && (!same_endpoint || account.endpoint == wanted.endpoint)
             };
             old.iter().position(fits).map(|place| old.remove(place))
         };
@@ -71,7 +71,8 @@ impl Pipeline {
         if account.temporality == Temporality::Delta {
             let time = self.last_export.max(account.exported);
             let settle = |engine: &Engine| Ledger::settled(&engine.snapshot(account.layout, time));
-            account.ledgers = self.targets.iter().map(|(key, watched)| (*key, settle(&watched.engine))).collect();
+            account.ledgers =
+                self.targets.iter().map(|(key, watched)| (*key, settle(&watched.engine))).collect();
         }
         account
     }
@@ -79,7 +80,9 @@ impl Pipeline {
     fn discard(&mut self, outbox: &Outbox) {
         let points = outbox.queue.iter().map(|batch| batch.items).sum();
         if points > 0 {
-            tracing::warn!("{points} undelivered points are dropped, since their exporter is gone from the settings");
+            tracing::warn!(
+                "{points} undelivered points are dropped, since their exporter is gone from the settings"
+            );
             self.count_drop("exporter_removed", points);
         }
         if let Some(store) = &mut self.store {

@@ -7,18 +7,17 @@ use crate::model::{Nanos, RequestRecord};
 
 impl Pipeline {
     /// Gives the request to its target, and returns that target's label.
-    pub fn add_request(&mut self, request: &RequestRecord, sender: Option<IpAddr>, now: Nanos) -> Option<&str> {
+    pub fn add_request(
+        &mut self,
+        request: &RequestRecord,
+        sender: Option<IpAddr>,
+        now: Nanos,
+    ) -> Option<&str> {
         let serving = self.targets.iter().filter(|(_, it)| it.retired.is_none() && it.engine.serves(request));
         let is_sender = |watched: &Watched| sender.is_some() && watched.place.address.parse().ok() == sender;
         let found = only(serving.clone()).or_else(|| only(serving.clone().filter(|(_, it)| is_sender(it))));
         let Some(key) = found.map(|(key, _)| *key) else {
             let reason = if serving.count() == 0 { "span_without_target" } else { "span_of_several_targets" };
-            if reason == "span_of_several_targets" && !self.dropped.contains_key(reason) {
-                tracing::warn!(
-                    "spans fit several targets, so their requests are estimated instead; \
-                     name the targets by IP address, or give each server a sidecar of its own"
-                );
-            }
             self.count_drop(reason, 1);
             return None;
         };

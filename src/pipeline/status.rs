@@ -14,15 +14,22 @@ impl Pipeline {
         let of_store = self.store.iter().flat_map(|store| {
             [("state_write_failed", store.failed_writes), ("state_record_damaged", store.damaged_records)]
         });
+        let mut targets: Vec<_> = self.live_targets().collect();
+        targets.sort_by_key(|watched| watched.order);
         Status {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION"),
             enabled: self.settings().enabled,
             settings_error: None,
-            targets: self.live_targets().map(target).collect(),
+            targets: targets.into_iter().map(target).collect(),
             exporters: self.outboxes.iter().map(|outbox| exporter(outbox, now)).collect(),
             state_dir_error: self.store.as_ref().and_then(|store| store.trouble()).map(str::to_owned),
-            dropped: self.dropped.clone().into_iter().chain(of_store.filter(|(_, count)| *count > 0)).collect(),
+            dropped: self
+                .dropped
+                .clone()
+                .into_iter()
+                .chain(of_store.filter(|(_, count)| *count > 0))
+                .collect(),
         }
     }
 }
@@ -72,6 +79,9 @@ fn exporter(outbox: &Outbox, now: Nanos) -> ExporterStatus {
         requests: outbox.outcomes.clone(),
         queued_requests: outbox.queue.iter().len(),
         queued_bytes: outbox.queue.bytes(),
-        queue_age_seconds: outbox.queue.front().map_or(0.0, |oldest| seconds(now.saturating_sub(oldest.time))),
+        queue_age_seconds: outbox
+            .queue
+            .front()
+            .map_or(0.0, |oldest| seconds(now.saturating_sub(oldest.time))),
     }
 }

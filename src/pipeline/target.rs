@@ -30,6 +30,8 @@ pub struct Watched {
     /// Its URL without secrets, and its address where it was discovered.
     pub label: String,
     pub place: Place,
+    /// Its turn in `/status`: as in the settings, then as discovered.
+    pub order: u64,
     pub engine: Engine,
     /// Since when it has been gone from the settings or from DNS.
     pub retired: Option<Nanos>,
@@ -58,6 +60,7 @@ impl Watched {
         Self {
             label,
             place: Place::default(),
+            order: 0,
             engine,
             retired: None,
             state: TargetState::Starting,
@@ -84,8 +87,11 @@ impl Watched {
 
     pub(super) fn save(&self, key: u64, store: &mut Option<Store>, time: Nanos, both: bool) {
         let Some(store) = store else { return };
-        let header =
-            TargetHeader { label: self.label.clone(), resource: self.engine.identity().resource.clone(), time };
+        let header = TargetHeader {
+            label: self.label.clone(),
+            resource: self.engine.identity().resource.clone(),
+            time,
+        };
         match self.engine.save() {
             Ok(engine) => store.save_target(key, &header, &engine, both),
             Err(_) => store.remove_target(key),
@@ -120,7 +126,8 @@ impl Watched {
 
     fn note_page(&mut self, scraped: Scraped, now: Nanos) {
         let (label, recognition) = (&self.label, self.engine.recognition());
-        let stats_off = recognition.stats_off || recognition.switches.len() > recognition.possible_switches.len();
+        let stats_off =
+            recognition.stats_off || recognition.switches.len() > recognition.possible_switches.len();
         let state = if stats_off { TargetState::StatsOff } else { TargetState::Up };
         let has_changed = std::mem::replace(&mut self.state, state) != state;
         self.failure = None;

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::config::{Settings, Target};
-use crate::engine::{Engine, PageError, Scraped};
+use crate::engine::{Engine, Incident, PageError, Scraped};
 use crate::model::Nanos;
+use crate::model::time::SECOND;
 use crate::net::{self, Client, Fetched};
 use crate::schema::Catalog;
 
@@ -14,6 +15,8 @@ const ACCEPT: &str = "text/plain;version=0.0.4,*/*;q=0.1";
 const MAX_VERSION_BYTES: usize = 4096;
 const MAX_VERSION_CHARS: usize = 64;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
+/// A series that keeps resetting must not double the requests to its server.
+const DOUBT_AT_MOST_EVERY: Nanos = 60 * SECOND;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ScrapeError {
@@ -48,8 +51,10 @@ pub struct Scraper {
     timeout: Duration,
     max_bytes: usize,
     may_ask_version: bool,
-    /// Until a scrape fails, the same server is still there.
+    /// Until a scrape fails or a series begins again, the same server is still there.
     has_asked_version: bool,
+    /// Before this time, a series that begins again is not taken for a new server.
+    next_doubt: Nanos,
 }
 
 impl Scraper {
@@ -65,6 +70,7 @@ impl Scraper {
             max_bytes: settings.limits.max_body_bytes,
             may_ask_version: settings.scrape.ask_version && target.version.is_none(),
             has_asked_version: false,
+            next_doubt: 0,
         }
     }
 
@@ -91,7 +97,15 @@ impl Scraper {
         now: Nanos,
     ) -> Result<Scraped, ScrapeError> {
         match fetched {
-            Ok(page) => Ok(engine.ingest(body, &page.content_type, now)?),
+            Ok(page) => {
+                let resets = engine.tally().of(Incident::Reset);
+                let scraped = engine.ingest(body, &page.content_type, now)?;
+                if engine.tally().of(Incident::Reset) > resets && now >= self.next_doubt {
+                    (self.has_asked_version, self.next_doubt) =
+                        (false, now.saturating_add(DOUBT_AT_MOST_EVERY));
+                }
+                Ok(scraped)
+            }
             Err(error) => {
                 engine.miss(self.is_loopback && error == net::Error::Refused);
                 if error != net::Error::Timeout && std::mem::take(&mut self.has_asked_version) {

@@ -21,7 +21,8 @@ fn schedules(setup: &Setup, seeds: std::ops::Range<u64>) {
                 13 => world.reload(setup),
                 _ => {
                     let replies = [Reply::Accept, Reply::Accept, Reply::Accept, Reply::Lose, Reply::Die];
-                    let reply = if random.f64() < outage { Reply::Refuse } else { replies[random.usize(..5)] };
+                    let reply =
+                        if random.f64() < outage { Reply::Refuse } else { replies[random.usize(..5)] };
                     world.attempt(random.usize(..2), reply);
                 }
             }
@@ -44,13 +45,15 @@ fn random_faults_leave_exact_totals_with_queues_that_are_always_full() {
 #[test]
 fn random_faults_leave_exact_totals_with_split_requests_and_exponential_buckets() {
     let each = ["max_request_points=2", "histograms=exponential", "max_queue_bytes=4KiB"];
-    let set: Vec<String> = each.iter().flat_map(|it| [0, 1].map(|at| format!("exporters.{at}.{it}"))).collect();
+    let set: Vec<String> =
+        each.iter().flat_map(|it| [0, 1].map(|at| format!("exporters.{at}.{it}"))).collect();
     schedules(&setup(&set.iter().map(String::as_str).collect::<Vec<_>>()), 2000..2700);
 }
 
 #[test]
 fn a_long_outage_keeps_to_the_cap_and_gives_up_only_time_resolution() {
-    let mut world = World::new(&setup(&["exporters.0.max_queue_bytes=16KiB", "exporters.1.max_queue_bytes=16KiB"]));
+    let mut world =
+        World::new(&setup(&["exporters.0.max_queue_bytes=16KiB", "exporters.1.max_queue_bytes=16KiB"]));
     world.round(3);
     let one_export = world.pipeline.outboxes[0].queue.bytes();
     for _ in 0..200 {
@@ -67,7 +70,8 @@ fn a_long_outage_keeps_to_the_cap_and_gives_up_only_time_resolution() {
 
 #[test]
 fn requests_keep_to_the_limits_on_points_and_bytes() {
-    let mut world = World::new(&setup(&["exporters.0.max_request_points=3", "exporters.1.max_request_bytes=2kB"]));
+    let mut world =
+        World::new(&setup(&["exporters.0.max_request_points=3", "exporters.1.max_request_bytes=2kB"]));
     world.round(5);
     world.deliver();
     world.assert_exact("split");

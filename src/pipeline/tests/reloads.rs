@@ -58,7 +58,8 @@ fn a_removed_exporter_is_counted_and_leaves_no_file() {
 
 #[test]
 fn a_removed_target_stays_until_its_last_totals_are_delivered() {
-    let mut world = World::new(&setup(&["exporters.0.max_queue_bytes=1KiB", "exporters.1.max_queue_bytes=1KiB"]));
+    let mut world =
+        World::new(&setup(&["exporters.0.max_queue_bytes=1KiB", "exporters.1.max_queue_bytes=1KiB"]));
     world.round(1);
     world.serve(5);
     world.scrape();

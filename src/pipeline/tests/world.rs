@@ -53,7 +53,8 @@ impl World {
 
     pub fn on(disk: MemoryDisk, setup: &Setup, requests_so_far: u64, now: Nanos) -> Self {
         let (pipeline, server) = (Pipeline::new(setup.clone()), (requests_so_far, EPOCH - 3600 * SECOND));
-        let mut world = Self { setup: setup.clone(), pipeline, disk, backends: BTreeMap::new(), now, server, served: 0 };
+        let mut world =
+            Self { setup: setup.clone(), pipeline, disk, backends: BTreeMap::new(), now, server, served: 0 };
         world.restart_sidecar();
         world
     }
@@ -70,8 +71,8 @@ impl World {
             self.disk.0.borrow_mut().fuse = None;
         }
         let (store, stored) = Store::open(Box::new(self.disk.clone())).unwrap();
-        self.pipeline = Pipeline::new(self.setup.clone());
-        self.pipeline.restore(store, stored, now);
+        self.pipeline = Pipeline::new(Setup::idle(None));
+        self.pipeline.restore(store, stored, &self.setup.settings.exporters, now);
         self.reload(&self.setup.clone());
     }
 
@@ -175,7 +176,11 @@ impl World {
     pub fn assert_exact(&self, context: &str) {
         assert!(!self.backends.is_empty());
         for (name, backend) in &self.backends {
-            assert_eq!(backend.totals(), [7, 1, 1].map(|each| (self.served * each) as f64), "{name}: {context}");
+            assert_eq!(
+                backend.totals(),
+                [7, 1, 1].map(|each| (self.served * each) as f64),
+                "{name}: {context}"
+            );
         }
     }
 
