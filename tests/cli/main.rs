@@ -2,9 +2,11 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod convert;
+mod demo;
 mod doctor;
 mod record;
 mod report;
+mod run;
 mod schema;
 mod settings;
 mod support;

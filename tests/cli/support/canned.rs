@@ -1,34 +1,27 @@
-//! An HTTP/1.1 server whose answers a test dictates.
+//! A server whose answers a test dictates.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use super::mock::{Answer, Mock};
 
 pub struct Canned {
     /// `http://HOST:PORT`.
     pub url: String,
-    paths: Arc<Mutex<Vec<String>>>,
+    mock: Mock,
 }
 
 impl Canned {
     /// `answer` gives a status and a body for a path, and for how often it was asked before.
     pub fn start(answer: impl Fn(&str, usize) -> (u16, String) + Send + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server =
-            Self { url: format!("http://{}", listener.local_addr().unwrap()), paths: Arc::default() };
-        let paths = server.paths.clone();
-        std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten() {
-                let Some(path) = read_request(&stream) else { continue };
-                let mut paths = paths.lock().unwrap();
-                let (status, body) = answer(&path, paths.iter().filter(|asked| **asked == path).count());
-                paths.push(path);
-                let head =
-                    format!("HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}", body.len());
-                stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok();
-            }
+        let shared = Mutex::new((answer, BTreeMap::<String, usize>::new()));
+        let mock = Mock::start(move |request| {
+            let (answer, asked) = &mut *shared.lock().unwrap();
+            let times = asked.entry(request.path.clone()).or_default();
+            let (status, body) = answer(&request.path, std::mem::replace(times, *times + 1));
+            Answer::new(status, body)
         });
-        server
+        Self { url: mock.url(), mock }
     }
 
     /// Serves `page(n)` at the nth request for `/metrics`, and takes any export to `/v1/metrics`.
@@ -45,17 +38,8 @@ impl Canned {
     }
 
     pub fn asked(&self) -> Vec<String> {
-        self.paths.lock().unwrap().clone()
+        self.mock.requests().into_iter().map(|request| request.path).collect()
     }
-}
-
-fn read_request(stream: &TcpStream) -> Option<String> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-    reader.read_exact(&mut vec![0; length.unwrap_or(0)]).ok()?;
-    Some(head.first()?.split(' ').nth(1)?.to_owned())
 }
 
 /// A URL that refuses connections while the socket lives.

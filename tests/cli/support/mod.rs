@@ -1,6 +1,10 @@
 //! Runs the program.
 
+pub mod backend;
 pub mod canned;
+pub mod mock;
+pub mod server;
+pub mod sidecar;
 
 use std::process::Command;
 use std::time::{Duration, Instant};

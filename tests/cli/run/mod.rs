@@ -1,0 +1,34 @@
+//! `infertap run`, between servers and backends that the tests set up.
+
+mod admin;
+mod counting;
+mod delivery;
+mod pace;
+mod reload;
+mod spans;
+mod state;
+
+use std::process::Command;
+
+use crate::support::backend::Backend;
+use crate::support::server::Server;
+use crate::support::sidecar::{self, Sidecar, between};
+
+/// A busy server, a backend, and a sidecar that has taken its baseline.
+fn trio(set: &[&str]) -> (Server, Backend, Sidecar) {
+    let (server, backend) = (Server::busy(), Backend::start());
+    let sidecar = Sidecar::watching(&mut between(&server.url(), &backend.url(), set));
+    (server, backend, sidecar)
+}
+
+/// To a cumulative backend and a delta one.
+fn to_both(server: &Server, [cumulative, delta]: &[Backend; 2], set: &[&str]) -> Command {
+    let exporters = format!(
+        "exporters=[{{endpoint: '{}'}}, {{endpoint: '{}', temporality: delta}}]",
+        cumulative.url(),
+        delta.url()
+    );
+    let mut command = sidecar::command(&[&[&*exporters], set].concat());
+    command.args(["--target", &server.url()]);
+    command
+}

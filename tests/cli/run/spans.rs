@@ -1,0 +1,58 @@
+//! Spans in, exemplars out.
+
+use std::time::SystemTime;
+
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, KeyValue};
+use opentelemetry_proto::tonic::metrics::v1::exemplar;
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span};
+use prost::Message;
+
+use super::trio;
+use crate::support::backend::{Backend, DURATION};
+use crate::support::eventually;
+use crate::support::mock::Answer;
+use crate::support::server::SECONDS;
+use crate::support::sidecar::call;
+
+/// Field 99, which no release of OTLP has, with the value 1.
+const UNKNOWN_FIELD: [u8; 3] = [0x98, 0x06, 0x01];
+
+fn just_finished() -> Vec<u8> {
+    let end = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let value = Some(AnyValue { value: Some(Value::DoubleValue(SECONDS)) });
+    let span = Span {
+        trace_id: vec![1; 16],
+        span_id: vec![2; 8],
+        name: "llm_request".into(),
+        start_time_unix_nano: end - (SECONDS * 1e9) as u64,
+        end_time_unix_nano: end,
+        attributes: vec![KeyValue { key: "gen_ai.latency.e2e".into(), value, ..KeyValue::default() }],
+        ..Span::default()
+    };
+    let scope_spans = vec![ScopeSpans { spans: vec![span], ..ScopeSpans::default() }];
+    let resource_spans = vec![ResourceSpans { scope_spans, ..ResourceSpans::default() }];
+    [ExportTraceServiceRequest { resource_spans }.encode_to_vec(), UNKNOWN_FIELD.into()].concat()
+}
+
+#[test]
+fn a_span_becomes_an_exemplar_counts_once_and_is_forwarded_unchanged() {
+    let traces = Backend::answering(Some(Answer::new(503, "")));
+    let (server, backend, sidecar) =
+        trio(&["spans.listen=127.0.0.1:0", &format!("spans.forward={}", traces.url())]);
+    server.serve(1);
+    let (address, spans) = (sidecar.address("spans.listen"), just_finished());
+    assert_eq!(call(&address, "POST /v1/traces", b"\xff not spans").0, 400);
+    assert_eq!(call(&address, "POST /v1/traces", &spans).0, 200);
+    sidecar.await_log("spans.forward", 1);
+    traces.answer(Some(Answer::new(200, "")));
+    eventually("a second attempt", || traces.mock.count("/v1/traces") >= 2);
+    assert_eq!(sidecar.status()["dropped"], serde_json::json!({"span_request_refused": 1}));
+    sidecar.stop();
+    backend.assert_counted(1);
+    let exemplars = backend.named(DURATION).pop().unwrap().exemplars;
+    let exemplars: Vec<_> = exemplars.into_iter().map(|it| (it.trace_id, it.span_id, it.value)).collect();
+    assert_eq!(exemplars, [(vec![1; 16], vec![2; 8], Some(exemplar::Value::AsDouble(SECONDS)))]);
+    assert!(traces.mock.requests().iter().all(|request| request.body == spans));
+}
