@@ -53,8 +53,9 @@ pub struct Composer {
     time: f64,
     tokens: f64,
     waited: u8,
-    /// (end, sum, count) of recent intervals' gaps between tokens.
-    gaps: VecDeque<(Nanos, f64, u64)>,
+    /// For recent intervals: (seconds of decoding, mean gap between tokens).
+    gaps: VecDeque<(f64, f64)>,
+    last_scrape: Nanos,
     stages: Stages,
     placer: Placer,
     phase: f64,
@@ -83,25 +84,29 @@ impl Composer {
 
     /// `requests` holds output lengths if `are_lengths`, or else any one value a request.
     pub fn recent_gaps(&mut self, gaps: Measured, requests: Measured, are_lengths: bool, now: Nanos) -> Runs {
-        if let Some(sum) = gaps.gained.totals.sum().filter(|_| gaps.gained.totals.count > 0) {
+        let elapsed = seconds(now.saturating_sub(std::mem::replace(&mut self.last_scrape, now)).max(1));
+        if gaps.gained.totals.count > 0 && gaps.sum() > 0.0 {
             if self.gaps.len() == MAX_GAP_INTERVALS {
                 self.gaps.pop_front();
             }
-            self.gaps.push_back((now, sum, gaps.gained.totals.count));
+            self.gaps.push_back((elapsed.min(gaps.sum()), gaps.sum() / gaps.gained.totals.count as f64));
         }
-        // With no gap ever seen, nothing has decoded.
-        let Some(&(newest, sum, count)) = self.gaps.back() else { return Runs::new() };
         let finished = requests.gained.totals.count;
         self.requests = finished.saturating_sub(if are_lengths { requests.one_token_requests() } else { 0 });
-        let mean = requests.sum() / self.requests.max(1) as f64;
-        let lifetime = if are_lengths { mean * sum / count as f64 } else { mean };
-        let lived = self
-            .gaps
-            .iter()
-            .rev()
-            .take_while(|gap| seconds(newest.saturating_sub(gap.0)) <= lifetime.max(0.0));
-        let (sum, count) = lived.fold((0.0, 0.0), |all, gap| (all.0 + gap.1, all.1 + gap.2 as f64));
-        self.take_all_around(sum / count)
+        // Walks back through the life of the mean request, whose size is in tokens or in seconds.
+        let decoded = if are_lengths { requests.sum() - finished as f64 } else { requests.sum() };
+        let mut left = (decoded / self.requests.max(1) as f64).max(f64::EPSILON);
+        let (mut time, mut tokens) = (0.0, 0.0);
+        for &(lasted, gap) in self.gaps.iter().rev() {
+            let size = if are_lengths { lasted / gap } else { lasted };
+            let share = (left / size).min(1.0);
+            (time, tokens, left) = (time + share * lasted, tokens + share * lasted / gap, left - size);
+            if left <= 0.0 {
+                break;
+            }
+        }
+        // With no gap ever seen, nothing has decoded, and this is no number.
+        self.take_all_around(time / tokens)
     }
 
     /// The last stage says how many requests there are. One that has no samples yet is `None`.
