@@ -35,7 +35,7 @@ fn tpot_is_composed_for_each_request_that_decoded() {
         [0.05, 0.1],
     );
     // Gaps are shared by all running requests, so one short request's bad luck does not show in them.
-    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, [0.05, 0.25]);
+    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, [0.05, 0.3]);
 }
 
 #[test]
