@@ -2,6 +2,7 @@
 # OTLP in and out, against Python's grpcio, protobuf and OpenTelemetry SDK, with requests that are known.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=.ci/checks/otlp/python.sh
 source .ci/checks/otlp/python.sh
 end_of_installs
 need_infertap

@@ -2,6 +2,7 @@
 # Converts the pages and whole recordings in $INFERTAP_SHARED, which are not ours to ship or too large.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
+# shellcheck source=.ci/checks/otlp/python.sh
 source .ci/checks/otlp/python.sh
 end_of_installs
 

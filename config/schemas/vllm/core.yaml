@@ -136,10 +136,10 @@ sections:
     deprecated: 0.4.2
     removed: 0.7.0
     families:
-      avg_prompt_throughput_toks_per_s: {type: gauge, unit: "{token}/s", replaced_by: [prompt_tokens_total],
-        about: Prompt tokens a second since vLLM last logged its statistics}
-      avg_generation_throughput_toks_per_s: {type: gauge, unit: "{token}/s", replaced_by: [generation_tokens_total],
-        about: Generated tokens a second since vLLM last logged its statistics}
+      avg_prompt_throughput_toks_per_s: {type: gauge, to: vllm.avg_prompt_throughput, unit: "{token}/s",
+        replaced_by: [prompt_tokens_total], about: Prompt tokens a second since vLLM last logged its statistics}
+      avg_generation_throughput_toks_per_s: {type: gauge, to: vllm.avg_generation_throughput, unit: "{token}/s",
+        replaced_by: [generation_tokens_total], about: Generated tokens a second since vLLM last logged its statistics}
 
   - group: cache
     in: [V0]
