@@ -30,7 +30,7 @@ unset PYTHONDONTWRITEBYTECODE VLLM_VENV
 export PYTHONPATH=$here:$PWD/.ci/checks/otlp:$scratch PYTHONPYCACHEPREFIX=$tools/bytecode
 export VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 HF_HUB_OFFLINE=1 VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo
 export VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND=nobind OMP_NUM_THREADS=1
-export TORCHDYNAMO_DISABLE=1 VLLM_ENABLE_V1_MULTIPROCESSING=${VLLM_ENABLE_V1_MULTIPROCESSING:-0}
+export TORCHDYNAMO_DISABLE=1 VLLM_ENABLE_V1_MULTIPROCESSING=0
 
 "$python" "$here/make_model.py" "$scratch/model"
 start receiver "$python" .ci/checks/otlp/receiver.py "$scratch/arrived" "$backend_port" "$(free_port)"
@@ -46,7 +46,7 @@ compare() { "$python" "$here/compare.py" "$scratch/arrived" "$scratch/client" "$
 
 if [[ $mode == offline ]]; then
   INFERTAP_ADMIN__LISTEN=127.0.0.1:$(free_port)
-  export INFERTAP_ADMIN__LISTEN
+  export INFERTAP_ADMIN__LISTEN VLLM_ENABLE_V1_MULTIPROCESSING=1
   sidecar offline
   mkdir "$scratch/bin"
   ln -s "$(realpath "$infertap")" "$scratch/bin/infertap"
