@@ -23,11 +23,11 @@ mod schema;
 mod setup;
 mod sim;
 mod source;
-mod stats_log;
-mod top;
 mod state;
+mod stats_log;
 mod status;
 mod telemetry;
+mod top;
 mod vitals;
 
 pub use cli::main;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::config::{self, Admin, Environment, Loaded, Mistakes, Overrides, Settings, Target};
 use crate::engine::{Engine, Identity, Policy};
-use crate::model::{Nanos, StableHash};
 use crate::model::text::{Printable, nearest};
+use crate::model::{Nanos, StableHash};
 use crate::schema::Catalog;
 
 const MAX_SCHEMA_BYTES: u64 = 4 << 20;

@@ -38,7 +38,12 @@ struct Rig {
 
 impl Rig {
     fn new(pages: Pages, targets: usize) -> io::Result<Self> {
-        Ok(Self { server: Mock::server(pages)?, backend: Mock::backend()?, targets, folder: tempfile::tempdir()? })
+        Ok(Self {
+            server: Mock::server(pages)?,
+            backend: Mock::backend()?,
+            targets,
+            folder: tempfile::tempdir()?,
+        })
     }
 
     fn infertap(&self, set: &[&str]) -> io::Result<Process> {
@@ -47,22 +52,30 @@ impl Rig {
         command.current_dir(self.folder.path());
         command.args(["run", "--set=export.interval=1s", "--set=admin.listen=127.0.0.1:0"]);
         command.arg(format!("--otlp-endpoint=http://{}", self.backend.address));
-        command.args((0..self.targets).map(|nth| format!("--target=http://{}/{nth}/metrics", self.server.address)));
+        command.args(
+            (0..self.targets).map(|nth| format!("--target=http://{}/{nth}/metrics", self.server.address)),
+        );
         Process::start(command.args(set.iter().map(|set| format!("--set={set}"))))
     }
 
     fn vmagent(&self) -> io::Result<Process> {
-        let program = std::env::var_os("VMAGENT").ok_or_else(|| io::Error::other("set VMAGENT to vmagent's path"))?;
+        let program =
+            std::env::var_os("VMAGENT").ok_or_else(|| io::Error::other("set VMAGENT to vmagent's path"))?;
         let target = |nth| {
             let labels = format!("{{__metrics_path__: /{nth}/metrics, instance: '{nth}'}}");
             format!("{{targets: ['{}'], labels: {labels}}}", self.server.address)
         };
         let targets = (0..self.targets).map(target).collect::<Vec<_>>().join(", ");
-        let settings = format!("scrape_configs: [{{job_name: vllm, scrape_interval: 1s, static_configs: [{targets}]}}]");
+        let settings =
+            format!("scrape_configs: [{{job_name: vllm, scrape_interval: 1s, static_configs: [{targets}]}}]");
         std::fs::write(self.folder.path().join("scrape.yaml"), settings)?;
         let mut command = Command::new(program);
         command.current_dir(self.folder.path());
-        command.args(["-promscrape.config=scrape.yaml", "-httpListenAddr=127.0.0.1:0", "-remoteWrite.flushInterval=1s"]);
+        command.args([
+            "-promscrape.config=scrape.yaml",
+            "-httpListenAddr=127.0.0.1:0",
+            "-remoteWrite.flushInterval=1s",
+        ]);
         Process::start(command.arg(format!("-remoteWrite.url=http://{}/api/v1/write", self.backend.address)))
     }
 
@@ -110,7 +123,11 @@ fn compare(pages: &Recorded) -> io::Result<bool> {
         let rig = Rig::new(pages.clone().replay(), targets)?;
         let theirs = rig.measure(&format!("vmagent, {targets} target(s)"), &rig.vmagent()?)?;
         let (cpu, memory) = (ours.each_scrape() / theirs.each_scrape(), ours.anonymous / theirs.anonymous);
-        println!("  infertap takes {:.0}% of vmagent's CPU and {:.0}% of its memory", cpu * 100.0, memory * 100.0);
+        println!(
+            "  infertap takes {:.0}% of vmagent's CPU and {:.0}% of its memory",
+            cpu * 100.0,
+            memory * 100.0
+        );
         holds &= cpu <= 0.25 && memory <= 0.5 && ours.pushes > 0 && (targets > 1 || ours.resident <= 12.0);
     }
     Ok(holds)
@@ -139,7 +156,8 @@ fn toggles(pages: &Recorded) -> io::Result<bool> {
 fn soak(pages: &Recorded) -> io::Result<bool> {
     let rig = Rig::new(pages.clone().replay_with_new_models(), 40)?;
     let fast = ["scrape.interval=10ms", "scrape.idle_interval=10ms", "scrape.max_server_share=1"];
-    let process = rig.infertap(&[&fast[..], &["limits.series_ttl=2s", "exporters.0.temporality=delta"]].concat())?;
+    let process =
+        rig.infertap(&[&fast[..], &["limits.series_ttl=2s", "exporters.0.temporality=delta"]].concat())?;
     let mut readings = Vec::new();
     for fifth in 1..=5 {
         let mut most = 0f64;
@@ -155,7 +173,8 @@ fn soak(pages: &Recorded) -> io::Result<bool> {
 
 fn main() -> io::Result<ExitCode> {
     type Part = fn(&Recorded) -> io::Result<bool>;
-    let parts: [(&str, Part); 4] = [("compare", compare), ("scale", scale), ("toggles", toggles), ("soak", soak)];
+    let parts: [(&str, Part); 4] =
+        [("compare", compare), ("scale", scale), ("toggles", toggles), ("soak", soak)];
     let arguments: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with("--")).collect();
     let Some((recording, chosen)) = arguments.split_first() else {
         println!("usage: cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak]");
@@ -165,7 +184,9 @@ fn main() -> io::Result<ExitCode> {
     println!("Pages of {} bytes; {SECONDS} s each; memory in MiB", pages.mean_bytes());
     println!("{:<36} scrapes  pushes    CPU ms  ms/scrape anonymous  resident", "");
     let mut holds = true;
-    for (name, part) in parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
+    for (name, part) in
+        parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+    {
         let held = part(&pages)?;
         println!("{name}: {}\n", if held { "within the bar" } else { "MISSED" });
         holds &= held;

@@ -28,7 +28,9 @@ impl Mock {
         self.answered.load(Ordering::Relaxed)
     }
 
-    fn start(answer: Arc<impl Fn(&str, usize) -> Option<Arc<str>> + Send + Sync + 'static>) -> io::Result<Self> {
+    fn start(
+        answer: Arc<impl Fn(&str, usize) -> Option<Arc<str>> + Send + Sync + 'static>,
+    ) -> io::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let mock = Self { address: listener.local_addr()?, answered: Arc::default() };
         let answered = mock.answered.clone();
@@ -52,7 +54,8 @@ fn converse(
     let (mut reader, mut nth) = (BufReader::new(stream), 0);
     loop {
         let lines = reader.by_ref().lines().map_while(Result::ok);
-        let head: Vec<String> = lines.take_while(|line| !line.is_empty()).map(|it| it.to_lowercase()).collect();
+        let head: Vec<String> =
+            lines.take_while(|line| !line.is_empty()).map(|it| it.to_lowercase()).collect();
         let Some(first) = head.first() else { return Ok(()) };
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         io::copy(&mut reader.by_ref().take(length.unwrap_or(0)), &mut io::sink())?;
@@ -62,7 +65,8 @@ fn converse(
             answered.fetch_add(1, Ordering::Relaxed);
         }
         let (status, body) = body.map_or((404, "".into()), |body| (200, body));
-        let head = format!("HTTP/1.1 {status} -\r\ncontent-type: text/plain\r\ncontent-length: {}", body.len());
+        let head =
+            format!("HTTP/1.1 {status} -\r\ncontent-type: text/plain\r\ncontent-length: {}", body.len());
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?;
     }
 }

@@ -11,12 +11,14 @@ use tokio::time::{Instant, sleep_until};
 use super::simulate::Traffic;
 use super::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::app::Sidecar;
-use crate::config::{self, Compression, Destination, Environment, Exporter, Layout, LogLevel, Overrides, Url};
+use crate::config::{
+    self, Compression, Destination, Environment, Exporter, Layout, LogLevel, Overrides, Url,
+};
 use crate::demo::{Receiver, Stage, Truth, render};
 use crate::export::transport::{Payload, Signal, Transport};
+use crate::net;
 use crate::setup::Setup;
 use crate::sim::{self, Flavor};
-use crate::net;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Where the output is no terminal, a line of progress comes this many ticks apart.
@@ -65,7 +67,10 @@ pub fn run(args: Args) -> Outcome {
                 () = &mut stop => break,
             }
             demo.gather().await;
-            let heading = format!("{ticks} s of {}; what arrived is a second behind", humantime::Duration::from(args.duration));
+            let heading = format!(
+                "{ticks} s of {}; what arrived is a second behind",
+                humantime::Duration::from(args.duration)
+            );
             if demo.is_live {
                 demo.draw(&heading)?;
             } else if ticks % TICKS_A_LINE == 0 {
@@ -93,7 +98,8 @@ struct Demo {
 
 impl Demo {
     async fn start(args: &Args) -> Result<Self, Failure> {
-        let bind = async || net::bind(ANY_LOOPBACK_PORT, "a loopback interface").await.map_err(Failure::failed);
+        let bind =
+            async || net::bind(ANY_LOOPBACK_PORT, "a loopback interface").await.map_err(Failure::failed);
         let (page, page_address) = bind().await?;
         let mut setup = settings(args, format!("http://{page_address}/metrics"))?;
         let (refined, plain) = (Receiver::default(), Receiver::default());
@@ -105,7 +111,8 @@ impl Demo {
         }
         let mut sidecar = Sidecar::new();
         sidecar.apply(setup).await.map_err(Failure::failed)?;
-        let spans = sidecar.spans_address().map(|address| destination(address, Signal::Traces)).transpose()?;
+        let spans =
+            sidecar.spans_address().map(|address| destination(address, Signal::Traces)).transpose()?;
         // The first page is the baseline, so no request may come before it.
         let stage = args.traffic.stage();
         stage.set_paused(true);
@@ -124,12 +131,16 @@ impl Demo {
         self.truth.totals = self.stage.server().totals();
         self.truth.add(&finished);
         if let Some(tracer) = &mut self.tracer {
-            tracer.send(&Payload::new(&sim::trace_request(&finished).encode_to_vec(), Compression::None)).await;
+            tracer
+                .send(&Payload::new(&sim::trace_request(&finished).encode_to_vec(), Compression::None))
+                .await;
         }
     }
 
     fn draw(&mut self, heading: &str) -> Result<(), Failure> {
-        let lines = [vec![heading.to_owned(), String::new()], render(&self.truth, &self.refined, &self.plain)].concat();
+        let lines =
+            [vec![heading.to_owned(), String::new()], render(&self.truth, &self.refined, &self.plain)]
+                .concat();
         let erase = match std::mem::replace(&mut self.drawn_lines, lines.len()) {
             0 => String::new(),
             drawn => format!("\r\x1b[{drawn}A\x1b[J"),
@@ -152,7 +163,9 @@ fn settings(args: &Args, target: String) -> Result<Setup, Failure> {
         histograms: args.histograms.clone(),
         config: None,
     };
-    let is_for_backend = |name: &std::ffi::OsStr| args.otlp_endpoint.is_some() && name.as_encoded_bytes().starts_with(b"OTEL_");
+    let is_for_backend = |name: &std::ffi::OsStr| {
+        args.otlp_endpoint.is_some() && name.as_encoded_bytes().starts_with(b"OTEL_")
+    };
     let env: Environment = std::env::vars_os().filter(|(name, _)| is_for_backend(name)).collect();
     crate::logging::set_level(LogLevel::Warn);
     config::load(&overrides, &env).and_then(Setup::of).map_err(Failure::usage)

@@ -69,13 +69,17 @@ fn workloads() -> impl Iterator<Item = (String, Workload)> {
 }
 
 fn parse_rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| (0.001..=10_000.0).contains(rate)).ok_or("write a number from 0.001 to 10000")
+    text.parse()
+        .ok()
+        .filter(|rate| (0.001..=10_000.0).contains(rate))
+        .ok_or("write a number from 0.001 to 10000")
 }
 
 pub fn run(args: Args) -> Outcome {
     block_on(async {
         let stop = stop_requested()?;
-        let (listener, address) = crate::net::bind(&args.listen, "--listen").await.map_err(Failure::failed)?;
+        let (listener, address) =
+            crate::net::bind(&args.listen, "--listen").await.map_err(Failure::failed)?;
         let stage = args.traffic.stage();
         print(format!("http://{address}/metrics"))?;
         let stall = async {

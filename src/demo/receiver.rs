@@ -26,7 +26,8 @@ impl Receiver {
             let receiver = self.clone();
             async move {
                 let received = receive::read(request, MAX_REQUEST_BYTES).await;
-                let stored = received.and_then(|it| it.metrics().map(|metrics| receiver.store(metrics)).map(|()| it));
+                let stored =
+                    received.and_then(|it| it.metrics().map(|metrics| receiver.store(metrics)).map(|()| it));
                 stored.map_or_else(|refusal| refusal.response(), |received| received.accepted())
             }
         };
@@ -47,13 +48,18 @@ impl Receiver {
         let scopes = request.resource_metrics.into_iter().flat_map(|resource| resource.scope_metrics);
         for metric in scopes.flat_map(|scope| scope.metrics) {
             let points = match metric.data {
-                Some(Data::Gauge(it)) => it.data_points.into_iter().map(|it| number(it, Value::Gauge)).collect(),
-                Some(Data::Sum(it)) => it.data_points.into_iter().map(|it| number(it, Value::Counter)).collect(),
+                Some(Data::Gauge(it)) => {
+                    it.data_points.into_iter().map(|it| number(it, Value::Gauge)).collect()
+                }
+                Some(Data::Sum(it)) => {
+                    it.data_points.into_iter().map(|it| number(it, Value::Counter)).collect()
+                }
                 Some(Data::Histogram(it)) => it.data_points.into_iter().map(histogram).collect(),
                 Some(Data::ExponentialHistogram(it)) => it.data_points.into_iter().map(exponential).collect(),
                 _ => Vec::new(),
             };
-            let keyed = points.into_iter().map(|(pairs, value)| ((metric.name.clone(), attributes(&pairs)), value));
+            let keyed =
+                points.into_iter().map(|(pairs, value)| ((metric.name.clone(), attributes(&pairs)), value));
             self.0.borrow_mut().extend(keyed);
         }
     }
@@ -76,7 +82,10 @@ fn histogram(point: otlp::HistogramDataPoint) -> (Vec<KeyValue>, Value) {
 fn exponential(point: otlp::ExponentialHistogramDataPoint) -> (Vec<KeyValue>, Value) {
     let (positive, totals) = (point.positive.unwrap_or_default(), Totals::new(point.count, point.sum));
     let (scale, offset, zeros) = (point.scale, positive.offset, point.zero_count);
-    (point.attributes, Value::Exponential(Exponential { scale, offset, counts: positive.bucket_counts, zeros, totals }))
+    (
+        point.attributes,
+        Value::Exponential(Exponential { scale, offset, counts: positive.bucket_counts, zeros, totals }),
+    )
 }
 
 fn attributes(pairs: &[KeyValue]) -> Attributes {

@@ -5,7 +5,8 @@ use crate::model::{RequestRecord, Value, names};
 use crate::sim::Totals;
 
 const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
-const LATENCIES: [(&str, &str); 3] = [("TTFT", names::TTFT), ("TPOT", names::TPOT), ("duration", names::DURATION)];
+const LATENCIES: [(&str, &str); 3] =
+    [("TTFT", names::TTFT), ("TPOT", names::TPOT), ("duration", names::DURATION)];
 /// The true percentiles are those of the first so many requests.
 const MAX_REQUESTS: usize = 2_000_000;
 
@@ -19,7 +20,8 @@ pub struct Truth {
 
 impl Truth {
     pub fn add(&mut self, requests: &[RequestRecord]) {
-        let readers: [fn(&RequestRecord) -> Option<f64>; 3] = [|it| it.ttft, |it| it.tpot, |it| Some(it.duration)];
+        let readers: [fn(&RequestRecord) -> Option<f64>; 3] =
+            [|it| it.ttft, |it| it.tpot, |it| Some(it.duration)];
         for (values, read) in self.latencies.iter_mut().zip(readers) {
             values.extend(requests.iter().filter_map(read).take(MAX_REQUESTS - values.len()));
             values.sort_by(f64::total_cmp);
@@ -35,9 +37,13 @@ pub fn render(truth: &Truth, refined: &Receiver, plain: &Receiver) -> Vec<String
         ("input tokens", names::TOKENS, Some("input"), truth.totals.input_tokens),
         ("output tokens", names::TOKENS, Some("output"), truth.totals.output_tokens),
     ] {
-        let points = refined.points(metric).into_iter().filter(|(it, _)| it.get("gen_ai.token.type") == token_type);
+        let points =
+            refined.points(metric).into_iter().filter(|(it, _)| it.get("gen_ai.token.type") == token_type);
         let arrived = points.filter_map(|(_, value)| value.number()).reduce(|a, b| a + b);
-        lines.push(format!("{title:<16}{true_total:>12}{:>12}", arrived.map_or("-".into(), |it| it.to_string())));
+        lines.push(format!(
+            "{title:<16}{true_total:>12}{:>12}",
+            arrived.map_or("-".into(), |it| it.to_string())
+        ));
     }
     lines.push(String::new());
     lines.push(format!("{:<16}{:>12}{:>12}{:>9}{:>23}", "", "truth", "infertap", "", "plain interpolation"));
@@ -51,7 +57,11 @@ pub fn render(truth: &Truth, refined: &Receiver, plain: &Receiver) -> Vec<String
             let [ours, theirs] = [0, 1].map(|column| {
                 let error = read[column].zip(real).map(|(read, real)| 100.0 * (read / real - 1.0));
                 errors[column].extend(error.map(f64::abs));
-                format!("{:>12}{:>9}", time(read[column]), error.map_or(String::new(), |it| format!("{it:+.1}%")))
+                format!(
+                    "{:>12}{:>9}",
+                    time(read[column]),
+                    error.map_or(String::new(), |it| format!("{it:+.1}%"))
+                )
             });
             lines.push(format!("{:<16}{:>12}{ours}  {theirs}", format!("{title} {label}"), time(real)));
         }

@@ -111,7 +111,8 @@ mod tests {
 
     #[test]
     fn a_total_that_is_behind_waits_until_it_has_caught_up() {
-        let readings = [(10, 9.0), (20, 7.0), (30, 10.0)].map(|(time, total)| (1, time, Value::Counter(total)));
+        let readings =
+            [(10, 9.0), (20, 7.0), (30, 10.0)].map(|(time, total)| (1, time, Value::Counter(total)));
         assert_eq!(deltas(&readings)[1..], [None, Some((10, Value::Counter(1.0)))]);
     }
 

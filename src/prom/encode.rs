@@ -20,7 +20,8 @@ struct Family {
 impl Page {
     /// Exponential histograms are left out: the text format has none.
     pub fn add(&mut self, snapshot: &Snapshot) {
-        let identity: Vec<_> = snapshot.resource.iter().filter(|(key, _)| IDENTIFYING.contains(key)).collect();
+        let identity: Vec<_> =
+            snapshot.resource.iter().filter(|(key, _)| IDENTIFYING.contains(key)).collect();
         for points in snapshot.metrics() {
             let Some(Point { metric, attributes, .. }) = points.first() else { continue };
             let has_quantiles = metric.kind == Kind::Gauge && attributes.get(names::QUANTILE).is_some();
@@ -38,7 +39,9 @@ impl Page {
             for point in points {
                 let labels = labels(identity.iter().copied().chain(point.attributes.iter()), metric.kind);
                 match &point.value {
-                    Value::Gauge(value) | Value::Counter(value) => sample(&mut family.text, &name, &labels, value),
+                    Value::Gauge(value) | Value::Counter(value) => {
+                        sample(&mut family.text, &name, &labels, value)
+                    }
                     Value::Histogram(histogram) => buckets(&mut family.text, &name, &labels, histogram),
                     Value::Exponential(_) => {}
                 }
@@ -94,7 +97,8 @@ fn family_name(metric: &Descriptor) -> String {
     let is_counter = metric.kind == Kind::Counter;
     let mut name = name.strip_suffix("_total").filter(|_| is_counter).unwrap_or(&name).to_owned();
     let (unit, per) = metric.unit.split_once('/').unwrap_or((&metric.unit, ""));
-    let unit = if unit == "1" && per.is_empty() && metric.kind == Kind::Gauge { "ratio" } else { unit_word(unit) };
+    let unit =
+        if unit == "1" && per.is_empty() && metric.kind == Kind::Gauge { "ratio" } else { unit_word(unit) };
     let per = if per == "s" { "per_second" } else { "" };
     for suffix in [unit, per] {
         if !suffix.is_empty() && !format!("_{name}_").contains(&format!("_{suffix}_")) {
@@ -131,7 +135,12 @@ mod tests {
     #[test]
     fn names_follow_the_compatibility_specification() {
         for (name, kind, unit, expected) in [
-            ("gen_ai.server.request.duration", Kind::Histogram, "s", "gen_ai_server_request_duration_seconds"),
+            (
+                "gen_ai.server.request.duration",
+                Kind::Histogram,
+                "s",
+                "gen_ai_server_request_duration_seconds",
+            ),
             ("inference.tokens", Kind::Counter, "{token}", "inference_tokens_total"),
             ("inference.kv_cache.utilization", Kind::Gauge, "1", "inference_kv_cache_utilization_ratio"),
             ("a.exact_ratio", Kind::Gauge, "1", "a_exact_ratio"),
@@ -144,7 +153,8 @@ mod tests {
 
     #[test]
     fn targets_share_a_heading_and_label_text_stays_text() {
-        let histogram = Histogram { bounds: [0.5].into(), counts: vec![1, 2], totals: Totals::new(3, Some(4.5)) };
+        let histogram =
+            Histogram { bounds: [0.5].into(), counts: vec![1, 2], totals: Totals::new(3, Some(4.5)) };
         let mut page = Page::default();
         for port in ["1", "2"] {
             let point = Point {

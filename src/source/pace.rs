@@ -89,7 +89,8 @@ fn doubled(duration: Duration, times: u32) -> Duration {
 
 /// The period at which answers this slow keep to the server's share.
 fn fair_period(took: Duration, settings: &Settings) -> Duration {
-    Duration::try_from_secs_f64(took.as_secs_f64() / settings.scrape.max_server_share).unwrap_or(Duration::MAX)
+    Duration::try_from_secs_f64(took.as_secs_f64() / settings.scrape.max_server_share)
+        .unwrap_or(Duration::MAX)
 }
 
 #[cfg(test)]
@@ -105,7 +106,8 @@ mod tests {
 
     /// The period in seconds after each outcome, under the default settings.
     fn periods(outcomes: &[Result<Reading, ScrapeError>], took: f64) -> Vec<f64> {
-        let (mut pace, settings, took) = (Pace::default(), Settings::default(), Duration::from_secs_f64(took));
+        let (mut pace, settings, took) =
+            (Pace::default(), Settings::default(), Duration::from_secs_f64(took));
         let each = outcomes.iter().map(|outcome| match outcome {
             Ok(reading) => pace.after_page(*reading, took, &settings),
             Err(error) => pace.after_failure(error, took, &settings),
@@ -133,7 +135,10 @@ mod tests {
     #[test]
     fn with_nothing_to_refine_scrapes_once_for_each_export() {
         let plain = Reading { refines: false, ..BUSY };
-        assert_eq!(Pace::default().after_page(plain, Duration::ZERO, &Settings::default()), Next::BeforeExport);
+        assert_eq!(
+            Pace::default().after_page(plain, Duration::ZERO, &Settings::default()),
+            Next::BeforeExport
+        );
     }
 
     #[test]

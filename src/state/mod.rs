@@ -63,7 +63,8 @@ impl Store {
     pub fn save_batch(&mut self, slot: u64, batch: &Batch) {
         let name = Name::Batch { slot, sequence: batch.sequence };
         let header = BatchHeader { time: batch.time, items: batch.items };
-        let written = encode(&header).and_then(|header| self.write(name, 0, &[&header, batch.payload.stored()]));
+        let written =
+            encode(&header).and_then(|header| self.write(name, 0, &[&header, batch.payload.stored()]));
         if let Err(error) = written {
             self.report(&error);
             self.remove(name);

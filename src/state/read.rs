@@ -47,7 +47,9 @@ impl Store {
         let mut stored = Stored::default();
         for name in names {
             if let Err(problem) = store.read(name, &mut stored) {
-                tracing::warn!("state_dir: {name} {problem}, so it is removed and the other records are used");
+                tracing::warn!(
+                    "state_dir: {name} {problem}, so it is removed and the other records are used"
+                );
                 store.damaged_records += 1;
                 store.remove(name);
             }

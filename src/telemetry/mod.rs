@@ -78,15 +78,22 @@ impl Telemetry {
         let (kind, values): (Kind, Vec<(Attributes, Value)>) = match metric.data() {
             AggregatedMetrics::F64(MetricData::Gauge(gauge)) => {
                 let points = gauge.data_points();
-                (Kind::Gauge, points.map(|it| (attributes(it.attributes()), Value::Gauge(it.value()))).collect())
+                (
+                    Kind::Gauge,
+                    points.map(|it| (attributes(it.attributes()), Value::Gauge(it.value()))).collect(),
+                )
             }
             AggregatedMetrics::F64(MetricData::Sum(sum)) => {
                 let points = sum.data_points();
-                (Kind::Counter, points.map(|it| (attributes(it.attributes()), Value::Counter(it.value()))).collect())
+                (
+                    Kind::Counter,
+                    points.map(|it| (attributes(it.attributes()), Value::Counter(it.value()))).collect(),
+                )
             }
             _ => return Vec::new(),
         };
-        let (name, unit, description) = (metric.name().into(), metric.unit().into(), metric.description().into());
+        let (name, unit, description) =
+            (metric.name().into(), metric.unit().into(), metric.description().into());
         let metric = Arc::new(Descriptor { name, kind, unit, description });
         let points = values.into_iter().map(|(attributes, value)| Point {
             id: StableHash::of(&metric.name).and_pairs(attributes.iter()).finish(),
@@ -109,7 +116,10 @@ fn attributes<'a>(pairs: impl Iterator<Item = &'a KeyValue>) -> Attributes {
 pub fn resource(settings: &Settings, host_name: &str) -> Attributes {
     let first_target = settings.targets.first().map(|target| target.url.to_string()).unwrap_or_default();
     let instance = StableHash::of("infertap").and(host_name).and(&first_target).finish() >> 16;
-    let own = [("service.name", "infertap".to_owned()), ("service.instance.id", format!("{host_name}-{instance:012x}"))];
+    let own = [
+        ("service.name", "infertap".to_owned()),
+        ("service.instance.id", format!("{host_name}-{instance:012x}")),
+    ];
     settings.resource.iter().map(|(key, value)| (key.as_str(), value.clone())).chain(own).collect()
 }
 
@@ -132,7 +142,9 @@ mod tests {
             let status = Status { dropped: [(reason, count)].into(), ..Status::default() };
             let snapshot = telemetry.collect(status, Attributes::default(), 2);
             let points = snapshot.named("infertap.dropped");
-            points.map(|it| (it.attributes.get("reason").unwrap().to_owned(), it.value.clone())).collect::<Vec<_>>()
+            points
+                .map(|it| (it.attributes.get("reason").unwrap().to_owned(), it.value.clone()))
+                .collect::<Vec<_>>()
         };
         assert_eq!(dropped("a", 3), [("a".into(), Value::Counter(3.0))]);
         assert_eq!(dropped("a", 5), [("a".into(), Value::Counter(5.0))]);
