@@ -215,8 +215,7 @@ impl Sidecar {
         let undelivered = flush::push_all(shared, deadline).await;
         shared.wait_until(deadline, |shared| shared.spans.borrow().forwarding.is_empty()).await;
         undelivered.iter().for_each(|line| warn!("{line}"));
-        shared.tick_stats_log();
-        shared.stats_log.replace(None);
+        shared.close_stats_log();
         (self.deliveries, self.forwarding) = (BTreeMap::new(), None);
         undelivered.is_empty()
     }

@@ -99,6 +99,18 @@ impl Shared {
         }
     }
 
+    /// To be called after the last push, which releases the latencies that were held for their spans.
+    pub fn close_stats_log(&self) {
+        let waits_for_spans = self.settings(|settings| settings.spans.listen.is_some());
+        if let Some(log) = self.stats_log.borrow_mut().as_mut().filter(|_| waits_for_spans) {
+            let pipeline = self.pipeline.borrow();
+            let scraped = pipeline.live_targets().filter(|it| it.failure.is_none() && it.scrapes > 0);
+            scraped.for_each(|it| log.observe(&it.label, &it.engine, clock::now()));
+        }
+        self.tick_stats_log();
+        self.stats_log.replace(None);
+    }
+
     /// Returns whether `holds` came true in time.
     pub async fn wait_until(&self, deadline: Instant, holds: impl Fn(&Self) -> bool) -> bool {
         while !holds(self) {

@@ -44,14 +44,14 @@ pub fn run(args: Args) -> Outcome {
     }
     let mut unmapped = BTreeSet::new();
     let watch = |engine: &Engine, step: Step| match step {
-        Step::Scraped { .. } => {
+        Step::Scraped => {
             let names = engine.recognition().coverage.unmapped.iter().take(MAX_NAMED + 1);
             unmapped.extend(names.cloned());
             while unmapped.len() > MAX_NAMED + 1 {
                 unmapped.pop_last();
             }
         }
-        Step::Request(_) => {}
+        Step::Request(request) => tracing::debug!("from spans: {request:?}"),
         Step::Skipped(problem) => tracing::warn!("{problem}"),
     };
     let Replayed { engine, end } = replay(recording, &setup, watch).map_err(Failure::failed)?;

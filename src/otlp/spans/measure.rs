@@ -16,7 +16,7 @@ pub fn by_attributes(
 ) -> Result<RequestRecord, &'static str> {
     let optional = |key: &Option<String>| number(span, key.as_deref()?);
     let tokens = |key| optional(key).map(|count| count as u64);
-    let duration = number(span, &rules.duration).ok_or("invalid")?;
+    let duration = number(span, &rules.duration).ok_or("span_invalid")?;
     let ttft = optional(&rules.ttft);
     let output_tokens = tokens(&rules.output_tokens);
     let decode_time =
@@ -38,10 +38,10 @@ pub fn by_attributes(
 pub fn by_events(server: &str, rules: &EventRules, span: &Span) -> Result<RequestRecord, &'static str> {
     let start = span.start_time_unix_nano;
     if start == 0 {
-        return Err("invalid");
+        return Err("span_invalid");
     }
     if span.dropped_events_count > 0 {
-        return Err("truncated");
+        return Err("span_truncated");
     }
     // Some events carry a time since boot, which falls long before the start.
     let offsets = |name| {
@@ -51,7 +51,7 @@ pub fn by_events(server: &str, rules: &EventRules, span: &Span) -> Result<Reques
     // Reversed, so that a tie goes to the name listed first.
     let names = rules.responses.iter().rev().map(String::as_str);
     let name = names.max_by_key(|name| offsets(*name).count()).unwrap_or_default();
-    let (first, last) = offsets(name).min().zip(offsets(name).max()).ok_or("no_response")?;
+    let (first, last) = offsets(name).min().zip(offsets(name).max()).ok_or("span_no_response")?;
     let responses = offsets(name).count() as u64;
     Ok(RequestRecord {
         server: server.to_owned(),

@@ -65,7 +65,7 @@ impl Assembler {
         for half in overdue {
             match half {
                 Half::Request(record) => records.push(*record),
-                Half::Model(_) => self.tracker.count_drop("incomplete"),
+                Half::Model(_) => self.tracker.count_drop("span_incomplete"),
             }
         }
         records
@@ -112,9 +112,9 @@ struct Tracker {
 
 impl Tracker {
     fn take(&mut self, span: &Span, part: Part, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
-        let id = id(&span.trace_id, &span.span_id).ok_or("invalid")?;
+        let id = id(&span.trace_id, &span.span_id).ok_or("span_invalid")?;
         if !self.seen.insert(id) {
-            return Err("duplicate");
+            return Err("span_duplicate");
         }
         // An ensemble's steps name their models too, but hang from a model's span and end here.
         let child = self.waiting.remove_model(id);
@@ -124,7 +124,7 @@ impl Tracker {
             (Part::Root(record), model @ Some(_)) => Ok(Some(RequestRecord { model, ..identified(record?) })),
             (Part::Root(record), None) => self.hold(id, Half::Request(Box::new(identified(record?))), now),
             (Part::Model(model), _) => {
-                let parent = self::id(&span.trace_id, &span.parent_span_id).ok_or("invalid")?;
+                let parent = self::id(&span.trace_id, &span.parent_span_id).ok_or("span_invalid")?;
                 match self.waiting.remove_request(parent) {
                     Some(record) => Ok(Some(RequestRecord { model: Some(model), ..record })),
                     None if self.seen.contains(parent) => Ok(None),
@@ -135,7 +135,7 @@ impl Tracker {
     }
 
     fn hold(&mut self, id: Id, half: Half, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
-        if self.waiting.insert(id, half, now) { Ok(None) } else { Err("overflow") }
+        if self.waiting.insert(id, half, now) { Ok(None) } else { Err("too_many_spans") }
     }
 
     fn count_drop(&mut self, reason: &'static str) {

@@ -191,7 +191,7 @@ fn useless_spans_are_counted_by_reason() {
         root(3, &[]),
     ];
     assert_eq!(assembler.push(&batch(spans), 0), []);
-    assert_eq!(assembler.take_dropped(), [("duplicate", 1), ("invalid", 3), ("no_response", 1)]);
+    assert_eq!(assembler.take_dropped(), [("span_duplicate", 1), ("span_invalid", 3), ("span_no_response", 1)]);
     assert_eq!(assembler.take_dropped(), []);
 }
 
@@ -199,7 +199,7 @@ fn useless_spans_are_counted_by_reason() {
 fn what_waits_is_bounded_in_number_and_time() {
     let mut assembler = assembler(3);
     assembler.push(&batch((1..=4).map(|id| child(id + 10, id, "m")).chain([root(9, &[101])])), 0);
-    assert_eq!(assembler.take_dropped(), [("overflow", 2)]);
+    assert_eq!(assembler.take_dropped(), [("too_many_spans", 2)]);
     assert_eq!(assembler.expire(10 * SECOND), []);
 
     let alone = assembler.expire(60 * SECOND);
@@ -207,7 +207,7 @@ fn what_waits_is_bounded_in_number_and_time() {
     assert_eq!(assembler.push(&batch([root(4, &[400]), child(19, 9, "late")]), 300 * SECOND).len(), 1);
     assert_eq!(
         (assembler.expire(3600 * SECOND), assembler.take_dropped()),
-        (vec![], vec![("incomplete", 1)])
+        (vec![], vec![("span_incomplete", 1)])
     );
 }
 

@@ -18,7 +18,7 @@ const HOST_NAME: &str = "recording";
 #[derive(Debug)]
 pub enum Step<'a> {
     /// A good page.
-    Scraped { time: Nanos },
+    Scraped,
     /// A request of this server's, from its spans.
     Request(&'a RequestRecord),
     /// Something was left out, and the replay goes on.
@@ -97,7 +97,7 @@ impl Player {
                 self.add_requests(&overdue, hook);
                 self.engine.ingest(&body, &content_type, self.now).map_err(|error| bad_page(&path, error))?;
                 self.has_scraped = true;
-                hook(&self.engine, Step::Scraped { time: self.now });
+                hook(&self.engine, Step::Scraped);
             }
             Content::Miss(problem) => {
                 self.engine.miss(false);
