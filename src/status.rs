@@ -22,7 +22,7 @@ pub struct Status {
     pub dropped: ByReason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TargetState {
     Starting,
@@ -66,7 +66,7 @@ pub struct TargetStatus {
     pub repaired: ByReason,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct ExporterStatus {
     pub endpoint: String,
     pub error: Option<String>,

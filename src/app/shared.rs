@@ -13,7 +13,7 @@ use crate::pipeline::Pipeline;
 use crate::setup::{Setup, host_name};
 use crate::stats_log::StatsLog;
 use crate::status::Status;
-use crate::telemetry::{self, Telemetry};
+use crate::telemetry::{self, Schedule, Telemetry};
 
 /// No borrow is held across an `await`.
 pub struct Shared {
@@ -33,9 +33,8 @@ pub struct Shared {
     pub hurry: Notify,
     /// A scrape or an attempt to push has ended.
     pub progress: Notify,
-    /// Made at first use, so a sidecar that is switched off never pays for it.
-    telemetry: OnceCell<Telemetry>,
-    started: Nanos,
+    telemetry: RefCell<Telemetry>,
+    health_schedule: RefCell<Schedule>,
 }
 
 impl Shared {
@@ -52,8 +51,8 @@ impl Shared {
             queued: Notify::new(),
             hurry: Notify::new(),
             progress: Notify::new(),
-            telemetry: OnceCell::new(),
-            started: clock::now(),
+            telemetry: Telemetry::new(clock::now()).into(),
+            health_schedule: RefCell::default(),
         })
     }
 
@@ -76,14 +75,22 @@ impl Shared {
 
     pub fn health(&self, status: Status, time: Nanos) -> Snapshot {
         let resource = self.settings(|settings| telemetry::resource(settings, &host_name()));
-        self.telemetry.get_or_init(|| Telemetry::new(self.started)).collect(status, resource, time)
+        self.telemetry.borrow_mut().collect(status, resource, time)
     }
 
     /// Queues everything for every exporter. Returns the export's time.
     pub fn export(&self) -> Nanos {
+        self.health_schedule.take();
+        self.export_on_schedule()
+    }
+
+    /// The same, but with the sidecar's own metrics only if they are due.
+    pub fn export_on_schedule(&self) -> Nanos {
         super::spans::expire(self);
         // Read first, so that a queue shows its backlog and not this export.
         let status = self.settings(|settings| !settings.exporters.is_empty()).then(|| self.status());
+        let interval = self.settings(|settings| settings.export.interval);
+        let status = status.filter(|status| self.health_schedule.borrow_mut().is_due(status, interval));
         let time = self.pipeline.borrow_mut().export(clock::now());
         if let Some(health) = status.map(|status| self.health(status, time)) {
             self.pipeline.borrow_mut().outboxes.iter_mut().for_each(|it| it.export_health(&health, time));

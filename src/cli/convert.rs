@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Outcome {
     log_unmapped(&unmapped, setup.settings.metrics.unmapped);
     log_findings(&engine);
     let layout = setup.settings.exporters.first().cloned().unwrap_or_default().histograms;
-    print(to_json(&encode::request(&[engine.snapshot(layout, end)])))?;
+    print(to_json(&encode::request(&engine.snapshot(layout, end)).map_err(Failure::failed)?))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -184,7 +184,11 @@ static LIMITS: Section = plain(&[&[
     key("max_body_bytes", SIZE, "One scrape, also after decompression."),
     key("max_line_bytes", SIZE, "One line of a scrape."),
     key("max_labels", COUNT, "Labels on one series."),
-    key("max_series", COUNT, "Series of one target; a refined histogram counts as 4. Unmapped ones have their own room of half this."),
+    key(
+        "max_series",
+        COUNT,
+        "Series of one target; a refined histogram counts as 4. Unmapped ones have their own room of half this.",
+    ),
     key("series_ttl", INTERVAL, "How long a series that has left the page is remembered."),
     key("max_connections", COUNT, "Open connections to one listener."),
     key("max_span_request_bytes", SIZE, "One request to `spans.listen`."),

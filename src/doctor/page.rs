@@ -11,7 +11,7 @@ use crate::schema::{Recipe, Recognition, Schema};
 pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, subject: &mut Subject) {
     let Recognition { schema, version, coverage, .. } = recognition;
     subject.server = schema.as_ref().map(|schema| schema.server.clone());
-    (subject.version, subject.coverage) = (version.clone(), Some(coverage.clone()));
+    (subject.version, subject.coverage) = (version.clone(), Some((**coverage).clone()));
     let is_foreign = !recognition.stats_off && coverage.mapped.is_empty();
     match schema {
         _ if is_foreign && target.server.is_some() => {

@@ -3,6 +3,7 @@
 use super::Engine;
 use super::routes::REFINED_WEIGHT;
 use super::stream::Stream;
+use crate::latency::Refined;
 use crate::model::time::nanos;
 use crate::model::{Kind, Nanos, names};
 
@@ -12,11 +13,11 @@ const STREAM_LIFETIMES: Nanos = 6;
 impl Engine {
     /// Tidies up after an export. Totals that changed after `delivered` stay while there is room.
     pub fn after_export(&mut self, delivered: Nanos) {
-        self.memory
-            .streams
-            .values_mut()
-            .filter_map(|stream| stream.refined())
-            .for_each(|refined| refined.forget_exemplars());
+        let (mut weight, mut oldest) = (0, Nanos::MAX);
+        for stream in self.memory.streams.values_mut() {
+            oldest = oldest.min(stream.last_seen);
+            weight += stream.refined().map(Refined::forget_exemplars).map_or(1, |()| REFINED_WEIGHT);
+        }
         // Time passes for a series only in pages that lack it, so an outage costs no baseline.
         let Some(last) = self.memory.last_good_scrape else { return };
         let (ttl, max_series) = (nanos(self.policy.limits.series_ttl), self.policy.limits.max_series);
@@ -34,8 +35,9 @@ impl Engine {
         {
             self.plan.shape = None;
         }
-        let streams = self.memory.streams.values_mut();
-        let weight: usize = streams.map(|stream| stream.refined().map_or(1, |_| REFINED_WEIGHT)).sum();
+        if [false, true].into_iter().all(|mapped| !is_gone(oldest, mapped, ttl)) {
+            return;
+        }
         let is_full = weight > max_series.saturating_mul(2);
         let planned: foldhash::HashSet<u64> = self.plan.feeds.iter().map(|feed| feed.stream).collect();
         self.memory.streams.retain(|id, stream| {

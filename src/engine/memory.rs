@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::baseline::Baseline;
 use super::stream::Stream;
-use crate::model::Nanos;
+use crate::model::{Attributes, Nanos};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Memory {
@@ -100,6 +100,17 @@ impl Memory {
             !gone
         });
         self.series.len() < before
+    }
+
+    /// Most of a model's streams have the same attributes, and one copy does for them all.
+    pub fn share_attributes(&mut self) {
+        let mut known: foldhash::HashSet<Attributes> = foldhash::HashSet::default();
+        for stream in self.streams.values_mut() {
+            match known.get(&stream.attributes) {
+                Some(same) => stream.attributes = same.clone(),
+                None => drop(known.insert(stream.attributes.clone())),
+            }
+        }
     }
 
     /// The weight of the unmapped series, and of the mapped ones.

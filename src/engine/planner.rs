@@ -98,6 +98,7 @@ impl Planner<'_> {
             self.compose(schema, page, &scopes, &mut plan);
         }
         plan.scopes = scopes.into_keys().collect();
+        self.memory.share_attributes();
         plan.cells.shrink_to_fit();
         plan.series.shrink_to_fit();
         plan.feeds.shrink_to_fit();

@@ -8,6 +8,9 @@ use crate::config::{Exporter, Protocol};
 use crate::export::transport::{Payload, to_json};
 use crate::model::{Point, Snapshot};
 
+/// Room for one server's points.
+const USUAL_BYTES: usize = 32 << 10;
+
 pub struct Request {
     pub payload: Payload,
     pub points: usize,
@@ -25,7 +28,13 @@ pub struct Splitter<'a> {
 
 impl<'a> Splitter<'a> {
     pub fn new(exporter: &'a Exporter) -> Self {
-        Self { exporter, open: Vec::new(), open_points: 0, open_bytes: 0, done: Vec::new() }
+        Self {
+            exporter,
+            open: Vec::with_capacity(USUAL_BYTES),
+            open_points: 0,
+            open_bytes: 0,
+            done: Vec::new(),
+        }
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) {
@@ -36,36 +45,40 @@ impl<'a> Splitter<'a> {
 
     /// A single point over the limit goes out alone: the backend may still take it.
     fn add_points(&mut self, of: &Snapshot, points: &[Point]) {
-        let resource_metrics = vec![encode::resource_metrics(of, points, self.exporter.temporality)];
-        let message = ExportMetricsServiceRequest { resource_metrics };
-        let protobuf = message.encode_to_vec();
-        let is_json = self.exporter.destination.protocol == Protocol::HttpJson;
-        let bytes = if is_json { to_json(&message).len() } else { protobuf.len() };
-        drop(message);
+        let start = self.open.len();
+        encode::append(&mut self.open, of, points, self.exporter.temporality);
+        let bytes = self.sent_size(&self.open[start..]);
         if bytes > self.exporter.max_request_bytes && points.len() > 1 {
+            self.open.truncate(start);
             return points.chunks(points.len().div_ceil(2)).for_each(|half| self.add_points(of, half));
         }
         if self.open_points + points.len() > self.exporter.max_request_points
             || self.open_bytes + bytes > self.exporter.max_request_bytes
         {
-            self.close();
+            self.close(start);
         }
-        self.open.extend_from_slice(&protobuf);
         self.open_points += points.len();
         self.open_bytes += bytes;
     }
 
-    fn close(&mut self) {
+    fn sent_size(&self, protobuf: &[u8]) -> usize {
+        let is_json = self.exporter.destination.protocol == Protocol::HttpJson;
+        let message = is_json.then(|| ExportMetricsServiceRequest::decode(protobuf).ok()).flatten();
+        message.map_or(protobuf.len(), |message| to_json(&message).len())
+    }
+
+    /// Makes a request of the open bytes before `end`.
+    fn close(&mut self, end: usize) {
         if self.open_points > 0 {
-            let payload = Payload::new(&self.open, self.exporter.destination.compression);
+            let payload = Payload::new(&self.open[..end], self.exporter.destination.compression);
             self.done.push(Request { payload, points: self.open_points });
-            self.open.clear();
+            self.open.drain(..end);
             (self.open_points, self.open_bytes) = (0, 0);
         }
     }
 
     pub fn finish(mut self) -> Vec<Request> {
-        self.close();
+        self.close(self.open.len());
         self.done
     }
 }

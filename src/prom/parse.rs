@@ -71,7 +71,14 @@ pub fn name_of(line: &[u8]) -> &[u8] {
 
 /// Rust's parser already takes `NaN`, `Nan`, `+Inf` and `Infinity` in any case.
 pub fn parse_number(text: &[u8]) -> Option<f64> {
-    std::str::from_utf8(text).ok()?.parse().ok()
+    whole_number(text).or_else(|| std::str::from_utf8(text).ok()?.parse().ok())
+}
+
+/// Most samples are counts. Up to 15 digits are exact as a float.
+fn whole_number(text: &[u8]) -> Option<f64> {
+    let digits = Some(text.strip_suffix(b".0").unwrap_or(text)).filter(|it| (1..=15).contains(&it.len()))?;
+    let add = |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
+    digits.iter().try_fold(0, add).map(|number| number as f64)
 }
 
 pub fn parse_line(line: &[u8]) -> Line<'_> {

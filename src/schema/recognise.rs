@@ -1,6 +1,7 @@
 //! Which server and release a page comes from.
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
 
 use serde::Serialize;
 
@@ -35,7 +36,7 @@ pub struct Recognition {
     pub switches: Vec<String>,
     /// Those of `switches` that may well be on: the page of a healthy server can look the same.
     pub possible_switches: Vec<String>,
-    pub coverage: Coverage,
+    pub coverage: Arc<Coverage>,
     /// The newest release that the page fits.
     pub release: Release,
     /// The implementation that the page fits, where the server has several and the page tells.
@@ -139,10 +140,10 @@ impl Catalog {
             prefix: prefix.to_owned(),
             version,
             stats_off,
-            coverage: Coverage {
+            coverage: shared(Coverage {
                 unmapped: sorted(unmapped().map(|family| family.name)),
                 ..reading.coverage(fit, stats_off)
-            },
+            }),
             release: fit.newest,
             variant: variant.map(|variant| variant.name.clone()),
             ..Recognition::default()
@@ -166,9 +167,24 @@ impl Catalog {
             let switches = self.schemas().iter().flat_map(|schema| &schema.facts.switches);
             switches.filter(|switch| switch.main).for_each(|switch| recognition.advise(switch, true));
         }
-        recognition.coverage.unmapped = unmapped;
+        recognition.coverage = shared(Coverage { unmapped, ..Coverage::default() });
         recognition
     }
+}
+
+/// The servers of a fleet mostly have the same coverage, so they share one copy.
+fn shared(coverage: Coverage) -> Arc<Coverage> {
+    const REMEMBERED: usize = 16;
+    thread_local!(static RECENT: RefCell<Vec<Weak<Coverage>>> = const { RefCell::new(Vec::new()) });
+    RECENT.with_borrow_mut(|recent| {
+        recent.iter().filter_map(Weak::upgrade).find(|known| **known == coverage).unwrap_or_else(|| {
+            let coverage = Arc::new(coverage);
+            recent.retain(|known| known.strong_count() > 0);
+            recent.insert(0, Arc::downgrade(&coverage));
+            recent.truncate(REMEMBERED);
+            coverage
+        })
+    })
 }
 
 fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {

@@ -2,75 +2,39 @@
 
 mod instruments;
 mod reader;
+mod schedule;
+mod sdk;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use instruments::INSTRUMENTS;
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{AsyncInstrument, MeterProvider};
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData, ResourceMetrics};
-use opentelemetry_sdk::metrics::reader::MetricReader;
-use opentelemetry_sdk::metrics::{SdkMeterProvider, Stream};
-use reader::SharedReader;
+use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData};
+pub use schedule::Schedule;
+use sdk::Sdk;
 
 use crate::config::Settings;
 use crate::model::{Attributes, Descriptor, Kind, Nanos, Point, Snapshot, StableHash, Value};
 use crate::status::Status;
 
-/// The SDK's own cap would merge the series of a few hundred targets.
-const MAX_SERIES: usize = 100_000;
-
 pub struct Telemetry {
-    /// What the instruments' callbacks read.
-    status: Arc<Mutex<Status>>,
-    reader: SharedReader,
+    sdk: Option<Sdk>,
     started: Nanos,
-    _provider: SdkMeterProvider,
 }
 
 impl Telemetry {
+    /// It holds nothing until the first collection.
     pub fn new(now: Nanos) -> Self {
-        let (status, reader) = (Arc::<Mutex<Status>>::default(), SharedReader::default());
-        let provider = SdkMeterProvider::builder()
-            .with_resource(Resource::builder_empty().build())
-            .with_view(|_| Stream::builder().with_cardinality_limit(MAX_SERIES).build().ok())
-            .with_reader(reader.clone())
-            .build();
-        let meter = provider.meter("infertap");
-        for it in INSTRUMENTS {
-            let status = Arc::clone(&status);
-            let callback = move |out: &dyn AsyncInstrument<f64>| {
-                status.lock().iter().for_each(|status| (it.observe)(status, out));
-            };
-            if it.kind == Kind::Counter {
-                let counter = meter.f64_observable_counter(it.name).with_unit(it.unit);
-                counter.with_description(it.description).with_callback(callback).build();
-            } else {
-                let gauge = meter.f64_observable_gauge(it.name).with_unit(it.unit);
-                gauge.with_description(it.description).with_callback(callback).build();
-            }
-        }
-        Self { status, reader, started: now, _provider: provider }
+        Self { sdk: None, started: now }
     }
 
-    pub fn collect(&self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
-        let mut collected = ResourceMetrics::default();
-        self.show(status);
-        if let Err(error) = self.reader.collect(&mut collected) {
-            tracing::warn!("the sidecar's own metrics cannot be read: {error}");
-        }
-        self.show(Status::default());
+    pub fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
+        // Every instrument is read from the status, so a new provider loses nothing.
+        self.sdk.take_if(|sdk| !sdk.has_room_for(&status));
+        let collected = self.sdk.get_or_insert_with(|| Sdk::with_room_for(&status)).collect(status);
         let mut metrics: Vec<&Metric> = collected.scope_metrics().flat_map(|scope| scope.metrics()).collect();
         metrics.sort_by_key(|metric| metric.name());
         let points = metrics.into_iter().flat_map(|metric| self.points(metric)).collect();
         Snapshot { resource, time: now.max(self.started + 1), points }
-    }
-
-    fn show(&self, status: Status) {
-        if let Ok(mut shown) = self.status.lock() {
-            *shown = status;
-        }
     }
 
     /// Times are ours rather than the SDK's, whose clock can step back.
@@ -126,19 +90,20 @@ pub fn resource(settings: &Settings, host_name: &str) -> Attributes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::status::ExporterStatus;
 
     #[test]
     fn the_docs_list_every_instrument() {
         let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/health.md")).unwrap();
-        for instrument in INSTRUMENTS {
+        for instrument in instruments::INSTRUMENTS {
             assert!(docs.contains(&format!("| `{}` |", instrument.name)), "{}", instrument.name);
         }
     }
 
     #[test]
     fn a_series_that_is_no_longer_observed_is_no_longer_exported() {
-        let telemetry = Telemetry::new(1);
-        let dropped = |reason, count| {
+        let mut telemetry = Telemetry::new(1);
+        let mut dropped = |reason, count| {
             let status = Status { dropped: [(reason, count)].into(), ..Status::default() };
             let snapshot = telemetry.collect(status, Attributes::default(), 2);
             let points = snapshot.named("infertap.dropped");
@@ -149,5 +114,18 @@ mod tests {
         assert_eq!(dropped("a", 3), [("a".into(), Value::Counter(3.0))]);
         assert_eq!(dropped("a", 5), [("a".into(), Value::Counter(5.0))]);
         assert_eq!(dropped("b", 1), [("b".into(), Value::Counter(1.0))]);
+    }
+
+    #[test]
+    fn series_are_never_merged_however_many_there_come_to_be() {
+        let mut telemetry = Telemetry::new(1);
+        for exporters in [1, 2, 3, 40, 2500, 3] {
+            let exporters: Vec<_> = (0..exporters).map(|_| ExporterStatus::default()).collect();
+            let expected = exporters.len();
+            let snapshot =
+                telemetry.collect(Status { exporters, ..Status::default() }, Attributes::default(), 2);
+            let named = snapshot.named("infertap.export.queue.size");
+            assert_eq!(named.filter(|it| it.attributes.get("exporter").is_some()).count(), expected);
+        }
     }
 }

@@ -191,7 +191,10 @@ fn useless_spans_are_counted_by_reason() {
         root(3, &[]),
     ];
     assert_eq!(assembler.push(&batch(spans), 0), []);
-    assert_eq!(assembler.take_dropped(), [("span_duplicate", 1), ("span_invalid", 3), ("span_no_response", 1)]);
+    assert_eq!(
+        assembler.take_dropped(),
+        [("span_duplicate", 1), ("span_invalid", 3), ("span_no_response", 1)]
+    );
     assert_eq!(assembler.take_dropped(), []);
 }
 

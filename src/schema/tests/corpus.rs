@@ -109,7 +109,7 @@ fn shared_names_of_a_stock_vllm_are_all_that_its_schema_expects() {
     let names = listing.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(' '));
     let page: String = names.map(|(name, _)| format!("{name} 0\n")).collect();
     let found = recognise_with(&page, &Hints { pinned_version: Some("0.26.0"), ..Hints::default() });
-    assert_eq!((found.coverage.missing, found.coverage.unmapped), (vec![], vec![]));
+    assert_eq!((&found.coverage.missing, &found.coverage.unmapped), (&vec![], &vec![]));
     assert_eq!(found.coverage.mapped.len(), page.lines().count());
 }
 

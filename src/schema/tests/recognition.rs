@@ -75,7 +75,7 @@ fn a_renamed_family_is_missed_rather_than_taken_for_an_older_release() {
     for (page, family) in cases {
         let renamed = format!("{family}_v2");
         let coverage = recognise(&page.replace(family, &renamed)).coverage;
-        assert_eq!((coverage.missing, coverage.unmapped), (vec![family.to_owned()], vec![renamed]));
+        assert_eq!((&coverage.missing, &coverage.unmapped), (&vec![family.to_owned()], &vec![renamed]));
     }
 }
 
@@ -93,7 +93,7 @@ fn coverage_tells_flagged_and_deprecated_families_from_missing_ones() {
 #[test]
 fn a_pinned_release_is_held_to_its_own_families() {
     let hints = Hints { pinned_version: Some("0.10.2"), ..Hints::default() };
-    let missing = recognise_with(&pages::vllm("V1", "0.35.0"), &hints).coverage.missing;
+    let missing = recognise_with(&pages::vllm("V1", "0.35.0"), &hints).coverage.missing.clone();
     assert!(missing.contains(&"vllm:gpu_cache_usage_perc".to_owned()), "{missing:?}");
 }
 

@@ -1,24 +1,65 @@
-//! Snapshots as OTLP messages.
+//! The encoder against `opentelemetry-proto`'s structs, which are generated from the protocol's definition.
 
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::metrics::v1::{self as otlp, metric::Data};
 use opentelemetry_proto::tonic::resource::v1::Resource;
+use prost::Message;
 
 use crate::config::Temporality;
-use crate::model::{Attributes, Nanos, Point, Snapshot, Value};
+use crate::model::{
+    Attributes, Descriptor, Exemplar, Exponential, Histogram, Kind, Nanos, Point, Snapshot, Totals, Value,
+};
 
-/// The conventions make these integers; every other attribute is text.
-const INTEGER_ATTRIBUTES: [&str; 1] = ["server.port"];
-
-/// One request with the cumulative state of each resource.
-pub fn request(snapshots: &[Snapshot]) -> ExportMetricsServiceRequest {
-    let encode = |all: &Snapshot| resource_metrics(all, &all.points, Temporality::Cumulative);
-    ExportMetricsServiceRequest { resource_metrics: snapshots.iter().map(encode).collect() }
+#[test]
+fn the_bytes_decode_to_the_structs_of_the_same_snapshot() {
+    let mut random = fastrand::Rng::with_seed(3);
+    for _ in 0..300 {
+        let points = (0..random.usize(..12)).map(|_| any_point(&mut random)).collect();
+        let resource = [("server.port", ["8000", "-1", "none"][random.usize(..3)]), ("empty", "")];
+        let snapshot = Snapshot { resource: resource.into_iter().collect(), time: random.u64(..), points };
+        let (mut protobuf, mut expected) = (Vec::new(), ExportMetricsServiceRequest::default());
+        for temporality in [Temporality::Cumulative, Temporality::Delta] {
+            super::append(&mut protobuf, &snapshot, &snapshot.points, temporality);
+            expected.resource_metrics.push(resource_metrics(&snapshot, &snapshot.points, temporality));
+        }
+        assert_eq!(ExportMetricsServiceRequest::decode(protobuf.as_slice()).unwrap(), expected);
+    }
 }
 
-/// `points` are some or all of the snapshot's.
-pub fn resource_metrics(of: &Snapshot, points: &[Point], temporality: Temporality) -> otlp::ResourceMetrics {
+/// Sizes fall on both sides of the lengths that take one, two and three bytes.
+fn any_point(random: &mut fastrand::Rng) -> Point {
+    let text = |random: &mut fastrand::Rng| {
+        let length = [0, 100, 16_350][random.usize(..3)] + random.usize(..40);
+        "x".repeat(length)
+    };
+    let buckets = [0, 10, 2040][random.usize(..3)] + random.usize(..10);
+    let counts: Vec<u64> = (0..=buckets).map(|_| random.u64(..) >> random.u32(..64)).collect();
+    let totals = Totals::new(random.u64(..3), random.bool().then(|| f64::from(random.i8(-1..2))));
+    let value = match random.u8(..4) {
+        0 => Value::Gauge(f64::from(random.i8(-1..2))),
+        1 => Value::Counter(random.f64()),
+        2 => {
+            Value::Histogram(Histogram { bounds: (0..buckets).map(|it| it as f64).collect(), counts, totals })
+        }
+        _ => {
+            let (scale, offset) = (random.i32(-10..21), random.i32(..) >> random.u32(..32));
+            Value::Exponential(Exponential { scale, offset, zeros: random.u64(..3), counts, totals })
+        }
+    };
+    let exemplar = Exemplar { time: random.u64(..), value: random.f64(), trace_id: [1; 16], span_id: [2; 8] };
+    let (name, unit) = (["a", "b"][random.usize(..2)].into(), ["", "s"][random.usize(..2)].into());
+    Point {
+        id: 0,
+        metric: Descriptor { name, kind: Kind::Gauge, unit, description: text(random) }.into(),
+        attributes: [("é", text(random)), ("b", text(random))].into_iter().take(random.usize(..3)).collect(),
+        start: random.u64(..),
+        value,
+        exemplars: vec![exemplar; random.usize(..3)],
+    }
+}
+
+fn resource_metrics(of: &Snapshot, points: &[Point], temporality: Temporality) -> otlp::ResourceMetrics {
     let temporality = match temporality {
         Temporality::Cumulative => otlp::AggregationTemporality::Cumulative,
         Temporality::Delta => otlp::AggregationTemporality::Delta,
@@ -127,7 +168,7 @@ fn exemplars(point: &Point) -> Vec<otlp::Exemplar> {
 
 fn attributes(attributes: &Attributes) -> Vec<KeyValue> {
     let encoded = attributes.iter().map(|(key, text)| {
-        let integer = INTEGER_ATTRIBUTES.contains(&key).then(|| text.parse().ok()).flatten();
+        let integer = (key == "server.port").then(|| text.parse().ok()).flatten();
         let value =
             integer.map_or_else(|| any_value::Value::StringValue(text.into()), any_value::Value::IntValue);
         KeyValue { key: key.into(), value: Some(AnyValue { value: Some(value) }), ..Default::default() }
