@@ -7,7 +7,7 @@ use super::plan::{Correcting, Derivation, Plan, StallWatch};
 use super::planner::{Planner, Scoped};
 use super::stream::Stream;
 use super::tally::{Incident, Tally};
-use crate::latency::{Interval, Requests, remove_infinite};
+use crate::latency::{Interval, Requests, Size, remove_infinite};
 use crate::model::time::seconds;
 use crate::model::{Attributes, Nanos, names};
 use crate::prom::Inventory;
@@ -86,7 +86,10 @@ impl Planner<'_> {
             quantiles.extend(streams_of(scoped, &[name]).into_iter().filter_map(quantile));
             quantiles.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
-        let inputs = recipe.inputs().iter().map(|input| streams_of(scoped, &[input])).collect();
+        let mut inputs = recipe.inputs();
+        // Gaps, where there are any, tell apart the requests that share one decode time.
+        inputs.extend(matches!(recipe, Recipe::PerToken { .. }).then_some(names::INTER_TOKEN_LATENCY));
+        let inputs = inputs.iter().map(|input| streams_of(scoped, &[input])).collect();
         Some(Derivation {
             stream: self.rule_stream(rule, scope, &[], true).0,
             recipe: recipe.clone(),
@@ -154,13 +157,21 @@ impl Memory {
             let composer = &mut stream.carry.get_or_insert_default().composer;
             let runs = match &derivation.recipe {
                 Recipe::PerToken { .. } => {
+                    if let Some(gaps) = measured(2) {
+                        composer.note_gaps(gaps, now);
+                    }
                     measured(0).zip(measured(1)).map(|(time, lengths)| composer.per_token(time, lengths))
                 }
                 Recipe::RecentGaps { requests, .. } => {
-                    let are_lengths = requests == names::OUTPUT_TOKENS;
-                    measured(0)
-                        .zip(measured(1))
-                        .map(|(gaps, requests)| composer.recent_gaps(gaps, requests, are_lengths, now))
+                    if let Some(gaps) = measured(0) {
+                        composer.note_gaps(gaps, now);
+                    }
+                    let unit = match requests.as_str() {
+                        names::OUTPUT_TOKENS => Size::Tokens,
+                        names::TTFT => Size::Unknown,
+                        _ => Size::Seconds,
+                    };
+                    measured(1).map(|requests| composer.recent_gaps(requests, unit))
                 }
                 Recipe::Sum { of } => {
                     Some(composer.sum(&(0..of.len()).map(measured).collect::<Vec<_>>(), now))

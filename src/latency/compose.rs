@@ -1,9 +1,8 @@
 //! Composes a latency that the server does not measure from those that it does.
 
-use std::collections::VecDeque;
-
 use serde::{Deserialize, Serialize};
 
+use super::gaps::{Gaps, Life, Size, pin_down};
 use super::place::{GOLDEN_RATIO, Placer};
 use super::stages::Stages;
 use super::{Runs, scaled_to};
@@ -14,7 +13,6 @@ use crate::model::{Histogram, Nanos};
 const PATIENCE: u8 = 2;
 /// Two families that differ by less than one request in this many need not wait for each other.
 const NEGLIGIBLE: u64 = 100;
-const MAX_GAP_INTERVALS: usize = 128;
 const SHAPE_STEPS: u64 = 32;
 /// The means of more requests than this jump with the load, and say little of how requests differ.
 const FEW: f64 = 12.0;
@@ -53,8 +51,7 @@ pub struct Composer {
     time: f64,
     tokens: f64,
     waited: u8,
-    /// For recent intervals: (seconds of decoding, mean gap between tokens).
-    gaps: VecDeque<(f64, f64)>,
+    gaps: Gaps,
     last_scrape: Nanos,
     stages: Stages,
     placer: Placer,
@@ -79,34 +76,38 @@ impl Composer {
             return Runs::new();
         }
         (self.time, self.tokens) = (0.0, 0.0);
-        self.take_all_around(mean)
+        let mut lives = self.gaps.lives(lengths.gained, Size::Tokens);
+        pin_down(&mut lives, mean);
+        lives.retain(|(life, _)| life.tpot.is_normal());
+        // There may be no gaps, and requests that waited for their other family are not among these lengths.
+        if lives.iter().fold(0, |all: u64, (_, times)| all.saturating_add(*times)) != self.requests {
+            return self.take_all_around(mean);
+        }
+        self.requests = 0;
+        self.spread(&lives)
     }
 
-    /// `requests` holds output lengths if `are_lengths`, or else any one value a request.
-    pub fn recent_gaps(&mut self, gaps: Measured, requests: Measured, are_lengths: bool, now: Nanos) -> Runs {
+    /// Takes each scrape's gaps between tokens, before the recipes that use them.
+    pub fn note_gaps(&mut self, gaps: Measured, now: Nanos) {
         let elapsed = seconds(now.saturating_sub(std::mem::replace(&mut self.last_scrape, now)).max(1));
-        if gaps.gained.totals.count > 0 && gaps.sum() > 0.0 {
-            if self.gaps.len() == MAX_GAP_INTERVALS {
-                self.gaps.pop_front();
-            }
-            self.gaps.push_back((elapsed.min(gaps.sum()), gaps.sum() / gaps.gained.totals.count as f64));
+        self.gaps.add(gaps.gained, elapsed);
+    }
+
+    /// `requests` holds one value for each finished request.
+    pub fn recent_gaps(&mut self, requests: Measured, unit: Size) -> Runs {
+        if unit == Size::Tokens && requests.one_token_requests() == requests.gained.totals.count {
+            return Runs::new();
         }
-        let finished = requests.gained.totals.count;
-        self.requests = finished.saturating_sub(if are_lengths { requests.one_token_requests() } else { 0 });
-        // Walks back through the life of the mean request, whose size is in tokens or in seconds.
-        let decoded = if are_lengths { requests.sum() - finished as f64 } else { requests.sum() };
-        let mut left = (decoded / self.requests.max(1) as f64).max(f64::EPSILON);
-        let (mut time, mut tokens) = (0.0, 0.0);
-        for &(lasted, gap) in self.gaps.iter().rev() {
-            let size = if are_lengths { lasted / gap } else { lasted };
-            let share = (left / size).min(1.0);
-            (time, tokens, left) = (time + share * lasted, tokens + share * lasted / gap, left - size);
-            if left <= 0.0 {
-                break;
-            }
+        self.spread(&self.gaps.lives(requests.gained, unit))
+    }
+
+    fn spread(&mut self, lives: &[(Life, u64)]) -> Runs {
+        let mut runs = Runs::new();
+        for (life, requests) in lives {
+            self.placer
+                .spread(life.tpot, life.doubt, *requests, &mut |value, times| runs.push((value, times)));
         }
-        // With no gap ever seen, nothing has decoded, and this is no number.
-        self.take_all_around(time / tokens)
+        runs
     }
 
     /// The last stage says how many requests there are. One that has no samples yet is `None`.

@@ -2,6 +2,7 @@
 
 mod compose;
 mod correct;
+mod gaps;
 mod held;
 mod ladder;
 mod place;
@@ -10,6 +11,7 @@ mod stages;
 
 pub use compose::{Composer, Measured};
 pub use correct::{OneTokenZeros, remove_infinite};
+pub use gaps::Size;
 pub use held::{COUNTED_LATER, Claim, Interval, Requests};
 pub use refined::{Placed, Refined};
 

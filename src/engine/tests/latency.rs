@@ -98,7 +98,7 @@ fn percentiles_are_close_and_counts_exact_on_varied_traffic() {
     let error =
         |layout| mean(outcomes.iter().map(|it| it.mean_error(&REQUEST_LATENCIES, layout).unwrap())).unwrap();
     let errors = LAYOUTS.map(error);
-    assert!(errors[0] < 0.03 && errors[1] < 0.023 && errors[2] > 0.1, "{errors:?}");
+    assert!(errors[0] < 0.028 && errors[1] < 0.02 && errors[2] > 0.1, "{errors:?}");
 
     for (outcome, metric) in outcomes.iter().flat_map(|it| REQUEST_LATENCIES.map(|metric| (it, metric))) {
         assert_totals(outcome, metric);
@@ -114,7 +114,7 @@ fn percentiles_are_close_and_counts_exact_on_varied_traffic() {
 
 #[test]
 fn rare_scrapes_still_beat_plain_interpolation() {
-    for (seconds, bar) in [(5, 0.03), (15, 0.03), (100, 0.06)] {
+    for (seconds, bar) in [(5, 0.02), (15, 0.025), (100, 0.045)] {
         let outcome = run(&Trial { scrape_interval: seconds * SECOND, ..trial(Flavor::Vllm, "busy", 60.0) });
         let error = outcome.mean_error(&REQUEST_LATENCIES, Layout::Exponential).unwrap();
         assert!(error < bar, "{error} at {seconds} s");
@@ -168,7 +168,7 @@ fn the_spread_within_one_bucket_is_learned_from_the_means() {
     let outcome = run(&Trial::new(Flavor::Vllm, fast, 4242, 90.0));
     assert!(*outcome.true_values(DURATION).iter().nth_back(5).unwrap() < 0.3);
     let error = outcome.mean_error(&[DURATION], Layout::Exponential).unwrap();
-    assert!(error < 0.1, "{error}");
+    assert!(error < 0.09, "{error}");
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn values_beyond_the_top_bound_are_placed_by_their_sum() {
     let outcome = run(&trial(Flavor::Triton, "beyond the top bucket", 100.0));
     let [ours, plain] =
         [Layout::Exponential, Layout::Server].map(|it| outcome.mean_error(&[TTFT, DURATION], it).unwrap());
-    assert!(ours < 0.04 && plain > 0.4, "{ours} {plain}");
+    assert!(ours < 0.02 && plain > 0.4, "{ours} {plain}");
 }
 
 #[test]

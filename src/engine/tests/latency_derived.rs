@@ -32,10 +32,10 @@ fn tpot_is_composed_for_each_request_that_decoded() {
     assert_derived(
         &run(&Trial { without: &["request_time_per_output_token"], ..mixed.clone() }),
         TPOT,
-        [0.05, 0.1],
+        [0.02, 0.06],
     );
-    // Gaps are shared by all running requests, so one short request's bad luck does not show in them.
-    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, [0.05, 0.3]);
+    // Gaps say how often a short request has bad luck, but not whether these few did.
+    assert_derived(&run(&Trial { flavor: Flavor::Triton, ..mixed }), TPOT, [0.02, 0.2]);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn jetstream_latencies_include_the_queue() {
     for (workload, seconds) in [("overload", 60.0), ("steady", 100.0)] {
         let outcome = run(&trial(Flavor::Jetstream, workload, seconds));
         for metric in [TTFT, DURATION] {
-            assert_derived(&outcome, metric, [0.15; 2]);
+            assert_derived(&outcome, metric, [0.05; 2]);
             assert_totals(&outcome, metric);
         }
     }

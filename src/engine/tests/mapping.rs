@@ -103,7 +103,8 @@ fn tritons_request_time_is_a_latency_only_for_models_declared_synchronous() {
         vllm:prompt_tokens_total{model=\"m\",version=\"1\"} 9\n";
     assert_eq!(converted(&[page]).totals(names::DURATION, &[]), None);
     let mut rig = Rig::new("metrics: {synchronous_models: [m]}").counting_from_zero();
-    assert_eq!(rig.feed(page).totals(names::DURATION, &[]), Some(Totals::new(4, Some(2.0))));
+    let totals = rig.feed(page).totals(names::DURATION, &[]).unwrap();
+    assert!(totals.count == 4 && (totals.sum().unwrap() - 2.0).abs() < 1e-12, "{totals:?}");
 }
 
 #[test]

@@ -19,9 +19,9 @@ const USUAL_WIDTH: f64 = 0.051;
 const USUAL_DOUBT: f64 = 4.0;
 /// The width that the means' jumps point to: a factor on it, how steeply that falls when the load
 /// is moving, and how loosely it is believed.
-const JUMP_FACTOR: f64 = 1.3;
+const JUMP_FACTOR: f64 = 1.4;
 const DRIFT_DISCOUNT: f64 = 0.7;
-const JUMP_DOUBT: f64 = 0.4;
+const JUMP_DOUBT: f64 = 0.3;
 const JUMP_MEMORY: f64 = 15.0;
 /// One jump counts for at most this many times the usual.
 const JUMP_LIMIT: f64 = 16.0;
@@ -33,7 +33,7 @@ const WIDTH_DRIFT: f64 = 0.55;
 const MAX_WITNESSES: f64 = 160.0;
 /// The chance of a request that has nothing to do with the bell.
 const OUTLIERS: f64 = 0.00078;
-const OUTLIER_DENSITY: f64 = 0.002;
+const OUTLIER_DENSITY: f64 = 0.0005;
 /// 0 would give the tails of a logistic curve, and 0.07 those of a normal one.
 const TAIL: f64 = 0.097;
 /// How many widths from the centre values are looked for.
@@ -56,7 +56,7 @@ pub struct Bell {
 }
 
 impl Bell {
-    fn around(mean: f64, width: f64) -> Self {
+    pub fn around(mean: f64, width: f64) -> Self {
         Self { centre: mean - width * width / 2.0, width, mean }
     }
 

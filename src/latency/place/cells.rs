@@ -5,7 +5,7 @@ use super::{USABLE, total};
 pub const CELLS: usize = 24;
 /// How far, in logarithms, values are looked for below and above a bucket's highest possible mean.
 const DEPTH: f64 = 4.0;
-const HEIGHT: f64 = 4.0;
+const HEIGHT: f64 = 1.9;
 /// The width, in logarithms, that a slope is taken to span in an open bucket.
 const OPEN_SPAN: f64 = 1.6;
 const MAX_TILTS: usize = 12;
@@ -13,9 +13,14 @@ const MAX_TILTS: usize = 12;
 const TILT_TOLERANCE: f64 = 0.15;
 /// Scales the freedom that the other requests leave to one.
 const FREEDOM: f64 = 1.2;
-/// A cell's requests are handed out in pieces about this wide, in logarithms.
-const PIECE: f64 = 0.012;
-const MAX_PIECES: f64 = 8.0;
+
+/// How the logarithm of the density runs across a bucket, as a parabola.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Lean {
+    pub slope: f64,
+    /// Above 0, values keep to the bounds; below, to the middle.
+    pub sag: f64,
+}
 
 #[derive(Debug, Default)]
 pub struct Bucket {
@@ -70,6 +75,10 @@ impl Bucket {
         if let Some(reach) = reach.filter(|reach| reach.0 < to && reach.1 > from) {
             (from, to) = (from.max(reach.0), to.min(reach.1));
         }
+        self.cut_between((from, to));
+    }
+
+    pub fn cut_between(&mut self, (from, to): (f64, f64)) {
         (self.start, self.step) = (from, (to - from).max(1e-9) / CELLS as f64);
         let (mut value, ratio) = (self.log_value(0).exp(), self.step.exp());
         for cell in &mut self.values {
@@ -78,12 +87,16 @@ impl Bucket {
         }
     }
 
-    /// `slope` is across the whole bucket. `density` gives, for a logarithm, a weight and the logarithm of a factor on it.
-    pub fn weigh(&mut self, slope: f64, density: impl Fn(f64) -> (f64, f64)) {
-        let slope = slope * self.step / (self.log_upper - self.log_lower).min(OPEN_SPAN).max(self.step);
+    /// `density` gives, for a logarithm, a weight and the logarithm of a factor on it.
+    pub fn weigh(&mut self, lean: Lean, density: impl Fn(f64) -> (f64, f64)) {
+        let width = self.log_upper - self.log_lower;
+        let slope = lean.slope * self.step / width.min(OPEN_SPAN).max(self.step);
+        let has_middle = (self.step..=OPEN_SPAN).contains(&width);
         self.weights = std::array::from_fn(|cell| {
-            let (weight, bend) = density(self.log_value(cell));
-            weight * (bend + slope * cell as f64).exp()
+            let at = self.log_value(cell);
+            let off_middle = if has_middle { (at - self.log_lower) / width - 0.5 } else { 0.0 };
+            let (weight, bend) = density(at);
+            weight * (bend + slope * cell as f64 + lean.sag * off_middle.powi(2).min(0.25)).exp()
         });
         self.normalise();
         (self.prior, self.prior_variance) = (self.weights, self.variance);
@@ -135,24 +148,23 @@ impl Bucket {
         self.normalise();
     }
 
-    /// Gives out the requests at evenly spaced quantiles, the first `offset` (0 to 1) of a space in.
-    pub fn hand_out(&self, offset: f64, mut emit: impl FnMut(f64, u64)) {
-        let requests = self.count as f64;
-        let max_pieces = (self.step / PIECE).ceil().clamp(1.0, MAX_PIECES) as u64;
-        let (mut given, mut below) = (0, 0.0);
-        for (cell, weight) in self.weights.iter().enumerate() {
-            let share = weight * requests;
-            let due = if cell == CELLS - 1 { self.count } else { (below + share + 1.0 - offset) as u64 };
-            let mut left = due.min(self.count).saturating_sub(given);
-            for pieces in (1..=left.min(max_pieces)).rev() {
-                let times = left / pieces;
-                let rank = given as f64 + (times - 1) as f64 / 2.0 + offset;
-                let within = ((rank - below) / share.max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
-                let growth = (within - 0.5) * self.step;
-                emit(self.values[cell] * (1.0 + growth * (1.0 + growth / 2.0)), times);
-                (given, left) = (given + times, left - times);
-            }
-            below += share;
+    /// The logarithms that the cells lie between.
+    pub fn span(&self) -> (f64, f64) {
+        (self.start, self.start + self.step * CELLS as f64)
+    }
+
+    /// Gives the share of the weight below a logarithm.
+    pub fn cumulative(&self) -> impl Fn(f64) -> f64 {
+        let mut all = 0.0;
+        let before = self.weights.map(|weight| {
+            all += weight;
+            all - weight
+        });
+        let cells_per_unit = self.step.recip();
+        move |at| {
+            let at = (at - self.start) * cells_per_unit;
+            let cell = (at as usize).min(CELLS - 1);
+            before[cell] + self.weights[cell] * (at - cell as f64)
         }
     }
 }
@@ -184,6 +196,15 @@ pub fn condition(buckets: &mut [Bucket], sum: f64, requests: f64) {
         }
         let others = (variance - bucket.variance).max(0.0);
         bucket.narrow(bucket.mean + missing * bucket.variance / variance, FREEDOM * others);
+    }
+}
+
+/// Narrowing cuts off the long tail of an open top bucket, and with it a part of the sum. The
+/// bucket's cells move to make up for that, as far as the sum depends on them.
+pub fn settle_top(buckets: &mut [Bucket], sum: f64) {
+    let (missing, variance) = (sum - total(buckets, |it| it.mean), total(buckets, |it| it.prior_variance));
+    if let Some(top) = buckets.last_mut().filter(|top| top.upper.is_infinite()) {
+        top.start += (1.0 + missing * top.prior_variance / variance / top.mean).clamp(0.5, 2.0).ln();
     }
 }
 

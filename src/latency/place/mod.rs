@@ -2,10 +2,12 @@
 //!
 //! A request is taken to come from a bell in log space ([`bell`]), bent by what the series has
 //! shown of its own shape ([`shape`]). Each occupied bucket is cut into cells with those weights,
-//! which the interval's exact sum then tilts and narrows ([`cells`]).
+//! which the interval's exact sum then tilts and narrows ([`cells`]). The weights become whole
+//! requests so that rounding never adds up ([`ledger`]).
 
 mod bell;
 mod cells;
+mod ledger;
 mod shape;
 #[cfg(test)]
 mod tests;
@@ -14,8 +16,9 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-use bell::Bells;
-use cells::Bucket;
+use bell::{Bell, Bells};
+use cells::{Bucket, Lean};
+use ledger::Ledger;
 use shape::{Detail, Outline};
 
 /// Steps an offset through 0 to 1 as evenly as any number can.
@@ -24,8 +27,8 @@ pub(super) const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 const USABLE: std::ops::Range<f64> = 1e-30..1e30;
 /// How far a sum may miss what its buckets allow, by rounding alone.
 const ROUNDING: f64 = 1e-6;
-/// How much of the way between two quantiles the offset covers, when nothing pins a value down.
-const ROTATION: f64 = 0.95;
+/// Values whose variance is below this share of their square are all one; more than the top is not believed.
+const DOUBTS: std::ops::Range<f64> = 1e-8..4.0;
 
 thread_local! {
     /// Room to work in, shared by all series.
@@ -38,7 +41,7 @@ pub struct Placer {
     bells: Bells,
     outline: Outline,
     detail: Detail,
-    phase: f64,
+    ledger: Ledger,
 }
 
 impl Placer {
@@ -71,6 +74,18 @@ impl Placer {
         BUCKETS.set(buckets);
     }
 
+    /// Hands out requests that no bucket confines. `doubt` is their variance, over the squared mean.
+    pub fn spread(&mut self, mean: f64, doubt: f64, requests: u64, emit: &mut impl FnMut(f64, u64)) {
+        if !(doubt >= DOUBTS.start && USABLE.contains(&mean)) {
+            return emit(mean, requests);
+        }
+        let bell = Bell::around(mean.ln(), doubt.min(DOUBTS.end).ln_1p().sqrt());
+        let mut bucket = Bucket::new(0, 0.0, f64::INFINITY, requests);
+        bucket.cut_between(bell.reach());
+        bucket.weigh(Lean::default(), |at| (bell.density(at), 0.0));
+        self.ledger.hand_out(&bucket, emit);
+    }
+
     fn estimate(
         &mut self,
         bounds: &[f64],
@@ -89,38 +104,23 @@ impl Placer {
         let is_compact = buckets.iter().all(|bucket| bell.reaches(bucket));
         for bucket in buckets.iter_mut() {
             bucket.cut((likely_sum - least).max(0.0), is_compact.then(|| bell.reach()));
-            let slope = self.outline.slope(bucket.index);
-            bucket.weigh(slope, |at| (bell.density(at), self.detail.at(at)));
+            let lean = self.outline.lean(bucket.index);
+            bucket.weigh(lean, |at| (bell.density(at), self.detail.at(at)));
         }
         if let Some(sum) = sum {
             cells::condition(buckets, sum, requests);
             self.detail.learn(buckets, bell.centre);
+            cells::settle_top(buckets, sum);
         }
         if let ([only], Some(sum), true) = (&*buckets, sum, requests == 1.0) {
             return emit(only.inside(sum), 1);
         }
-
-        self.phase = (self.phase + GOLDEN_RATIO).fract();
-        let offset = |bucket: &Bucket| {
-            let turn = (self.phase + bucket.index as f64 * std::f64::consts::SQRT_2).fract();
-            0.5 + (turn - 0.5) * ROTATION
-        };
-        // Whole requests miss the sum a little; each bucket makes up for it as far as it is free to.
-        let mut missing = sum.unwrap_or_default();
-        for bucket in buckets.iter().filter(|_| sum.is_some()) {
-            bucket.hand_out(offset(bucket), |value, times| missing -= value * times as f64);
-        }
-        let freedom = total(buckets, |it| it.variance);
-        for bucket in buckets.iter() {
-            let shift = missing * bucket.variance / freedom;
-            let factor = (1.0 + shift / bucket.mean).clamp(0.5, 2.0);
-            bucket.hand_out(offset(bucket), |value, times| emit(bucket.inside(value * factor), times));
-        }
+        buckets.iter().for_each(|bucket| self.ledger.hand_out(bucket, emit));
     }
 }
 
 /// The bounds of bucket `index`. The first starts at 0.
-fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
+pub(super) fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
     let lower = index.checked_sub(1).and_then(|below| bounds.get(below).or(bounds.last()));
     (lower.copied().unwrap_or(0.0), bounds.get(index).copied().unwrap_or(f64::INFINITY))
 }

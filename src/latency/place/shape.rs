@@ -3,14 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::bell::Bell;
-use super::cells::{Bucket, CELLS};
+use super::cells::{Bucket, CELLS, Lean};
 use super::{edges, total};
 
 /// Requests that each bucket is credited with, both seen and expected, so that a few decide nothing.
 const OUTLINE_CREDIT: f64 = 1.1;
 const OUTLINE_MEMORY: f64 = 100.0;
 const OUTLINE_GAIN: f64 = 1.4;
-const MAX_SLOPE: f64 = 8.0;
+const MAX_LEAN: f64 = 8.0;
 /// With more buckets than this, each is narrow enough to need no slope.
 const MAX_OUTLINED: usize = 64;
 
@@ -54,16 +54,16 @@ impl Outline {
         }
     }
 
-    /// By how much the logarithm of the density climbs across the bucket.
-    pub fn slope(&self, index: usize) -> f64 {
+    pub fn lean(&self, index: usize) -> Lean {
         let excess = |index: usize| {
             let (seen, expected) = self.buckets.get(index)?;
             Some(((f64::from(*seen) + OUTLINE_CREDIT) / (f64::from(*expected) + OUTLINE_CREDIT)).ln())
         };
-        let around =
-            index.checked_sub(1).and_then(excess).or(excess(index)).zip(excess(index + 1).or(excess(index)));
-        around
-            .map_or(0.0, |(lower, upper)| (OUTLINE_GAIN * (upper - lower) / 2.0).clamp(-MAX_SLOPE, MAX_SLOPE))
+        let own = excess(index).unwrap_or_default();
+        let (lower, upper) =
+            (index.checked_sub(1).and_then(excess).unwrap_or(own), excess(index + 1).unwrap_or(own));
+        let gained = |difference: f64| (OUTLINE_GAIN * difference).clamp(-MAX_LEAN, MAX_LEAN);
+        Lean { slope: gained((upper - lower) / 2.0), sag: gained(lower + upper - 2.0 * own) }
     }
 }
 

@@ -50,7 +50,7 @@ fn any_input_leaves_every_value_in_its_bucket_and_the_state_sound() {
         let state = format!("{placer:?}");
         assert!(!state.contains("NaN") && !state.contains("inf"), "{truth:?} {sum:?} {state}");
     }
-    assert!(postcard::to_stdvec(&placer).unwrap().len() < 500);
+    assert!(postcard::to_stdvec(&placer).unwrap().len() < 500 + 256);
 }
 
 #[test]
@@ -61,10 +61,23 @@ fn the_work_does_not_grow_with_the_requests() {
 }
 
 #[test]
-fn the_values_add_up_to_the_sum() {
+fn the_values_add_up_to_the_sums_over_time() {
     for (counts, sum) in [([2, 0, 0], 0.1), ([1, 1, 1], 9.0), ([40, 7, 0], 30.0), ([0, 300, 700], 214_000.0)]
     {
-        let runs = placed(&mut Placer::default(), &[1.0, 2.5], &counts, Some(sum));
-        assert!((crate::latency::sum_of(&runs) / sum - 1.0).abs() < 0.01, "{runs:?}");
+        let mut placer = Placer::default();
+        let runs: Vec<_> =
+            (0..20).flat_map(|_| placed(&mut placer, &[1.0, 2.5], &counts, Some(sum))).collect();
+        assert!((crate::latency::sum_of(&runs) / (20.0 * sum) - 1.0).abs() < 0.01, "{runs:?}");
+    }
+}
+
+#[test]
+fn single_requests_add_up_to_the_distribution_that_each_is_drawn_from() {
+    let (mut placer, mut values) = (Placer::default(), Vec::new());
+    (0..200).for_each(|_| placer.spread(1.0, 0.25, 1, &mut |value, _| values.push(value)));
+    values.sort_by(f64::total_cmp);
+    // The 10th, 50th and 90th percentiles of the log-normal with that mean and variance.
+    for (rank, truth) in [(20, 0.488), (100, 0.894), (180, 1.638)] {
+        assert!((values[rank] / truth - 1.0).abs() < 0.05, "{} at {rank}", values[rank]);
     }
 }
