@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use crate::config::{self, Layout, Overrides};
 use crate::model::names::{DURATION, REQUEST_LATENCIES, TPOT, TTFT};
-use crate::model::time::SECOND;
+use crate::model::time::{SECOND, seconds};
 use crate::model::{Nanos, RequestRecord};
 use crate::setup::Setup;
-use crate::sim::trial::{Outcome, Trial, mean};
+use crate::sim::trial::{Outcome, Trial, mean, vllm_bounds};
 use crate::sim::{Flavor, Workload};
 use crate::source::recording::{Content, Recording, Step, replay};
 
@@ -21,6 +21,13 @@ type Fallible<T> = Result<T, Box<dyn Error>>;
 const INTERVALS: [Nanos; 3] = [1, 5, 15];
 const SEEDS: std::ops::Range<u64> = 101..104;
 const SECONDS: f64 = 200.0;
+/// How many variations of a recording are averaged. One alone is a few lucky or unlucky requests.
+const VARIATIONS: u64 = 100;
+const VLLM_FAMILIES: [(&str, &str); 3] = [
+    (TTFT, "vllm:time_to_first_token_seconds"),
+    (TPOT, "vllm:request_time_per_output_token_seconds"),
+    (DURATION, "vllm:e2e_request_latency_seconds"),
+];
 const HEADING: &str = "| Traffic | Plain | Exponential 1 s | 5 s | 15 s | Explicit 1 s | 5 s | 15 s | With spans |\n\
                        |---|---|---|---|---|---|---|---|---|";
 
@@ -98,6 +105,7 @@ fn composed(setup: &Setup) -> Fallible<()> {
 #[derive(Deserialize)]
 struct Measured {
     model: Option<String>,
+    start_unix_ms: f64,
     ttft_s: Option<f64>,
     e2e_s: f64,
     output_tokens: Option<u64>,
@@ -109,12 +117,14 @@ fn clients_by_model(folder: &Path) -> Fallible<BTreeMap<Option<String>, Vec<Requ
     let text = std::fs::read_to_string(&path).map_err(|error| format!("{}: {error}", path.display()))?;
     let mut models: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for line in text.lines() {
-        let Measured { model, ttft_s: ttft, e2e_s: duration, output_tokens, finish_reason } =
+        let Measured { model, start_unix_ms, ttft_s: ttft, e2e_s: duration, output_tokens, finish_reason } =
             serde_json::from_str(line)?;
         if !matches!(finish_reason.as_deref(), Some("client_abort" | "error")) {
             let decoded = ttft.zip(output_tokens.filter(|tokens| *tokens > 1));
             let tpot = decoded.map(|(ttft, tokens)| (duration - ttft) / (tokens - 1) as f64);
-            let record = RequestRecord { model: model.clone(), ttft, tpot, duration, ..Default::default() };
+            let start = nanos_of(start_unix_ms / 1e3);
+            let record =
+                RequestRecord { model: model.clone(), start, ttft, tpot, duration, ..Default::default() };
             models.entry(model).or_default().push(record);
         }
     }
@@ -134,6 +144,60 @@ fn thinned(folder: &Path, setup: &Setup, nth: usize) -> Fallible<Outcome> {
         }
     }
     Ok(Outcome { engine, truth: Vec::new() })
+}
+
+fn nanos_of(seconds: f64) -> Nanos {
+    (seconds * SECOND as f64) as Nanos
+}
+
+/// The page of a vLLM that has served these requests up to `now`.
+fn page_at(requests: &[RequestRecord], now: Nanos) -> String {
+    let mut page = String::new();
+    for (metric, family) in VLLM_FAMILIES {
+        let observed = |request: &RequestRecord| {
+            let (value, after) = match metric {
+                TTFT => (request.ttft?, request.ttft?),
+                TPOT => (request.tpot?, request.duration),
+                _ => (request.duration, request.duration),
+            };
+            (request.start + nanos_of(after) <= now).then_some(value)
+        };
+        let values: Vec<f64> = requests.iter().filter_map(observed).collect();
+        page += &format!("# TYPE {family} histogram\n");
+        for bound in vllm_bounds(metric) {
+            let below = values.iter().filter(|value| *value <= bound).count();
+            page += &format!("{family}_bucket{{model_name=\"m\",le=\"{bound}\"}} {below}\n");
+        }
+        page += &format!("{family}_bucket{{model_name=\"m\",le=\"+Inf\"}} {}\n", values.len());
+        page += &format!("{family}_sum{{model_name=\"m\"}} {}\n", values.iter().sum::<f64>().abs());
+    }
+    page
+}
+
+/// Counts real requests into vLLM's buckets afresh: from half to four times as slow, arriving from half
+/// to twice as fast, and scraped at another phase.
+fn varied(truth: &[RequestRecord], setup: &Setup, seed: u64) -> Fallible<Vec<Option<f64>>> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (slower, faster) = ((3.0 * random.f64() - 1.0).exp2(), (2.0 * random.f64() - 1.0).exp2());
+    let (first, phase) = (truth.iter().map(|it| it.start).min().unwrap_or_default(), 1.0 + random.f64());
+    let vary = |request: &RequestRecord| RequestRecord {
+        start: nanos_of(phase + seconds(request.start - first) / faster),
+        ttft: request.ttft.map(|it| it * slower),
+        tpot: request.tpot.map(|it| it * slower),
+        duration: request.duration * slower,
+        ..Default::default()
+    };
+    let truth: Vec<_> = truth.iter().map(vary).collect();
+    let end = truth.iter().map(|it| it.start + nanos_of(it.duration)).max().unwrap_or_default();
+    let target = setup.settings.targets.first().cloned().unwrap_or_default();
+    let scraped = INTERVALS.map(|interval| -> Fallible<Outcome> {
+        let mut engine = setup.engine(&target, 0).counting_from_zero();
+        for now in (1..=end / (interval * SECOND) + 1).map(|scrape| scrape * interval * SECOND) {
+            engine.ingest(page_at(&truth, now).as_bytes(), "text/plain", now)?;
+        }
+        Ok(Outcome { engine, truth: truth.clone() })
+    });
+    Ok(row(&scraped.into_iter().collect::<Fallible<Vec<_>>>()?, None, &REQUEST_LATENCIES))
 }
 
 fn recorded(folder: &Path, setup: &Setup) -> Fallible<()> {
@@ -177,6 +241,10 @@ fn recorded(folder: &Path, setup: &Setup) -> Fallible<()> {
                 print_row(name(&what).trim_start(), row(&scraped, traced.as_ref(), &[metric]));
             }
             print_row(name("all three").trim_start(), row(&scraped, traced.as_ref(), &REQUEST_LATENCIES));
+            if truth.iter().any(|request| request.tpot.is_some()) {
+                let rows = (0..VARIATIONS).map(|seed| varied(truth, setup, seed));
+                print_row(name("varied").trim_start(), column_means(&rows.collect::<Fallible<Vec<_>>>()?));
+            }
         }
     }
     Ok(())

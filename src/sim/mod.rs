@@ -135,6 +135,7 @@ fn record(flavor: Flavor, request: &Request, finished: Nanos) -> RequestRecord {
 }
 
 /// The `q` quantile (0 to 1) of ascending values, interpolated as NumPy does by default.
+#[cfg(test)]
 pub fn percentile(sorted: &[f64], q: f64) -> Option<f64> {
     let rank = q.clamp(0.0, 1.0) * sorted.len().checked_sub(1)? as f64;
     let (below, above) = (sorted.get(rank as usize)?, sorted.get(rank.ceil() as usize)?);

@@ -131,6 +131,17 @@ impl Outcome {
     }
 }
 
+/// The bounds that vLLM gives a request latency.
+#[cfg(feature = "internals")]
+pub fn vllm_bounds(metric: &str) -> &'static [f64] {
+    use super::stats::Measure;
+    super::vllm::bounds(match metric {
+        names::TTFT => Measure::Ttft,
+        names::TPOT => Measure::Tpot,
+        _ => Measure::Duration,
+    })
+}
+
 pub fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
     let (sum, count) = values.into_iter().fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     (count > 0.0).then(|| sum / count)
