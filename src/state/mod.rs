@@ -16,6 +16,8 @@ use std::io;
 pub use disk::{Disk, Folder};
 use name::{Checkpoint, Name};
 pub use read::{Stored, StoredExporter, StoredTarget};
+#[cfg(feature = "internals")]
+pub use record::seal;
 use serde::{Deserialize, Serialize};
 
 use crate::export::{Account, Batch};
