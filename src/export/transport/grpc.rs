@@ -14,7 +14,7 @@ use tonic_types::pb::RetryInfo;
 use super::http::{is_retryable, retry_after};
 use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_HTTP, cause};
 use super::payload::Damaged;
-use super::{Outcome, Payload, Transport, by, read};
+use super::{MAX_RESPONSE_BYTES, Outcome, Payload, Transport, by, read};
 use crate::net::{self, Body, Peer, Reply, header};
 
 const PREFIX_BYTES: usize = 5;
@@ -63,7 +63,8 @@ fn judge(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Outco
     match (verdict, body) {
         (Some((Code::Ok, _)), body) => {
             let message = body.ok().and_then(|body| Some(body.get(PREFIX_BYTES..)?.to_vec()));
-            let message = message.and_then(|message| Payload::from_stored(message).decompressed().ok());
+            let message = message.map(Payload::from_stored);
+            let message = message.and_then(|it| it.decompressed_within(MAX_RESPONSE_BYTES as u64).ok());
             message.map_or(Outcome::Accepted, |message| Outcome::from_protobuf(message.stored(), peer))
         }
         (Some((code, fields)), _) => failure(code, fields, peer),

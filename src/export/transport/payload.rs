@@ -58,12 +58,16 @@ impl Payload {
 
     /// The same request, whose stored form is plain protobuf.
     pub fn decompressed(&self) -> Result<Self, Damaged> {
+        self.decompressed_within(MAX_PLAIN_BYTES)
+    }
+
+    pub(super) fn decompressed_within(&self, max_bytes: u64) -> Result<Self, Damaged> {
         if !self.is_gzip() {
             return Ok(self.clone());
         }
         let mut plain = Vec::new();
-        match MultiGzDecoder::new(self.stored()).take(MAX_PLAIN_BYTES + 1).read_to_end(&mut plain) {
-            Ok(length) if length as u64 <= MAX_PLAIN_BYTES => Ok(Self(plain.into())),
+        match MultiGzDecoder::new(self.stored()).take(max_bytes + 1).read_to_end(&mut plain) {
+            Ok(length) if length as u64 <= max_bytes => Ok(Self(plain.into())),
             _ => Err(Damaged),
         }
     }

@@ -264,6 +264,21 @@ fn a_backend_s_words_are_capped_and_never_carry_a_secret() {
 }
 
 #[test]
+fn a_compressed_grpc_answer_is_read_only_up_to_the_cap() {
+    local(async {
+        let backend = Backend::start().await;
+        let transport = &mut direct(&destination(Protocol::Grpc, &backend.origin()));
+        for (length, is_read) in [(MAX_RESPONSE_BYTES / 2, true), (MAX_RESPONSE_BYTES * 2, false)] {
+            let partial =
+                ExportMetricsPartialSuccess { rejected_data_points: 1, error_message: "x".repeat(length) };
+            let plain = ExportMetricsServiceResponse { partial_success: Some(partial) }.encode_to_vec();
+            let answer = grpc_answer(Payload::new(&plain, Compression::Gzip).stored(), Status::ok(""));
+            assert_eq!(backend.answering(answer, transport).await != Outcome::Accepted, is_read);
+        }
+    });
+}
+
+#[test]
 fn every_transport_goes_through_the_proxy() {
     local(async {
         let (backend, pki) = (Backend::start().await, Pki::generate());
