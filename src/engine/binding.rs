@@ -28,10 +28,18 @@ impl Binding<'_> {
             return self.series.value.map(|_| Taking::Amount);
         }
         let bounds = &self.series.distribution.as_ref()?.gained.bounds;
-        let rescaled =
-            || bounds.iter().map(|bound| scaled(*bound, scale).clamp(f64::MIN, f64::MAX)).collect();
-        Some(Taking::Buckets(if scale == 1.0 { bounds.clone() } else { rescaled() }))
+        Some(Taking::Buckets(if scale == 1.0 { bounds.clone() } else { rescaled(bounds, scale) }))
     }
+}
+
+/// Bounds that rounding or overflow would make equal are kept a hair apart.
+fn rescaled(bounds: &[f64], scale: f64) -> Bounds {
+    let mut below = f64::MIN;
+    let each = bounds.iter().map(|bound| {
+        below = scaled(*bound, scale).min(f64::MAX / 2.0).max(below.next_up());
+        below
+    });
+    each.collect()
 }
 
 pub fn series_of(gathered: &Gathered, family: &Family, known_bounds: &mut Vec<Bounds>) -> Series {

@@ -144,3 +144,17 @@ fn what_is_not_metrics_is_named() {
         assert_eq!(Rig::new("").offer(body), Err(PageError::Foreign(format)));
     }
 }
+
+#[test]
+fn bounds_that_a_change_of_unit_rounds_together_stay_apart() {
+    let bucket =
+        |le| format!("nv_inference_first_response_histogram_ms_bucket{{model=\"m\",le=\"{le}\"}} 1\n");
+    let mut rig = Rig::new("").counting_from_zero();
+    rig.feed(["0", "5e-324", "100", "+Inf"].map(bucket).concat() + "nv_inference_count{model=\"m\"} 1\n");
+    let snapshot = rig.engine.snapshot(Layout::Server, rig.now);
+    let value = &point(&snapshot, names::TTFT, &[]).unwrap().value;
+    assert!(
+        matches!(value, crate::model::Value::Histogram(it) if *it.bounds == [0.0, 5e-324, 0.1]),
+        "{value:?}"
+    );
+}
