@@ -87,6 +87,10 @@ enum Verdict {
 }
 
 impl Baseline {
+    pub fn is_sound(&self) -> bool {
+        self.buckets.as_ref().is_none_or(|buckets| buckets.cumulative.len() == buckets.bounds.len() + 1)
+    }
+
     /// For a series whose first reading counts whole, pass `from_zero`; otherwise it is the baseline.
     pub fn count(
         slot: &mut Option<Box<Self>>,

@@ -89,6 +89,12 @@ impl Forgotten {
 }
 
 impl Memory {
+    /// A checksum shows that a record is as it was written, not that its writer was right.
+    pub fn is_sound(&self) -> bool {
+        self.series.values().filter_map(|tracked| tracked.baseline.as_deref()).all(Baseline::is_sound)
+            && self.streams.values().all(|stream| stream.is_sound())
+    }
+
     /// Drops the series for which `gone` holds, and says whether there were any.
     pub fn forget_series(&mut self, mut gone: impl FnMut(u64, &Tracked) -> bool) -> bool {
         let before = self.series.len();

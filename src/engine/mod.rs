@@ -292,7 +292,8 @@ impl Engine {
     }
 
     pub fn restore(&mut self, saved: &[u8]) -> Result<(), postcard::Error> {
-        self.memory = postcard::from_bytes(saved)?;
+        let memory = Some(postcard::from_bytes(saved)?).filter(Memory::is_sound);
+        self.memory = memory.ok_or(postcard::Error::DeserializeBadEncoding)?;
         self.plan = Plan::default();
         self.miss(false);
         Ok(())

@@ -74,6 +74,16 @@ impl Stream {
         }
     }
 
+    pub fn is_sound(&self) -> bool {
+        match &self.total {
+            Total::Absent => true,
+            Total::Gauge(value) => Value::Gauge(*value).is_sound(),
+            Total::Counter(value) => Value::Counter(*value).is_sound(),
+            Total::Histogram(histogram) => histogram.is_sound(),
+            Total::Refined(refined) => refined.is_sound(),
+        }
+    }
+
     pub fn gauge(&self) -> Option<f64> {
         if let Total::Gauge(value) = self.total { Some(value) } else { None }
     }

@@ -52,6 +52,11 @@ impl Interval {
         Self { from, to, rest: requests, exact: Vec::new() }
     }
 
+    pub(super) fn is_sound(&self) -> bool {
+        let Requests::Counted(rest) = &self.rest else { return true };
+        rest.has_sound_bounds() && rest.totals.covers(rest.counts.iter().chain([&(self.exact.len() as u64)]))
+    }
+
     pub(super) fn is_fully_claimed(&self) -> bool {
         match &self.rest {
             Requests::Counted(histogram) => histogram.counts.iter().all(|count| *count == 0),

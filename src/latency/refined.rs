@@ -47,6 +47,14 @@ impl Refined {
         }
     }
 
+    pub fn is_sound(&self) -> bool {
+        self.server.is_sound()
+            && self.explicit.is_sound()
+            && self.exponential.is_sound()
+            && self.held.iter().all(Interval::is_sound)
+            && self.exemplars.iter().all(|exemplar| exemplar.value.is_finite())
+    }
+
     pub fn value(&self, layout: Layout) -> Value {
         match layout {
             Layout::Explicit => Value::Histogram(self.explicit.clone()),

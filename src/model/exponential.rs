@@ -9,6 +9,10 @@ use super::histogram::subtract;
 const FINEST_SCALE: i32 = 5;
 /// Ten doublings at the finest scale; a wider range halves the resolution.
 const MAX_BUCKETS: i64 = 320;
+/// No float lies more doublings than this from 1.
+const MAX_DOUBLINGS: i64 = 1075;
+/// At this scale, `MAX_BUCKETS` hold every float.
+const COARSEST_SCALE: i32 = -3;
 
 /// Bucket `i` holds `(base^i, base^(i+1)]`, where `base` is `2^(2^-scale)`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +32,17 @@ impl Default for Exponential {
 }
 
 impl Exponential {
+    /// Whether it is one that we could have made. The arithmetic below relies on that.
+    pub fn is_sound(&self) -> bool {
+        (COARSEST_SCALE..=FINEST_SCALE).contains(&self.scale) && {
+            let reach = (MAX_DOUBLINGS << FINEST_SCALE >> (FINEST_SCALE - self.scale)) + 1;
+            let (first, length) = (i64::from(self.offset), self.counts.len() as i64);
+            (-reach..=reach - length).contains(&first)
+                && length <= MAX_BUCKETS
+                && self.totals.covers(self.counts.iter().chain([&self.zeros]))
+        }
+    }
+
     /// Counts a value in its bucket; the caller keeps `totals`.
     pub fn place(&mut self, value: f64, times: u64) {
         if value > 0.0 {
@@ -138,6 +153,15 @@ mod tests {
     fn a_power_of_two_is_the_top_of_its_bucket() {
         assert_eq!(of(&[1.0]).offset, -1);
         assert_eq!(of(&[4.0]).offset, 63);
+    }
+
+    #[test]
+    fn the_whole_range_of_floats_is_sound_and_nothing_beyond_it() {
+        for values in [&[5e-324][..], &[f64::INFINITY], &[5e-324, 0.0, f64::MAX]] {
+            assert!(of(values).is_sound(), "{values:?}");
+        }
+        assert!(!Exponential { offset: i32::MAX, ..of(&[1.0]) }.is_sound());
+        assert!(!Exponential { scale: i32::MIN, ..of(&[1.0]) }.is_sound());
     }
 
     #[test]

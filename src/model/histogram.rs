@@ -44,9 +44,15 @@ impl Totals {
         self.unsummed = self.unsummed.saturating_add(other.unsummed);
     }
 
+    /// Whether these counts add up to `count`.
+    pub fn covers<'a>(&self, counts: impl IntoIterator<Item = &'a u64>) -> bool {
+        counts.into_iter().fold(0, |all: u64, count| all.saturating_add(*count)) == self.count
+    }
+
     pub(super) fn since(&self, earlier: &Self) -> Option<Self> {
         Some(Self {
-            count: self.count.checked_sub(earlier.count)?,
+            // A count that has hit the ceiling no longer follows its buckets.
+            count: self.count.checked_sub(earlier.count).filter(|_| self.count < u64::MAX)?,
             known_sum: self.known_sum - earlier.known_sum,
             unsummed: self.unsummed.saturating_sub(earlier.unsummed),
         })
@@ -64,6 +70,17 @@ pub struct Histogram {
 impl Histogram {
     pub fn empty(bounds: Bounds) -> Self {
         Self { counts: vec![0; bounds.len() + 1], bounds, totals: Totals::default() }
+    }
+
+    /// Whether it is one that we could have made. What the state folder gives is checked with this.
+    pub fn is_sound(&self) -> bool {
+        self.has_sound_bounds() && self.totals.covers(&self.counts)
+    }
+
+    pub fn has_sound_bounds(&self) -> bool {
+        self.counts.len() == self.bounds.len() + 1
+            && self.bounds.iter().all(|bound| bound.is_finite())
+            && self.bounds.is_sorted_by(|lower, upper| lower < upper)
     }
 
     pub fn bucket_of(&self, value: f64) -> usize {
@@ -180,6 +197,14 @@ mod tests {
         let now = histogram(&[1.0, 2.0], &[6, 2, 0], Some(9.0));
         let difference = now.since(&histogram(&[1.0, 2.0], &[1, 2, 1], Some(7.0))).unwrap();
         assert_eq!(difference, histogram(&[1.0, 2.0], &[4, 0, 0], Some(2.0)));
+    }
+
+    #[test]
+    fn a_count_at_the_ceiling_gives_no_difference() {
+        let earlier = histogram(&[1.0], &[10, 0], None);
+        let mut now = earlier.clone();
+        now.add(&histogram(&[1.0], &[0, u64::MAX], None));
+        assert_eq!(now.since(&earlier), None);
     }
 
     #[test]

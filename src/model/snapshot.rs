@@ -42,6 +42,16 @@ pub enum Value {
 }
 
 impl Value {
+    /// Whether it is one that we could have made.
+    pub fn is_sound(&self) -> bool {
+        match self {
+            Self::Gauge(number) => number.is_finite(),
+            Self::Counter(number) => number.is_finite() && *number >= 0.0,
+            Self::Histogram(histogram) => histogram.is_sound(),
+            Self::Exponential(histogram) => histogram.is_sound(),
+        }
+    }
+
     /// A gauge's or a counter's number.
     pub fn number(&self) -> Option<f64> {
         match self {

@@ -29,6 +29,10 @@ impl Ledger {
         ledger
     }
 
+    pub fn is_sound(&self) -> bool {
+        self.0.values().all(|entry| entry.value.is_sound())
+    }
+
     /// Histograms in other buckets than before cannot be subtracted, so they go on from here.
     pub fn change_layout(&mut self, snapshot: &Snapshot) {
         for point in &snapshot.points {

@@ -126,7 +126,7 @@ impl Pipeline {
         {
             watched.engine.miss(false);
             watched.engine.release_all();
-            watched.retired = Some(now.max(self.last_export + 1));
+            watched.retired = Some(now.max(self.last_export.saturating_add(1)));
         }
     }
 

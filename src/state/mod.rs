@@ -9,6 +9,8 @@ mod disk;
 mod name;
 mod read;
 mod record;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::io;

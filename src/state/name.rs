@@ -21,10 +21,12 @@ impl Name {
         let (kind, numbers) = text.split_once('-')?;
         let (first, second) = numbers.split_once('.')?;
         let (first, second) = (u64::from_str_radix(first, 16).ok()?, second.parse().ok()?);
+        // New slots are counted on from the highest.
+        let is_slot = u32::try_from(first).is_ok();
         let name = match kind {
             "target" if second < 2 => Self::Copy(Checkpoint::Target(first), second),
-            "exporter" if second < 2 => Self::Copy(Checkpoint::Exporter(first), second),
-            "request" => Self::Batch { slot: first, sequence: second },
+            "exporter" if is_slot && second < 2 => Self::Copy(Checkpoint::Exporter(first), second),
+            "request" if is_slot => Self::Batch { slot: first, sequence: second },
             _ => return None,
         };
         (name.to_string() == text).then_some(name)

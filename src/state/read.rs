@@ -10,6 +10,7 @@ use super::record::{self, Unreadable};
 use super::{BatchHeader, Disk, Store, TargetHeader};
 use crate::export::transport::Payload;
 use crate::export::{Account, Batch, Queue};
+use crate::otlp::delta::Ledger;
 
 #[derive(Default)]
 pub struct Stored {
@@ -68,12 +69,14 @@ impl Store {
                 self.generations.insert(of, generation);
             }
             Name::Copy(of @ Checkpoint::Exporter(slot), _) => {
-                let account = decode(content)?.0;
+                let account: Account = decode(content)?.0;
+                damaged_unless(account.ledgers.values().all(Ledger::is_sound))?;
                 stored.exporters.entry(slot).or_default().account = Some(account);
                 self.generations.insert(of, generation);
             }
             Name::Batch { slot, sequence } => {
                 let (BatchHeader { time, items }, payload) = decode(content)?;
+                damaged_unless(u32::try_from(items).is_ok())?;
                 let exporter = stored.exporters.entry(slot).or_default();
                 if exporter.account.as_ref().is_some_and(|account| sequence >= account.next_sequence) {
                     self.remove(name);
@@ -89,4 +92,9 @@ impl Store {
 
 fn decode<T: DeserializeOwned>(content: &[u8]) -> Result<(T, &[u8]), String> {
     postcard::take_from_bytes(content).map_err(|_| Unreadable::Damaged.to_string())
+}
+
+/// For content that decodes, but that no sidecar writes.
+fn damaged_unless(is_sound: bool) -> Result<(), String> {
+    is_sound.then_some(()).ok_or_else(|| Unreadable::Damaged.to_string())
 }

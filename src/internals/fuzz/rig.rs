@@ -96,8 +96,10 @@ impl Rig {
         self.pipeline.release_all();
         self.export()?;
         let mut page = Page::default();
-        for watched in self.pipeline.live_targets() {
+        for watched in self.pipeline.targets.values_mut() {
             page.add(&watched.engine.snapshot(Layout::Server, self.now));
+            // What is saved must pass the checks of a restart.
+            watched.engine.restore(&watched.engine.save()?)?;
         }
         exported::check_prometheus(&page.finish());
         Ok(serde_json::to_writer(io::sink(), &self.pipeline.status(self.now))?)

@@ -17,6 +17,8 @@ const MAX_OUTLINED: usize = 64;
 const BINS: usize = 32;
 /// Finer bins learn more noise than shape.
 const BIN: f64 = 0.35;
+/// Beyond any float's bin, and far from overflow.
+const FURTHEST_BIN: i32 = 1_000_000;
 /// Evidence that a bin starts with, and the most that it keeps.
 const DETAIL_CREDIT: f64 = 1.5;
 const DETAIL_MEMORY: f64 = 20.0;
@@ -119,10 +121,9 @@ impl Detail {
 
     /// Makes bins for this range, giving up those furthest from `centre` if they are too many.
     fn cover(&mut self, from: f64, to: f64, centre: f64) {
-        let [from, to, centre] = [from, to, centre].map(|at| (at / BIN).clamp(-1e6, 1e6).floor() as i32);
-        if self.bins.is_empty() {
-            self.first = from;
-        }
+        let in_reach = |bin: i32| bin.clamp(-FURTHEST_BIN, FURTHEST_BIN);
+        let [from, to, centre] = [from, to, centre].map(|at| in_reach((at / BIN).floor() as i32));
+        self.first = if self.bins.is_empty() { from } else { in_reach(self.first) };
         let (had, room) = (self.first..self.first + self.bins.len() as i32, BINS as i32);
         let (mut first, mut end) = (had.start.min(from), had.end.max(to + 2));
         if end - first > room {
