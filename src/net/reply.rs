@@ -14,6 +14,10 @@ use super::{Error, header};
 pub(super) static GATES: [(usize, Semaphore); 2] =
     [(256 << 10, Semaphore::const_new(8)), (1 << 20, Semaphore::const_new(1))];
 
+/// A body past the last gate gets this much address space at once, so that growing copies nothing.
+/// It is more than glibc ever takes from its heap, so the memory goes back to the system afterwards.
+const LARGE_BYTES: usize = 33 << 20;
+
 /// What a failed read may leave allocated in the caller's buffer.
 const KEPT_BYTES: usize = 64 << 10;
 
@@ -87,6 +91,9 @@ impl Filling<'_> {
         while let Some((_, gate)) = GATES.get(self.turns.len()).filter(|(gate, _)| size > *gate) {
             self.turns.push(gate.acquire().await.map_err(|_| Error::TooLarge)?);
         }
+        if self.turns.len() == GATES.len() {
+            self.bytes.reserve_exact(LARGE_BYTES.saturating_sub(self.bytes.len()));
+        }
         Ok(())
     }
 
@@ -97,9 +104,10 @@ impl Filling<'_> {
     }
 
     async fn inflate(&mut self) -> Result<(), Error> {
-        let compressed = self.bytes.split_off(0);
+        let compressed = std::mem::take(self.bytes);
         let mut decoder = MultiGzDecoder::new(compressed.as_slice());
         loop {
+            self.make_room(self.bytes.len()).await?;
             let limit = self.next_gate().min(self.max_bytes);
             let room = limit.saturating_add(1) - self.bytes.len();
             let read = decoder.by_ref().take(room as u64).read_to_end(self.bytes);
@@ -107,7 +115,6 @@ impl Filling<'_> {
             if self.bytes.len() <= limit {
                 return Ok(());
             }
-            self.make_room(self.bytes.len()).await?;
         }
     }
 }
