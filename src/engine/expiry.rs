@@ -1,6 +1,7 @@
 //! Lets go of series and streams that are gone or switched off.
 
 use super::Engine;
+use super::gather::BYTES_PER_WEIGHT;
 use super::routes::REFINED_WEIGHT;
 use super::stream::Stream;
 use crate::latency::Refined;
@@ -17,6 +18,7 @@ impl Engine {
         for stream in self.memory.streams.values_mut() {
             oldest = oldest.min(stream.last_seen);
             weight += stream.refined().map(Refined::forget_exemplars).map_or(1, |()| REFINED_WEIGHT);
+            weight += weight_of_attributes(stream);
         }
         // Time passes for a series only in pages that lack it, so an outage costs no baseline.
         let Some(last) = self.memory.last_good_scrape else { return };
@@ -69,4 +71,9 @@ impl Engine {
             stream.last_seen == now || (Some(stream.last_seen) != last && is_still_wanted(stream))
         });
     }
+}
+
+/// Only values count: the keys of a mapped stream are ours, and short.
+fn weight_of_attributes(stream: &Stream) -> usize {
+    stream.attributes.iter().map(|(_, value)| value.len()).sum::<usize>() / BYTES_PER_WEIGHT
 }

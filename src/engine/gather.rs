@@ -14,8 +14,10 @@ use crate::prom::{Family, Inventory, Line, Part, Sample, Type, lines, parse_line
 
 const PROCESS_START: &str = "process_start_time_seconds";
 /// A series weighs one more for each this many bytes of labels, and for each this many lines.
-const BYTES_PER_WEIGHT: usize = 512;
+pub const BYTES_PER_WEIGHT: usize = 160;
 const LINES_PER_WEIGHT: usize = 32;
+/// A label counts for this many bytes beyond its text, since short ones take room too.
+const BYTES_PER_LABEL: usize = 16;
 const MAX_SKIPPED_MODELS: usize = 16_384;
 /// Each family may add this fraction of `limits.max_series` before any adds more.
 const FAIR_SHARES: usize = 128;
@@ -129,7 +131,7 @@ impl<'page> Gatherer<'_, 'page> {
         let Admitted { found, positions, room, shares, deferred } = admitted;
         let lines_so_far = positions.get(&key).and_then(|at| found.get(*at)).map_or(0, |it| it.parts.len());
         let least = routes.iter().map(|route| route.weight(self.policy)).max()?;
-        let weight = least + sample.series.len() / BYTES_PER_WEIGHT + lines_so_far / LINES_PER_WEIGHT;
+        let weight = least + extra_weight(&labels, part, lines_so_far);
         let more = weight.saturating_sub(self.memory.series.get(&key).map_or(0, |tracked| tracked.weight));
         let (room, share) = (&mut room[usize::from(mapped)], shares.get_mut(index)?);
         if more > *room {
@@ -192,6 +194,17 @@ impl<'page> Gatherer<'_, 'page> {
         }
         tracked
     }
+}
+
+/// What a series weighs beyond a plain one, with this line. Each quantile is a stream with all the labels.
+fn extra_weight(labels: &Labels, part: Part, lines_so_far: usize) -> usize {
+    let bytes: usize = labels.iter().map(|(key, value)| key.len() + value.len() + BYTES_PER_LABEL).sum();
+    let of_labels = bytes / BYTES_PER_WEIGHT;
+    let of_lines = match part {
+        Part::Quantile => (lines_so_far + 1).saturating_mul(1 + of_labels),
+        _ => lines_so_far / LINES_PER_WEIGHT,
+    };
+    of_labels.saturating_add(of_lines)
 }
 
 /// A counter is the same series with or without `_total`, and never that of a gauge beside it.

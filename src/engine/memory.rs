@@ -33,7 +33,7 @@ pub struct Tracked {
     /// Absent from the last good scrape, which had no blind spot for it.
     pub was_absent: bool,
     pub mapped: bool,
-    /// Its share of `limits.max_series`: more than 1 for long labels, many buckets or refining.
+    /// Its share of `limits.max_series`: more than 1 for long labels, quantiles, many buckets or refining.
     pub weight: usize,
     pub last_seen: Nanos,
 }

@@ -63,3 +63,31 @@ fn forty_thousand_new_series_in_every_scrape_hold_bounded_memory() {
         assert_eq!(rig.tokens(), Some(3.0));
     });
 }
+
+#[test]
+fn new_series_that_are_large_hold_no_more_than_small_ones() {
+    fn page(round: usize, series: impl Fn(String) -> String) -> String {
+        (0..1000).map(|n| series(format!("{round}-{n}"))).collect()
+    }
+    fn most_held(series: impl Fn(String) -> String) -> usize {
+        let mut rig = Rig::new("limits: {max_series: 1000}");
+        let region = Region::new(ALLOCATOR);
+        let held = (0..8).map(|round| {
+            rig.feed_after(10, page(round, &series));
+            region.change().bytes_allocated - region.change().bytes_deallocated
+        });
+        held.max().unwrap()
+    }
+    alone(|| {
+        let model = |name: String| format!("vllm:generation_tokens_total{{model_name=\"{name}\"}} 1\n");
+        let labels: String = (0..47).map(|n| format!("l{n}=\"x\",")).collect();
+        let quantile = |id: &str, q| format!("junk{{id=\"{id}\",quantile=\"0.{q}\"}} 1\n");
+        let small = most_held(model);
+        let large = [
+            most_held(|id| model(format!("{id:x<350}"))),
+            most_held(|id| format!("junk{{{labels}id=\"{id}\"}} 1\n")),
+            most_held(|id| (0..10).map(|q| quantile(&id, q)).collect()),
+        ];
+        assert!(large.iter().all(|held| *held <= small), "{large:?} against {small}");
+    });
+}
