@@ -1,7 +1,8 @@
 //! CPU and memory of the release binary, beside vmagent's. `docs/overhead.md` has the method.
 //!
-//! Usage: `cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak]`
+//! Usage: `cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak] [hostile]`
 
+mod hostile;
 mod mocks;
 mod pages;
 mod process;
@@ -173,11 +174,18 @@ fn soak(pages: &Recorded) -> io::Result<bool> {
 
 fn main() -> io::Result<ExitCode> {
     type Part = fn(&Recorded) -> io::Result<bool>;
-    let parts: [(&str, Part); 4] =
-        [("compare", compare), ("scale", scale), ("toggles", toggles), ("soak", soak)];
+    let parts: [(&str, Part); 5] = [
+        ("compare", compare),
+        ("scale", scale),
+        ("toggles", toggles),
+        ("soak", soak),
+        ("hostile", |_| hostile::hostile()),
+    ];
     let arguments: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with("--")).collect();
     let Some((recording, chosen)) = arguments.split_first() else {
-        println!("usage: cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak]");
+        println!(
+            "usage: cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak] [hostile]"
+        );
         return Ok(ExitCode::SUCCESS);
     };
     let pages = Recorded::read(Path::new(recording))?;
