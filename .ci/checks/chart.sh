@@ -77,6 +77,9 @@ for value in moed=existing image.tags=1 server.readinesProbe=1 pod.nodeSelectors
   refuses "the value $value is refused" "specifications of the schema" render "$vllm" --set "$value"
 done
 refuses "spans from JetStream are refused" "sends no spans" render -f $chart/examples/jetstream.yaml --set server.spans=true
+refuses "the pod's attributes cannot be replaced" "settings.resource" \
+  render --set 'env[0].name=OTEL_RESOURCE_ATTRIBUTES,env[0].value=team=ml'
+check "a digest takes no tag" grep -q 'i@sha256:ab"' <(render --set image.repository=r/i@sha256:ab)
 refuses "standalone needs a target" "nothing to scrape" render --set mode=standalone
 refuses "a PodMonitor needs a reachable port" "cannot reach" \
   render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464

@@ -8,12 +8,18 @@ use super::shared::Shared;
 use crate::export::Outbox;
 
 /// Has every target scraped anew. A scrape that was already under way does not count.
-pub async fn scrape_all(shared: &Shared, patience: Duration) {
-    let flush = shared.flushes.get() + 1;
-    shared.flushes.set(flush);
+/// Returns whether all have answered or failed in time.
+pub async fn scrape_all(shared: &Shared, patience: Duration) -> bool {
+    shared.flushes.set(shared.flushes.get() + 1);
     shared.flush_requested.notify_waiters();
+    await_scrapes(shared, Instant::now() + patience).await
+}
+
+/// Waits on for the latest [`scrape_all`].
+pub async fn await_scrapes(shared: &Shared, deadline: Instant) -> bool {
+    let flush = shared.flushes.get();
     let all_done = |shared: &Shared| shared.pipeline.borrow().live_targets().all(|it| it.flushed >= flush);
-    shared.wait_until(Instant::now() + patience, all_done).await;
+    shared.wait_until(deadline, all_done).await
 }
 
 /// Exports, and waits for the backends. Returns a line for each exporter that did not deliver.

@@ -210,7 +210,13 @@ impl Sidecar {
             return true;
         };
         let deadline = Instant::now() + patience;
-        flush::scrape_all(shared, patience / 2).await;
+        if !flush::scrape_all(shared, patience / 2).await {
+            // A slow server gets most of the time, but what is already counted does not wait for it.
+            shared.export();
+            if !flush::await_scrapes(shared, deadline - patience / 6).await {
+                warn!("a target did not answer the last scrape in time; raise export.shutdown_timeout");
+            }
+        }
         self.sources.clear();
         let undelivered = flush::push_all(shared, deadline).await;
         shared.wait_until(deadline, |shared| shared.spans.borrow().forwarding.is_empty()).await;

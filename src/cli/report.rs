@@ -64,6 +64,9 @@ pub struct Args {
 fn parse_objective(text: &str) -> Result<Objective, String> {
     let usage = || "write ttft, tpot or request_latency, then = and a time, such as ttft=500ms".to_owned();
     let (name, limit) = text.split_once('=').ok_or_else(usage)?;
+    if limit.trim().parse::<f64>().is_ok() {
+        return Err(format!("{limit} has no unit; write {limit}ms or {limit}s"));
+    }
     Objective::new(name, parse_duration(limit.trim())?).ok_or_else(usage)
 }
 
@@ -72,6 +75,16 @@ pub fn run(args: Args) -> Outcome {
         return Err(Failure::usage(
             "give a recording's PATH, or --target URL with --duration TIME or -- COMMAND",
         ));
+    }
+    if args.paths.iter().any(|path| path.starts_with("http:") || path.starts_with("https:")) {
+        return Err(Failure::usage(
+            "a live server is given as --target URL, with --duration TIME or -- COMMAND",
+        ));
+    }
+    if (!args.slo.is_empty() || args.batch_size.is_some())
+        && !matches!(args.format, Format::Table | Format::Json)
+    {
+        tracing::warn!("this format has no place for --slo or --batch-size; use --format table or json");
     }
     args.output.as_deref().map_or(Ok(()), check_output)?;
     let setup = args.watching.load()?;

@@ -82,6 +82,8 @@ impl Checker<'_> {
                 Some(known) => {
                     values.extend(self.check(node, &known.kind, &key).map(|value| (name.clone(), value)))
                 }
+                // How a JSON file names its schema to an editor.
+                None if key == "$schema" => {}
                 None => self.findings.mistake(&key, &node.source, &section.refuse(name)),
             }
         }

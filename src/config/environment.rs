@@ -40,6 +40,13 @@ impl Environment {
         for (path, name, value) in ours {
             let source = Source::Variable(name.into());
             match (Place::find(&path.iter().map(String::as_str).collect::<Vec<_>>()), value.to_str()) {
+                (Ok(place), Some(text)) if place.is_section_for(text) => {
+                    findings.warn(
+                        "",
+                        &source,
+                        "names a section, so it is ignored; add `__` and one of its keys",
+                    );
+                }
                 (Ok(place), Some(text)) => place.set_typed(root, text, &source, findings),
                 (Ok(_), None) => findings.mistake("", &source, "is not UTF-8; set it again as UTF-8"),
                 (Err(_), _) if is_service_link(name) => {}

@@ -52,6 +52,12 @@ impl Place {
         Ok(place)
     }
 
+    /// Whether `text` is a plain word where keys are needed, as in `INFERTAP_LOG=debug`.
+    pub fn is_section_for(&self, text: &str) -> bool {
+        let is_yaml = text.trim_start().starts_with('{') || yaml::is_null(text.trim());
+        matches!(self.kind, Kind::Section(section) if section.bare.is_none()) && !is_yaml
+    }
+
     fn entry(mut self, name: &str) -> Self {
         let cased = matches!(self.kind, Kind::Map(Names::Attributes, _));
         self.key = child(&self.key, name);

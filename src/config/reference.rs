@@ -17,6 +17,7 @@ pub fn json_schema() -> Value {
     if let (Value::Object(schema), Value::Object(root)) = (&mut schema, describe(&ROOT, &defaults())) {
         schema.extend(root);
     }
+    schema["properties"]["$schema"] = json!({"type": "string"});
     schema
 }
 

@@ -5,12 +5,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Incident, Tally};
+use super::workers::{Rise, Workers};
 use crate::model::{Bounds, Histogram, Totals};
 
 /// A restart that lands this close under the old total is less likely than a stale read.
 const STALE_READ_SHARE: f64 = 0.02;
-/// For how many readings a fall is remembered, and readings that lag are ignored.
-const MEMORY: u8 = 30;
+/// Under an unchanged `_created`, it takes a deeper fall.
+const STALE_READ_SHARE_OF_SAME_SERIES: f64 = 0.1;
+/// How many readings that lag are ignored.
+const PATIENCE: u8 = 30;
 /// A process's start time is worked out from the boot time, which can move by a second.
 const PROCESS_START_JITTER: f64 = 1.0;
 
@@ -28,6 +31,8 @@ pub struct Circumstances {
     pub damaged: bool,
     /// The page ends in this series' number, which may have lost digits.
     pub may_be_cut: bool,
+    /// The histogram's lines disagree with each other.
+    pub torn: bool,
 }
 
 impl Circumstances {
@@ -45,9 +50,7 @@ pub struct Baseline {
     /// The latest start ever read. To go back to it is to reach another worker again.
     newest_start: f64,
     buckets: Option<Buckets>,
-    fall: Option<Fall>,
-    /// While above 0, lower readings are another worker's.
-    flapping: u8,
+    workers: Workers,
     readings_behind: u8,
 }
 
@@ -63,19 +66,12 @@ struct Buckets {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Parts {
     Sound,
+    /// A bucket lost some of its count.
+    Dipped,
+    /// A bucket lost most of its count, or the sum fell while the series was away.
     Fell,
     /// Lines are gone that will probably be back.
     Missing,
-}
-
-/// The last fall that was taken for a reset.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Fall {
-    from: f64,
-    to: f64,
-    age: u8,
-    /// The series then leapt back to about where it had been.
-    undone: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -154,7 +150,7 @@ impl Baseline {
         let mut verdict = first.unwrap_or_else(|| baseline.judge(level, parts, around, tally));
         if verdict == Verdict::Ignore {
             baseline.readings_behind = baseline.readings_behind.saturating_add(1);
-            if baseline.readings_behind <= MEMORY {
+            if baseline.readings_behind <= PATIENCE {
                 return (baseline, verdict);
             }
             verdict = Verdict::StartOver;
@@ -167,15 +163,7 @@ impl Baseline {
     }
 
     fn judge(&mut self, level: f64, parts: Parts, around: &Circumstances, tally: &mut Tally) -> Verdict {
-        let bucket_fell = parts == Parts::Fell;
-        self.flapping = self.flapping.saturating_sub(1);
-        self.fall.take_if(|fall| {
-            fall.age = fall.age.saturating_add(1);
-            fall.age > MEMORY
-        });
-        if around.interrupted {
-            (self.fall, self.flapping) = (None, 0);
-        }
+        self.workers.next_reading(around.interrupted);
         let (verdict, incident) = match self.start_moved(around) {
             Some(true) if around.start() > self.newest_start => (Verdict::Restarted, Incident::Reset),
             Some(later) if later || around.interrupted => (Verdict::StartOver, Incident::Flapping),
@@ -183,34 +171,39 @@ impl Baseline {
             None if parts == Parts::Missing || (around.may_be_cut && level < self.level) => {
                 (Verdict::Ignore, Incident::Torn)
             }
-            None if level >= self.level && !bucket_fell => {
-                if let Some(fall) =
-                    self.fall.as_mut().filter(|fall| self.level < fall.from && level >= fall.from)
-                {
-                    let leap = level - self.level;
-                    fall.undone = leap >= fall.from / 3.0 && level - fall.from < leap / 2.0;
+            None if level >= self.level && parts == Parts::Sound => {
+                match self.workers.rise(self.level, level) {
+                    Rise::Growth => return Verdict::Grew,
+                    Rise::Doubtful => return Verdict::Ignore,
+                    Rise::LowerWorker => (Verdict::Grew, Incident::Flapping),
+                    Rise::HigherWorker => (Verdict::StartOver, Incident::Flapping),
                 }
-                return Verdict::Grew;
             }
-            None if self.flapping > 0
-                || self.fall.as_ref().is_some_and(|fall| fall.undone && level >= fall.to) =>
-            {
-                self.flapping = MEMORY;
-                (Verdict::Ignore, Incident::Flapping)
-            }
-            None if !bucket_fell
-                && !around.interrupted
-                && self.level - level <= self.level * STALE_READ_SHARE =>
-            {
-                (Verdict::Ignore, Incident::Torn)
+            None if self.workers.explain_fall(self.level, level) => (Verdict::Ignore, Incident::Flapping),
+            None if self.is_stale(level, parts, around) => {
+                // The reader of the lines has counted a torn one.
+                tally.add(Incident::Torn, u64::from(!around.torn));
+                return Verdict::Ignore;
             }
             None => {
-                self.fall = Some(Fall { from: self.level, to: level, age: 0, undone: false });
+                self.workers.note_reset(self.level, level, around.interrupted);
                 (Verdict::Restarted, Incident::Reset)
             }
         };
         tally.add(incident, 1);
         verdict
+    }
+
+    /// Whether a reading that is behind in some way is likelier caught mid-update than restarted.
+    fn is_stale(&self, level: f64, parts: Parts, around: &Circumstances) -> bool {
+        let is_same_series = self.created.is_some() && self.created == around.created;
+        let share = if is_same_series { STALE_READ_SHARE_OF_SAME_SERIES } else { STALE_READ_SHARE };
+        let is_close = self.level - level <= self.level * share;
+        match (around.interrupted, around.torn) {
+            (true, _) => is_same_series && is_close,
+            (false, true) => level >= self.level / 2.0,
+            (false, false) => is_close && (is_same_series || parts != Parts::Fell),
+        }
     }
 
     /// Whether the series' start is now later, or earlier; `None` if it is the same or unknown.
@@ -243,17 +236,27 @@ impl Buckets {
         let lost_its_sum = self.sum.is_some() && (sum.is_none() || (around.may_be_cut && sum < self.sum));
         if lost_its_sum || (around.damaged && self.bounds.len() > reading.bounds.len()) {
             Parts::Missing
-        } else if self.fell_to(reading) {
+        } else if (around.interrupted && self.sum_fell(sum)) || self.lost_share(reading, 0.5) {
             Parts::Fell
+        } else if self.lost_share(reading, STALE_READ_SHARE) {
+            Parts::Dipped
         } else {
             Parts::Sound
         }
     }
 
-    /// Cumulative counts never fall, even in a scrape caught mid-update.
-    fn fell_to(&self, reading: &Histogram) -> bool {
+    fn sum_fell(&self, sum: Option<f64>) -> bool {
+        let can_only_grow = self.bounds.first().is_some_and(|lowest| *lowest >= 0.0);
+        let fell = |(then, now): (f64, f64)| {
+            then.is_finite() && (0.0..then * (1.0 - STALE_READ_SHARE)).contains(&now)
+        };
+        can_only_grow && self.sum.zip(sum).is_some_and(fell)
+    }
+
+    /// Whether any cumulative count lost more than this share, and more than one request.
+    fn lost_share(&self, reading: &Histogram, share: f64) -> bool {
         self.shared(reading)
-            .any(|(then, now)| then.saturating_sub(now) as f64 > (then as f64 * STALE_READ_SHARE).max(1.0))
+            .any(|(then, now)| then.saturating_sub(now) as f64 > (then as f64 * share).max(1.0))
     }
 
     /// At a bound that is new, nothing is taken to have been gained beyond the bound before it.

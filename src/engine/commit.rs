@@ -11,6 +11,8 @@ use crate::schema::Merge;
 
 /// A start time this far ahead of our clock says nothing about what we saw.
 const MAX_CLOCK_LEAD_SECONDS: f64 = 60.0;
+/// How long a server may take from its start to opening its port.
+const LONGEST_LOAD_SECONDS: f64 = 1800.0;
 /// Larger counts are not exact as floats, and no server reaches them.
 const MAX_COUNT: f64 = (1u64 << 60) as f64;
 
@@ -57,6 +59,7 @@ impl Commit<'_> {
         plan.stalls.iter().for_each(|watch| memory.watch_stall(watch, self.stall_grace, now));
         let mut signs = plan.activity.iter().filter_map(|id| memory.streams.get(id));
         signs.any(|stream| stream.gauge().unwrap_or(stream.fresh.change) > 0.0)
+            || plan.slots.iter().filter_map(|id| memory.streams.get(id)?.gauge()).any(is_several_slots)
     }
 
     fn count_series(&mut self) {
@@ -67,8 +70,12 @@ impl Commit<'_> {
             interrupted: self.interrupted,
             damaged: self.damaged,
             may_be_cut: false,
+            torn: false,
         };
         let watched = seconds(self.memory.watching_since)..seconds(self.now) + MAX_CLOCK_LEAD_SECONDS;
+        // A port that was closed on a server this old was a tunnel's or a proxy's.
+        let was_unreachable = self.memory.last_good_scrape.is_none()
+            && page.process_start.is_some_and(|start| start < watched.start - LONGEST_LOAD_SECONDS);
         let Plan { series, cells, .. } = &mut *self.plan;
         for series in series {
             series.gain = Gain::default();
@@ -85,7 +92,10 @@ impl Commit<'_> {
                 let began_watched = |start: f64| watched.contains(&start);
                 let is_new = tracked.is_new.unwrap_or_else(|| match around.created {
                     Some(created) => began_watched(created),
-                    None => tracked.was_absent || page.process_start.is_some_and(began_watched),
+                    None => {
+                        (tracked.was_absent && !was_unreachable)
+                            || page.process_start.is_some_and(began_watched)
+                    }
                 });
                 let is_new = is_new || self.from_zero;
                 series.gain = count(series, cells, tracked, is_new, &around, self.tally).unwrap_or_default();
@@ -96,6 +106,11 @@ impl Commit<'_> {
             }
         }
     }
+}
+
+/// The number of slots is not told, but one of them is always 1/n.
+fn is_several_slots(share: f64) -> bool {
+    share > 0.0 && (share.recip() - share.recip().round()).abs() > 0.01
 }
 
 fn count(
@@ -109,7 +124,7 @@ fn count(
     let first = tracked.baseline.is_none();
     let (level, amount) = match &mut series.distribution {
         Some(distribution) => {
-            let count = read_buckets(distribution, cells, tally)?;
+            let (count, torn) = read_buckets(distribution, cells, tally)?;
             let sum = match distribution.sum {
                 None if around.damaged && first => return None,
                 None => None,
@@ -120,7 +135,7 @@ fn count(
                 &mut distribution.gained,
                 sum,
                 is_new,
-                around,
+                &Circumstances { torn, ..*around },
                 tally,
             );
             (count as f64, 0.0)
@@ -139,19 +154,30 @@ fn usable(number: f64, max: f64, tally: &mut Tally) -> Option<f64> {
     is_usable.then_some(number)
 }
 
-/// Leaves the cumulative counts in `distribution.gained`, mended so that they never fall.
-fn read_buckets(distribution: &mut Distribution, cells: &[Reading], tally: &mut Tally) -> Option<u64> {
+/// Leaves the cumulative counts in `distribution.gained`. Returns the count, and whether the lines disagree.
+/// Then the lower figure stands: what it misses comes with the next page, while an excess would look like a reset.
+fn read_buckets(
+    distribution: &mut Distribution,
+    cells: &[Reading],
+    tally: &mut Tally,
+) -> Option<(u64, bool)> {
     let Distribution { buckets, everything, count, gained, .. } = distribution;
-    let (mut highest, mut torn) = (0, false);
-    for (cell, slot) in buckets.iter().chain([&everything.or(*count)?]).zip(&mut gained.counts) {
-        let cumulative = usable(number_in(cells, Some(*cell))?, MAX_COUNT, tally)? as u64;
-        torn |= cumulative < highest;
-        highest = highest.max(cumulative);
-        *slot = highest;
+    let mut read = |cell: Cell| Some(usable(number_in(cells, Some(cell))?, MAX_COUNT, tally)? as u64);
+    let all = read(everything.or(*count)?)?;
+    let counted =
+        number_in(cells, *count).filter(|it| (0.0..=MAX_COUNT).contains(it)).map_or(all, |it| it as u64);
+    let total = all.min(counted);
+    let (mut ceiling, mut torn) = (total, all != counted);
+    let (last, finite) = gained.counts.split_last_mut()?;
+    *last = total;
+    for (cell, slot) in buckets.iter().zip(finite).rev() {
+        let cumulative = read(*cell)?;
+        torn |= cumulative > ceiling;
+        ceiling = ceiling.min(cumulative);
+        *slot = ceiling;
     }
-    torn |= number_in(cells, *count).is_some_and(|count| count as u64 != highest);
     tally.add(Incident::Torn, u64::from(torn));
-    Some(highest)
+    Some((total, torn))
 }
 
 fn series_of<'a>(feed: &Feed, plan: &'a Plan) -> Option<&'a Series> {

@@ -40,6 +40,7 @@ impl Planner<'_> {
             .collect();
         for (scope, scoped) in scopes {
             plan.activity.extend(streams_of(scoped, &ACTIVITY));
+            plan.slots.extend(streams_of(scoped, &[names::SLOTS]));
             let lengths = streams_of(scoped, &[names::OUTPUT_TOKENS]).first().copied();
             let corrected =
                 scoped.values().flatten().filter_map(|(stream, correction)| Some((*stream, (*correction)?)));

@@ -21,6 +21,7 @@ mod stream;
 mod tally;
 #[cfg(test)]
 pub mod tests;
+mod workers;
 
 use std::sync::{Arc, LazyLock};
 

@@ -31,6 +31,8 @@ pub struct Plan {
     pub stalls: Vec<StallWatch>,
     /// Streams that show work: gauges by being above 0, the others by growing.
     pub activity: Vec<u64>,
+    /// Shares of decode slots. JetStream holds one slot even when idle.
+    pub slots: Vec<u64>,
     /// What identifies each model and engine on the page.
     pub scopes: Vec<Attributes>,
     /// Whether scraping more often than we export makes any histogram better.

@@ -74,7 +74,7 @@ impl Incident {
             Self::SpoiledSum => (
                 "spoiled_sum",
                 Some(
-                    "a histogram's sum is infinite, NaN or falling; its buckets and count are kept, and a server restart mends it",
+                    "a histogram's sum is infinite, NaN or falling; its buckets and count are kept, and it has no sum until the server's is usable again",
                 ),
             ),
             Self::InfiniteTpot => (

@@ -24,24 +24,34 @@ pub struct Totals {
     known_sum: f64,
     /// Values whose sum the server spoiled. Counting them lets later deltas have a sum again.
     unsummed: u64,
+    /// How many of those have an estimate, and its sum. They get one once sums are usable again.
+    estimated: (u64, f64),
 }
 
 impl Totals {
     pub fn new(count: u64, sum: Option<f64>) -> Self {
         match sum.filter(|sum| sum.is_finite()) {
-            Some(known_sum) => Self { count, known_sum, unsummed: 0 },
-            None => Self { count, known_sum: 0.0, unsummed: count },
+            Some(known_sum) => Self { count, known_sum, ..Self::default() },
+            None => Self { count, unsummed: count, ..Self::default() },
         }
     }
 
     pub fn sum(&self) -> Option<f64> {
-        (self.unsummed == 0 && self.known_sum.is_finite()).then_some(self.known_sum)
+        Some(self.known_sum + self.estimated.1)
+            .filter(|sum| self.unsummed == self.estimated.0 && sum.is_finite())
     }
 
     pub fn add(&mut self, other: &Self) {
         self.count = self.count.saturating_add(other.count);
         self.known_sum += other.known_sum;
         self.unsummed = self.unsummed.saturating_add(other.unsummed);
+        self.estimated =
+            (self.estimated.0.saturating_add(other.estimated.0), self.estimated.1 + other.estimated.1);
+        if self.unsummed > self.estimated.0 && other.count > other.unsummed && other.sum().is_some() {
+            let mean = self.known_sum / self.count.saturating_sub(self.unsummed).max(1) as f64;
+            self.estimated =
+                (self.unsummed, self.estimated.1 + mean * (self.unsummed - self.estimated.0) as f64);
+        }
     }
 
     /// Whether these counts add up to `count`.
@@ -55,6 +65,7 @@ impl Totals {
             count: self.count.checked_sub(earlier.count).filter(|_| self.count < u64::MAX)?,
             known_sum: self.known_sum - earlier.known_sum,
             unsummed: self.unsummed.saturating_sub(earlier.unsummed),
+            estimated: (0, 0.0),
         })
     }
 }
@@ -211,8 +222,10 @@ mod tests {
     fn a_spoiled_sum_spares_later_differences() {
         let spoiled = histogram(&[1.0], &[1, 1], None);
         let mut now = spoiled.clone();
-        now.add(&histogram(&[1.0], &[2, 0], Some(0.5)));
+        now.add(&histogram(&[1.0], &[0, 0], Some(0.0)));
         assert_eq!(now.totals.sum(), None);
+        now.add(&histogram(&[1.0], &[2, 0], Some(0.5)));
+        assert_eq!(now.totals.sum(), Some(1.0), "the two without a sum count at the others' mean");
         assert_eq!(now.since(&spoiled).unwrap().totals.sum(), Some(0.5));
     }
 

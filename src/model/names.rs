@@ -13,6 +13,7 @@ pub const FINISHED: &str = "inference.requests.finished";
 pub const RUNNING: &str = "inference.requests.running";
 pub const WAITING: &str = "inference.requests.waiting";
 pub const KV_CACHE: &str = "inference.kv_cache.utilization";
+pub const SLOTS: &str = "inference.slots.utilization";
 pub const STALL_TIME: &str = "inference.engine.stall_time";
 pub const TARGET_INFO: &str = "infertap.target.info";
 

@@ -136,9 +136,12 @@ impl<'a> Summary<'a> {
 impl OutputLength {
     fn new(lengths: Option<Lengths>, spans: Option<Extremes>) -> Option<Self> {
         let (min, max, exact) = match (spans, lengths) {
-            (Some(spans), _) => (spans.least, Some(spans.greatest), true),
-            (None, Some(it)) => (it.least as u64, it.greatest.map(|most| most as u64), it.is_exact()),
-            (None, None) => return None,
+            // Sampled spans may miss the extremes.
+            (Some(spans), _) if lengths.is_none_or(|it| spans.spans >= it.requests) => {
+                (spans.least, Some(spans.greatest), true)
+            }
+            (_, Some(it)) => (it.least as u64, it.greatest.map(|most| most as u64), it.is_exact()),
+            (_, None) => return None,
         };
         let (count, mean) = (lengths.map(|it| it.requests), lengths.and_then(|it| it.mean));
         Some(Self { count, mean, min, max, exact, spans: spans.map(|it| it.spans) })

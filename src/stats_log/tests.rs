@@ -18,7 +18,7 @@ fn lines_of(path: &Path) -> Vec<Value> {
 }
 
 /// 25 seconds with a summary every 10 and one at the end: the file's lines, and the true requests.
-fn run(workload: Workload, with_spans: bool) -> (Vec<Value>, Vec<RequestRecord>) {
+fn run(workload: Workload, span_every: Option<usize>) -> (Vec<Value>, Vec<RequestRecord>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("logs/stats.jsonl");
     let (mut log, mut watched) = (log_to(&path, 1 << 20, 1), Watched::new(Flavor::Vllm, workload));
@@ -27,7 +27,7 @@ fn run(workload: Workload, with_spans: bool) -> (Vec<Value>, Vec<RequestRecord>)
         watched.scrape_after(SECOND);
         log.observe("t", &watched.engine, watched.now);
         for request in watched.server.take_finished() {
-            if with_spans {
+            if span_every.is_some_and(|every| truth.len() % every == 0) {
                 log.request("t", &request);
             }
             truth.push(request);
@@ -56,7 +56,7 @@ fn is_off_by_default() {
 
 #[test]
 fn intervals_add_up_to_the_whole_run_and_lengths_are_bounds() {
-    let (lines, truth) = run(Workload::default(), false);
+    let (lines, truth) = run(Workload::default(), None);
     assert_eq!(lines.iter().map(|line| &line["seconds"]).collect::<Vec<_>>(), [10.0, 10.0, 5.0]);
     assert_eq!(numbers(&lines, "/finished_requests").iter().sum::<u64>(), truth.len() as u64);
     let lengths = || truth.iter().filter_map(|request| request.output_tokens);
@@ -70,8 +70,14 @@ fn intervals_add_up_to_the_whole_run_and_lengths_are_bounds() {
 }
 
 #[test]
+fn sampled_spans_do_not_stand_for_all_lengths() {
+    let (lines, _) = run(Workload::default(), Some(10));
+    assert_eq!(lines.last().unwrap()["output_length"]["exact"], false);
+}
+
+#[test]
 fn spans_give_a_line_each_and_exact_lengths() {
-    let (lines, truth) = run(Workload::default(), true);
+    let (lines, truth) = run(Workload::default(), Some(1));
     let logged = lines.iter().filter(|line| line["type"] == "request").map(|it| it["output_tokens"].as_u64());
     let lengths = || truth.iter().map(|request| request.output_tokens);
     assert!(logged.eq(lengths()));
@@ -84,7 +90,7 @@ fn spans_give_a_line_each_and_exact_lengths() {
 fn a_run_in_which_nothing_decoded_has_lengths_of_one_and_no_tpot() {
     let mut workload = Workload::default();
     workload.tenants.iter_mut().for_each(|tenant| (tenant.output.median, tenant.output.spread) = (1.0, 0.0));
-    let (lines, truth) = run(workload, false);
+    let (lines, truth) = run(workload, None);
     assert_eq!(numbers(&lines, "/output_tokens").iter().sum::<u64>(), truth.len() as u64);
     let (line, count) = (&lines[0], &lines[0]["finished_requests"]);
     let ones = json!({"count": count, "mean": 1.0, "min": 1, "max": 1, "exact": true, "spans": null});

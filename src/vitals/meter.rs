@@ -13,7 +13,6 @@ const TOKEN_TYPE: &str = "gen_ai.token.type";
 const PREFIX_QUERIES: &str = "inference.prefix_cache.queries";
 const PREFIX_HITS: &str = "inference.prefix_cache.hits";
 const PREEMPTIONS: &str = "inference.preemptions";
-const SLOTS: &str = "inference.slots.utilization";
 const BATCHED_INPUTS: &str = "triton.inferences";
 const BATCHES: &str = "triton.executions";
 /// The second is the successor of the first.
@@ -94,7 +93,7 @@ impl Meter {
 }
 
 fn is_vital(name: &str) -> bool {
-    use names::{FINISHED, KV_CACHE, OUTPUT_TOKENS, RUNNING, STALL_TIME, TOKENS, WAITING};
+    use names::{FINISHED, KV_CACHE, OUTPUT_TOKENS, RUNNING, SLOTS, STALL_TIME, TOKENS, WAITING};
     [FINISHED, TOKENS, PREFIX_QUERIES, PREFIX_HITS, PREEMPTIONS, BATCHED_INPUTS, BATCHES, OUTPUT_TOKENS]
         .iter()
         .chain(&[RUNNING, WAITING, KV_CACHE, SLOTS, STALL_TIME])
@@ -138,6 +137,6 @@ fn read_levels(points: &[&Point], figures: &mut Figures) {
     figures.waiting.last = sum(names::WAITING);
     figures.kv_cache.last = mean(names::KV_CACHE);
     figures.cpu_cache.last = CPU_CACHE.into_iter().find_map(mean);
-    figures.slots.last = mean(SLOTS);
+    figures.slots.last = mean(names::SLOTS);
     figures.stall_time.last = values(names::STALL_TIME).reduce(f64::max);
 }

@@ -81,6 +81,8 @@ fn mistakes_name_their_remedy() {
         (&["report"][..], 2, "--duration"),
         (&["report", &triton, "--model", "llama"], 2, "llm_stream, classifier, llm_blocking"),
         (&["report", &triton, "--slo", "speed=1s"], 2, "ttft=500ms"),
+        (&["report", &triton, "--slo", "ttft=500"], 2, "write 500ms or 500s"),
+        (&["report", "http://127.0.0.1:1/metrics"], 2, "--target"),
         (&["report", &triton, "--duration", "1s"], 2, "cannot be used with"),
         (&["report", &triton, "--output", "no/such/folder"], 2, "--output"),
         (&["report", "tests"], 1, "index.jsonl"),

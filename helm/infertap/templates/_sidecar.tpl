@@ -42,6 +42,9 @@ Only the admin port passes from the settings into a pod's spec, so other changes
       value: k8s.pod.name=$(K8S_POD_NAME),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
     {{- end }}
     {{- range .Values.env | default list | deepCopy }}
+    {{- if and (eq .name "OTEL_RESOURCE_ATTRIBUTES") (not $standalone) }}
+    {{- fail "OTEL_RESOURCE_ATTRIBUTES in env would replace the pod's attributes; put yours in settings.resource" }}
+    {{- end }}
     {{- range pick (.valueFrom | default dict) "secretKeyRef" "configMapKeyRef" }}
     {{- $_ := set . "optional" true }}
     {{- end }}

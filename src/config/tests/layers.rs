@@ -125,6 +125,13 @@ fn service_links_are_silent_and_other_unknown_variables_only_warn() {
     nothing().var("INFERTAP_SCRAPE__INTERVL", "1s").warned("did you mean `interval`?");
     nothing().var("INFERTAP_SCRAPE_INTERVAL", "1s").warned("`__` stands for the dot");
     nothing().var("INFERTAP_", "x").warned("INFERTAP_");
+    nothing().var("INFERTAP_LOG", "debug").warned("names a section");
+}
+
+#[test]
+fn a_json_file_may_name_its_schema() {
+    let named = file("s.json", r#"{"$schema": "./infertap.schema.json"}"#);
+    assert_eq!(named.load().unwrap(), nothing().load().unwrap());
 }
 
 #[test]

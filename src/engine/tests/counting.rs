@@ -56,6 +56,8 @@ fn only_a_closed_port_proves_that_a_server_is_new() {
     assert_eq!(Rig::new("").miss(true).feed(tokens(70)).tokens(), Some(70.0));
     assert_eq!(Rig::new("").miss(false).feed(tokens(70)).tokens(), Some(0.0));
     assert_eq!(Rig::new("").miss(true).feed(created(70, BEFORE)).tokens(), Some(0.0));
+    assert_eq!(Rig::new("").miss(true).feed(started(70, BEFORE)).tokens(), Some(0.0));
+    assert_eq!(Rig::new("").miss(true).feed(started(70, SINCE - 600.0)).tokens(), Some(70.0), "a slow load");
 }
 
 #[test]
@@ -131,12 +133,38 @@ fn resets_are_found_before_merging() {
 fn workers_that_answer_in_turn_are_reported_and_stop_adding() {
     let mut rig = Rig::new("");
     rig.feed(tokens(100)).feed(tokens(40)).feed(tokens(105)).feed(tokens(42));
-    let when_noticed = rig.tokens().unwrap();
-    assert_eq!(rig.incidents(Incident::Flapping), 1);
-    for step in 1..=100 {
-        rig.feed(tokens(105 + step)).feed(tokens(42 + step));
+    assert_eq!(
+        (rig.tokens(), rig.incidents(Incident::Flapping)),
+        (Some(42.0), 1),
+        "the first fall is a restart"
+    );
+    for step in 0..=100 {
+        rig.feed(tokens(106 + step)).feed(tokens(42 + step));
     }
-    assert_eq!(rig.tokens(), Some(when_noticed + 100.0));
+    assert_eq!(rig.tokens(), Some(142.0));
+    let from_the_lower = [40_000, 100_000, 40_002, 100_005, 40_004, 100_010];
+    assert_eq!(counted(&from_the_lower.map(tokens)), 60_010.0, "the first leap is traffic");
+}
+
+#[test]
+fn restarts_that_resemble_workers_in_turn_lose_nothing() {
+    let held = |levels: &[u64], times| {
+        counted(&levels.iter().flat_map(|level| vec![tokens(*level); times]).collect::<Vec<_>>())
+    };
+    assert_eq!(held(&[0, 100, 0, 120, 0, 60], 2), 280.0);
+    assert_eq!(held(&[0, 500, 0, 500, 0, 500], 2), 1500.0);
+    assert_eq!(held(&[0, 100, 20, 120, 30], 4), 250.0);
+    assert_eq!(held(&[0, 100, 40, 105, 106, 107, 108, 109], 1), 209.0);
+    let mut rig = Rig::new("");
+    rig.feed(tokens(0)).feed(tokens(100)).miss(true).feed(tokens(40)).feed(tokens(105));
+    assert_eq!(rig.tokens(), Some(205.0));
+}
+
+#[test]
+fn a_sum_that_fell_while_the_server_was_away_shows_a_restart() {
+    let mut rig = Rig::new("");
+    rig.feed(queue([0, 0, 0], 0.0)).feed(queue([0, 5, 5], 15.0)).miss(true).feed(queue([6, 6, 6], 1.5));
+    assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(11, Some(16.5))));
 }
 
 #[test]
@@ -177,6 +205,14 @@ fn time_switched_off_is_left_out() {
     rig.now += 60 * SECOND;
     rig.engine.resume(rig.now);
     assert_eq!(rig.feed(created(500, SINCE)).feed(created(505, SINCE)).tokens(), Some(15.0));
+}
+
+#[test]
+fn jetstream_is_busy_when_its_slots_cannot_be_the_idle_one() {
+    for (share, busy) in [(0.125, false), (1.0 / 96.0, false), (0.0, false), (0.375, true), (0.875, true)] {
+        let page = format!("jetstream_slots_used_percentage{{id=\"a\",idx=\"0\"}} {share}\n");
+        assert_eq!(Rig::new("").offer(page).unwrap().busy, busy, "{share}");
+    }
 }
 
 #[test]

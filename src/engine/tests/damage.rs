@@ -23,6 +23,30 @@ fn a_scrape_caught_mid_update_is_mended_and_is_no_reset() {
 }
 
 #[test]
+fn no_torn_reading_makes_a_later_one_a_reset() {
+    for torn in [[110, 115, 110], [115, 110, 110], [90, 110, 110], [110, 110, 99], [110, 30, 110]] {
+        let mut rig = Rig::new("");
+        for (counts, sum) in [([100; 3], 50.0), (torn, 55.0), ([111; 3], 55.5), ([120; 3], 60.0)] {
+            rig.feed(histogram(SOURCE, counts, sum));
+        }
+        let found = (buckets(&rig), rig.totals(QUEUE, &[]), rig.incidents(Incident::Reset));
+        assert_eq!(found, (vec![20, 0, 0], Some(Totals::new(20, Some(10.0))), 0), "{torn:?}");
+        assert_eq!(rig.incidents(Incident::Torn), 1, "{torn:?}");
+    }
+}
+
+#[test]
+fn a_spoiled_sum_returns_when_the_servers_does() {
+    let mut rig = Rig::new("");
+    for (count, sum) in [(0, "0"), (2, "1"), (4, "+Inf"), (6, "+Inf")] {
+        rig.feed(histogram(SOURCE, [count; 3], sum));
+    }
+    assert_eq!(rig.totals(QUEUE, &[]).unwrap().sum(), None);
+    let totals = rig.miss(true).feed(histogram(SOURCE, [2; 3], 1)).totals(QUEUE, &[]).unwrap();
+    assert_eq!((totals.count, totals.sum()), (8, Some(4.0)));
+}
+
+#[test]
 fn a_sum_that_runs_ahead_of_its_count_waits_for_it() {
     let mut rig = Rig::new("");
     rig.feed(histogram(SOURCE, [1, 1, 1], 0.5)).feed(histogram(SOURCE, [1, 1, 1], 2.5));

@@ -47,6 +47,14 @@ fn judge(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
     }
     let json = body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice::<Answer>(body).ok());
     let json = json.flatten();
+    if reply.status.is_success()
+        && body.trim_ascii_start().starts_with(b"<")
+        && body.contains(&b'>')
+        && !content_type.contains("protobuf")
+    {
+        let cause = "the answer is a web page, as from a login proxy; check the endpoint and its credentials";
+        return Outcome::Rejected { cause: cause.into() };
+    }
     if reply.status.is_success() {
         return match json.map(|answer| answer.partial_success.unwrap_or_default()) {
             Some(partial) => {

@@ -107,7 +107,7 @@ fn sigterm_pushes_what_there_is_when_the_server_hangs() {
     server.serve(2);
     server.await_scrapes(2);
     server.state().hangs = true;
-    sidecar.stop();
+    assert!(sidecar.stop().stderr.contains("did not answer the last scrape"));
     backend.assert_counted(2);
 }
 

@@ -115,6 +115,14 @@ fn what_is_refused_whole_or_in_part_is_reported_and_never_sent_again() {
 }
 
 #[test]
+fn a_login_page_is_no_delivery() {
+    let (_server, backend, sidecar) = trio(&[]);
+    backend.answer(Some(Answer::new(200, "<!DOCTYPE html><p>Sign in")));
+    let (status, answer) = sidecar.ask("POST /flush");
+    assert!(status == 503 && answer.contains("web page"), "{answer}");
+}
+
+#[test]
 fn a_dead_exporter_holds_up_neither_another_nor_the_scrapes() {
     let (server, hanging, good, (_socket, closed)) =
         (Server::busy(), Backend::answering(None), Backend::start(), refusing());

@@ -186,7 +186,7 @@ fn bad_settings_at_the_start_end_the_sidecar_unless_it_is_told_to_idle() {
     let scene = Scene::new("scrape: {intervall: 1s}");
     assert_eq!(Sidecar::spawn(&mut scene.command()).exit().code, Some(2));
     let sidecar = Sidecar::start(scene.command().arg("--idle-on-error"));
-    assert_eq!(sidecar.ask("GET /readyz").0, 200);
+    assert_eq!((sidecar.ask("GET /readyz").0, sidecar.ask("POST /flush").0), (200, 503));
     assert!(sidecar.status()["settings_error"].as_str().unwrap().contains("intervall"));
     assert_eq!((scene.server.scrapes(), scene.backend.mock.requests().len()), (0, 0));
     scene.replace("{}");
