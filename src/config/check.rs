@@ -83,7 +83,7 @@ impl Checker<'_> {
                     values.extend(self.check(node, &known.kind, &key).map(|value| (name.clone(), value)))
                 }
                 // How a JSON file names its schema to an editor.
-                None if key == "$schema" => {}
+                None if name == "$schema" => {}
                 None => self.findings.mistake(&key, &node.source, &section.refuse(name)),
             }
         }
