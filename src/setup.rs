@@ -19,6 +19,8 @@ pub struct Setup {
     pub warnings: Vec<String>,
     /// A hash of the user's schema files.
     pub schemas: u64,
+    /// It stands in for settings that were refused.
+    pub is_idle: bool,
 }
 
 pub fn host_name() -> String {
@@ -30,6 +32,16 @@ impl Setup {
         Self::of(config::load(overrides, &Environment::from_process())?)
     }
 
+    /// For `run`. The schemas, which are most of what loading costs, wait until it is switched on.
+    pub fn load_to_run(overrides: &Overrides) -> Result<Self, Mistakes> {
+        match config::load(overrides, &Environment::from_process())? {
+            loaded if loaded.settings.enabled => Self::of(loaded),
+            Loaded { settings, warnings } => {
+                Ok(Self { settings, warnings, is_idle: false, ..Self::idle(None) })
+            }
+        }
+    }
+
     pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, Mistakes> {
         let files = read_schemas(&settings.schemas.dirs).map_err(|problem| Mistakes(vec![problem]))?;
         let catalog = Catalog::load(&files).map_err(|error| Mistakes(vec![error.to_string()]))?;
@@ -37,7 +49,7 @@ impl Setup {
         if mistakes.is_empty() {
             let files = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
             let schemas = StableHash::of("").and_pairs(files).finish();
-            Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas })
+            Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas, is_idle: false })
         } else {
             Err(Mistakes(mistakes))
         }
@@ -46,15 +58,11 @@ impl Setup {
     /// For a sidecar that has no usable settings.
     pub fn idle(admin: Option<String>) -> Self {
         let settings = Settings { enabled: false, admin: Admin { listen: admin }, ..Settings::default() };
-        Self { settings, catalog: Arc::default(), warnings: Vec::new(), schemas: 0 }
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.catalog.schemas().is_empty()
+        Self { settings, catalog: Arc::default(), warnings: Vec::new(), schemas: 0, is_idle: true }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
-        (&self.settings, self.schemas) == (&other.settings, other.schemas)
+        (&self.settings, self.schemas, self.is_idle) == (&other.settings, other.schemas, other.is_idle)
     }
 
     pub fn policy(&self) -> Policy {

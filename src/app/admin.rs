@@ -68,7 +68,7 @@ async fn flush_now(shared: &Shared) -> Response<Body> {
     let (enabled, to_scrape, to_push) =
         shared.settings(|it| (it.enabled, it.scrape.timeout, it.export.shutdown_timeout));
     if let Some(error) =
-        shared.settings_error.borrow().as_ref().filter(|_| shared.pipeline.borrow().setup().is_idle())
+        shared.settings_error.borrow().as_ref().filter(|_| shared.pipeline.borrow().setup().is_idle)
     {
         return text(503, &format!("nothing is watched, since the settings are refused: {error}"));
     }

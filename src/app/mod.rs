@@ -194,7 +194,7 @@ impl Sidecar {
     async fn switch_off(&mut self, setup: Setup) {
         self.wind_down().await;
         // Settings that were refused say nothing about what the user wants counted.
-        if !setup.is_idle() {
+        if !setup.is_idle {
             self.shared.pipeline.borrow_mut().leave_out_until(clock::now());
             info!("switched off; nothing is scraped or pushed until `enabled` is true");
             self.was_switched_off = true;

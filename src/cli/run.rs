@@ -91,8 +91,8 @@ struct Keeper {
 
 impl Keeper {
     async fn load(&mut self) -> Result<(), Refusal> {
-        let setup =
-            Setup::load(&self.overrides).map_err(|mistakes| Refusal::Mistaken(mistakes.to_string()))?;
+        let setup = Setup::load_to_run(&self.overrides)
+            .map_err(|mistakes| Refusal::Mistaken(mistakes.to_string()))?;
         if self.sidecar.runs_on(&setup) {
             info!("the settings were read again and are unchanged");
             return Ok(());

@@ -179,6 +179,8 @@ impl Plan {
         self.cells.fill(Reading::Missing);
         self.blind_spots.damaged.clear();
         self.blind_spots.damaged_widely = false;
+        // A family's lines stand together, so one look-up does for all of them.
+        let mut name_that_is_off: Option<&[u8]> = None;
         for line in lines(body) {
             facts.ends_with_eof = line == b"# EOF";
             (facts.last_line_is_bad, facts.last_cell) = (false, None);
@@ -189,7 +191,13 @@ impl Plan {
             } else if line.len() > max_line_bytes {
                 facts.long += 1;
                 self.note_damage(line);
-            } else if self.read_known(line, &mut facts) || self.is_switched_off(line) {
+            } else if name_that_is_off.is_some_and(|name| has_name(line, name))
+                || self.read_known(line, &mut facts)
+            {
+                facts.samples += 1;
+            } else if self.is_name_off(line) {
+                (name_that_is_off, facts.samples) = (Some(name_of(line)), facts.samples + 1);
+            } else if self.is_model_off(line) {
                 facts.samples += 1;
             } else {
                 self.read_slowly(line, &mut facts);
@@ -210,9 +218,16 @@ impl Plan {
     }
 
     pub fn is_switched_off(&self, line: &[u8]) -> bool {
-        let BlindSpots { names, models, .. } = &self.blind_spots;
-        names.contains(&name_hash(name_of(line)))
-            || (!models.is_empty() && self.model_on(line).is_some_and(|it| models.contains(&name_hash(it))))
+        self.is_name_off(line) || self.is_model_off(line)
+    }
+
+    fn is_name_off(&self, line: &[u8]) -> bool {
+        self.blind_spots.names.contains(&name_hash(name_of(line)))
+    }
+
+    fn is_model_off(&self, line: &[u8]) -> bool {
+        let models = &self.blind_spots.models;
+        !models.is_empty() && self.model_on(line).is_some_and(|model| models.contains(&name_hash(model)))
     }
 
     /// Finds the model without parsing the line. One with an escape in it is left to the parser.
@@ -260,6 +275,10 @@ impl Plan {
             self.blind_spots.damaged_widely = true;
         }
     }
+}
+
+fn has_name(line: &[u8], name: &[u8]) -> bool {
+    matches!(line.get(name.len()), Some(b'{' | b' ')) && line.starts_with(name)
 }
 
 pub fn number_in(cells: &[Reading], cell: Option<Cell>) -> Option<f64> {
