@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -15,8 +15,8 @@ use super::dial::Stream;
 use super::tasks::Tasks;
 use super::{Body, Error};
 
-/// Every target holds one such buffer for good. It also bounds an answer's headers.
-const READ_BUFFER_BYTES: usize = 12 << 10;
+/// It also bounds an answer's headers.
+const READ_BUFFER_BYTES: usize = 16 << 10;
 const HTTP2_WINDOW_BYTES: u32 = 64 << 10;
 
 /// Dropping it closes the socket.
@@ -30,6 +30,13 @@ pub enum Connection {
         sender: http2::SendRequest<Body>,
         _tasks: Tasks,
     },
+}
+
+/// A connection between two requests.
+pub enum Idle {
+    /// HTTP/1 needs only its socket, so a hundred targets do not hold a hundred sets of buffers.
+    Socket(Stream),
+    Whole(Connection),
 }
 
 /// Empty once the connection has ended.
@@ -58,11 +65,23 @@ impl Connection {
         Ok(Self::Http2 { sender, _tasks: tasks })
     }
 
-    /// Whether a connection that was left idle can take another request.
-    pub async fn is_usable(&mut self) -> bool {
+    /// `None` if it cannot take another request.
+    pub fn rest(mut self) -> Option<Idle> {
+        let is_usable = self.is_usable();
+        match self {
+            _ if !is_usable => None,
+            Self::Http1 { driver, .. } => {
+                let parts = driver.0?.into_parts();
+                parts.read_buf.is_empty().then(|| Idle::Socket(parts.io.into_inner()))
+            }
+            http2 => Some(Idle::Whole(http2)),
+        }
+    }
+
+    fn is_usable(&mut self) -> bool {
         match self {
             Self::Http1 { sender, driver } => {
-                poll_fn(|context| Poll::Ready(driver.poll(context).is_ok() && sender.is_ready())).await
+                driver.poll(&mut Context::from_waker(Waker::noop())).is_ok() && sender.is_ready()
             }
             Self::Http2 { sender, .. } => !sender.is_closed(),
         }
@@ -88,6 +107,17 @@ impl Connection {
             Self::Http2 { .. } => body.frame().await,
         };
         Ok(frame.transpose()?)
+    }
+}
+
+impl Idle {
+    /// `None` if the other side has closed it meanwhile.
+    pub async fn resume(self) -> Option<Connection> {
+        let mut connection = match self {
+            Self::Socket(stream) => Connection::http1(stream).await.ok()?,
+            Self::Whole(connection) => connection,
+        };
+        connection.is_usable().then_some(connection)
     }
 }
 

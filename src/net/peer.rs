@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 
-use super::connection::Connection;
+use super::connection::{Connection, Idle};
 use super::{Body, Error, Proxy, Reply, credentials, dial, proxy, tls};
 use crate::config::{Access, Url};
 
@@ -18,7 +18,7 @@ pub struct Peer {
     proxy: Option<Box<Proxy>>,
     http2: bool,
     /// An exchange takes this and hands it back when complete, so one that is cancelled leaves nothing.
-    idle: Option<Connection>,
+    idle: Option<Idle>,
 }
 
 impl Peer {
@@ -58,8 +58,8 @@ impl Peer {
         headers: &[(HeaderName, HeaderValue)],
         body: Body,
     ) -> Result<Reply, Error> {
-        if let Some(mut connection) = self.idle.take()
-            && connection.is_usable().await
+        if let Some(idle) = self.idle.take()
+            && let Some(mut connection) = idle.resume().await
         {
             match connection.send(self.request(&method, path, headers, body.clone())?).await {
                 Ok(response) => return self.admit(Reply::new(response, connection)),
@@ -80,7 +80,7 @@ impl Peer {
 
     /// Keeps the reply's connection for the next request, if the reply was read to its end.
     pub fn keep(&mut self, reply: Reply) {
-        self.idle = reply.into_connection();
+        self.idle = reply.into_connection().and_then(Connection::rest);
     }
 
     /// The proxy, where it is given whole requests rather than asked for a tunnel.
