@@ -71,7 +71,7 @@ impl Workers {
             Rise::HigherWorker
         } else if fall.leaps > 0 || (is_soon && leap >= fall.from / 3.0 && overshoot < leap / 2.0) {
             fall.leaps = fall.leaps.saturating_add(1);
-            let is_uncanny = fall.leaps > 1 || overshoot < leap / 10.0;
+            let is_uncanny = fall.to > 0.0 && (fall.leaps > 1 || overshoot < leap / 10.0);
             if is_uncanny && fall.leaps <= SOON { Rise::Doubtful } else { Rise::Growth }
         } else {
             Rise::Growth

@@ -153,6 +153,7 @@ fn restarts_that_resemble_workers_in_turn_lose_nothing() {
     };
     assert_eq!(held(&[0, 100, 0, 120, 0, 60], 2), 280.0);
     assert_eq!(held(&[0, 500, 0, 500, 0, 500], 2), 1500.0);
+    assert_eq!(held(&[0, 500, 0, 500], 1), 1000.0);
     assert_eq!(held(&[0, 100, 20, 120, 30], 4), 250.0);
     assert_eq!(held(&[0, 100, 40, 105, 106, 107, 108, 109], 1), 209.0);
     let mut rig = Rig::new("");
