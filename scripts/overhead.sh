@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: scripts/overhead.sh [RECORDING [compare] [scale] [toggles] [soak]]
+# Usage: scripts/overhead.sh [RECORDING [compare] [scale] [toggles] [soak] [hostile]]
 # Measures the release binary beside vmagent, which it unpacks from Debian 13. See docs/overhead.md.
 recording=${1:+$(realpath "$1")}
 # shellcheck source=.ci/lib.sh
