@@ -16,7 +16,7 @@ tools=$(realpath -m "${INFERTAP_CI_TOOLS:-$target/tools}")
 mkdir -p "$tools/bin"
 export PATH="$PATH:$tools/bin" PYTHONDONTWRITEBYTECODE=1
 # infertap would take these for misspelt settings.
-export -n INFERTAP_BIN INFERTAP_STATIC_BIN INFERTAP_CI_TOOLS
+export -n INFERTAP_BIN INFERTAP_STATIC_BIN INFERTAP_CI_TOOLS INFERTAP_SHARED
 
 scratch=$(mktemp -d)
 started=()

@@ -187,7 +187,7 @@ static LIMITS: Section = plain(&[&[
     key(
         "max_series",
         COUNT,
-        "Series of one target; a refined histogram counts as 4. Unmapped ones have their own room of half this.",
+        "Series of one target; a refined histogram counts as 4, and long labels, many buckets and quantiles as more. Unmapped ones have their own room of half this.",
     ),
     key("series_ttl", INTERVAL, "How long a series that has left the page is remembered."),
     key("max_connections", COUNT, "Open connections to one listener."),

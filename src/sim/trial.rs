@@ -124,6 +124,7 @@ impl Outcome {
     }
 
     /// The relative error of the exported sum over the exported count.
+    #[cfg(feature = "internals")]
     pub fn error_of_mean(&self, metric: &str) -> Option<f64> {
         let totals = *self.exported(metric, Layout::Server)?.totals()?;
         let ours = totals.sum().filter(|_| totals.count > 0)? / totals.count as f64;

@@ -34,9 +34,11 @@ class Request:
         return self.ttft + self.tpot * (self.output - 1)
 
 
+# vLLM counts a TTFT at the first token, and this server at the last. A span claims no count that is over 2 s late,
+# so the answers are short.
 draw = random.Random(1)
 REQUESTS = [
-    Request(draw.randint(5, 900), draw.randint(2, 60), draw.lognormvariate(-2, 0.7), draw.lognormvariate(-3.5, 0.3))
+    Request(draw.randint(5, 900), draw.randint(2, 20), draw.lognormvariate(-2, 0.7), draw.lognormvariate(-3.5, 0.3))
     for _ in range(200)
 ]
 
