@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Nanos, Point, Snapshot, Value};
 
-/// Entries kept for streams that have left the snapshot, in case they return with their totals.
-const MAX_ABSENT: usize = 1024;
+/// Entries kept for streams that have left the snapshot: an older copy of their target can bring them back.
+const MAX_ABSENT: usize = 256;
 
 /// How much of each of one resource's streams has been exported.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,10 +50,19 @@ impl Ledger {
     pub fn advance(&mut self, snapshot: &Snapshot) -> Snapshot {
         let points = snapshot.points.iter().filter_map(|point| self.delta(point, snapshot.time)).collect();
         if self.0.len() > snapshot.points.len() + MAX_ABSENT {
-            let present: foldhash::HashSet<u64> = snapshot.points.iter().map(|point| point.id).collect();
-            self.0.retain(|id, _| present.contains(id));
+            self.forget_oldest_absent(snapshot);
         }
         Snapshot { resource: snapshot.resource.clone(), time: snapshot.time, points }
+    }
+
+    fn forget_oldest_absent(&mut self, snapshot: &Snapshot) {
+        let present: foldhash::HashSet<u64> = snapshot.points.iter().map(|point| point.id).collect();
+        let absent = self.0.iter().filter(|(id, _)| !present.contains(id));
+        let mut absent: Vec<(Nanos, u64)> = absent.map(|(id, entry)| (entry.time, *id)).collect();
+        absent.sort_unstable();
+        for (_, id) in absent.iter().rev().skip(MAX_ABSENT) {
+            self.0.remove(id);
+        }
     }
 
     /// A point that is left out stays unentered, so the next delta covers its time.
@@ -86,16 +95,30 @@ mod tests {
     use super::*;
     use crate::model::{Descriptor, Histogram, Kind, Totals};
 
-    fn deltas(readings: &[(Nanos, Nanos, Value)]) -> Vec<Option<(Nanos, Value)>> {
-        let (unit, description) = Default::default();
+    fn delta(ledger: &mut Ledger, id: u64, reading: (Nanos, Nanos, Value)) -> Option<(Nanos, Value)> {
+        let (start, time, value) = reading;
+        let (unit, description, attributes, exemplars, resource) = Default::default();
         let metric = Arc::new(Descriptor { name: "m".into(), kind: Kind::Counter, unit, description });
+        let points = vec![Point { id, metric, attributes, start, value, exemplars }];
+        ledger.advance(&Snapshot { resource, time, points }).points.pop().map(|it| (it.start, it.value))
+    }
+
+    fn deltas(readings: &[(Nanos, Nanos, Value)]) -> Vec<Option<(Nanos, Value)>> {
         let mut ledger = Ledger::default();
-        let each = readings.iter().cloned().map(|(start, time, value)| {
-            let (attributes, exemplars, resource) = Default::default();
-            let points = vec![Point { id: 1, metric: metric.clone(), attributes, start, value, exemplars }];
-            ledger.advance(&Snapshot { resource, time, points }).points.pop().map(|it| (it.start, it.value))
-        });
-        each.collect()
+        readings.iter().map(|reading| delta(&mut ledger, 1, reading.clone())).collect()
+    }
+
+    #[test]
+    fn a_stream_that_has_just_left_is_remembered_however_many_left_before() {
+        let mut ledger = Ledger::default();
+        for id in 0..3 * MAX_ABSENT as u64 {
+            let time = 10 * id + 10;
+            delta(&mut ledger, id, (1, time, Value::Counter(5.0)));
+            delta(&mut ledger, u64::MAX - id, (1, time + 1, Value::Counter(5.0)));
+            let returned = delta(&mut ledger, id, (1, time + 2, Value::Counter(7.0)));
+            assert_eq!(returned, Some((time, Value::Counter(2.0))));
+            assert!(ledger.0.len() <= MAX_ABSENT + 1);
+        }
     }
 
     fn histogram(count: u64) -> Value {
