@@ -1,4 +1,4 @@
-//! The fuzz targets. `fuzz/README.md` describes their inputs. A panic or an error is a finding.
+//! The fuzz targets. `.fuzz/README.md` describes their inputs. A panic or an error is a finding.
 
 mod exported;
 mod rig;

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fills fuzz/corpus from tests/fixtures. README.md describes each target's input.
+# Fills .fuzz/corpus from tests/fixtures. README.md describes each target's input.
 set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")"
