@@ -5,6 +5,7 @@ mod convert;
 mod demo;
 mod doctor;
 mod record;
+mod released;
 mod report;
 mod run;
 mod schema;

@@ -5,6 +5,7 @@ pub mod canned;
 pub mod mock;
 pub mod server;
 pub mod sidecar;
+pub mod spans;
 
 use std::process::Command;
 use std::time::{Duration, Instant};
