@@ -2,11 +2,10 @@
 //!
 //! When the evidence is unclear an interval is lost, because a made-up spike is worse.
 
-use serde::{Deserialize, Serialize};
-
 use super::tally::{Incident, Tally};
 use super::workers::{Rise, Workers};
 use crate::model::{Bounds, Histogram, Totals};
+use crate::state::record;
 
 /// A restart that lands this close under the old total is less likely than a stale read.
 const STALE_READ_SHARE: f64 = 0.02;
@@ -41,7 +40,7 @@ impl Circumstances {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Baseline {
     /// A counter's value or a histogram's count.
     level: f64,
@@ -54,7 +53,7 @@ pub struct Baseline {
     readings_behind: u8,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Buckets {
     bounds: Bounds,
     cumulative: Vec<u64>,
@@ -299,5 +298,45 @@ impl Buckets {
         };
         let may_fall = reading.bounds.first().is_some_and(|lowest| *lowest < 0.0);
         reading.totals = Totals::new(count, gained.filter(|gained| may_fall || *gained >= 0.0));
+    }
+}
+
+impl From<&Baseline> for record::Baseline {
+    fn from(baseline: &Baseline) -> Self {
+        Self {
+            level: baseline.level,
+            created: baseline.created,
+            process_start: baseline.process_start,
+            newest_start: baseline.newest_start,
+            buckets: baseline.buckets.as_ref().map(Into::into),
+            workers: (&baseline.workers).into(),
+            ignored_readings: baseline.readings_behind.into(),
+        }
+    }
+}
+
+impl From<record::Baseline> for Baseline {
+    fn from(stored: record::Baseline) -> Self {
+        Self {
+            level: stored.level,
+            created: stored.created,
+            process_start: stored.process_start,
+            newest_start: stored.newest_start,
+            buckets: stored.buckets.map(Into::into),
+            workers: stored.workers.into(),
+            readings_behind: record::saturating_u8(stored.ignored_readings),
+        }
+    }
+}
+
+impl From<&Buckets> for record::Buckets {
+    fn from(buckets: &Buckets) -> Self {
+        Self { bounds: buckets.bounds.to_vec(), cumulative: buckets.cumulative.clone(), sum: buckets.sum }
+    }
+}
+
+impl From<record::Buckets> for Buckets {
+    fn from(stored: record::Buckets) -> Self {
+        Self { bounds: stored.bounds.into(), cumulative: stored.cumulative, sum: stored.sum }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
 use super::baseline::Baseline;
 use super::stream::Stream;
 use crate::model::{Attributes, Nanos};
+use crate::state::record;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Memory {
     /// By a hash of family and labels.
     pub series: BTreeMap<u64, Tracked>,
@@ -22,10 +21,11 @@ pub struct Memory {
     pub forgotten: [Forgotten; 2],
     pub server: Option<String>,
     pub several_engines: bool,
-    pub policy_fingerprint: u64,
+    /// Of the settings that it was last planned under; `None` if those are unknown.
+    pub policy_fingerprint: Option<u64>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Tracked {
     pub baseline: Option<Box<Baseline>>,
     /// Whether its first reading counts whole; `None` leaves that to its start time.
@@ -39,7 +39,7 @@ pub struct Tracked {
 }
 
 /// Where the last good scrape was not read, so that it proves no series absent.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct BlindSpots {
     /// Stable hashes of sample names that are switched off.
     pub names: BTreeSet<u64>,
@@ -65,7 +65,7 @@ impl BlindSpots {
 }
 
 /// A Bloom filter of series whose baselines are gone. A false match costs one interval.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Forgotten(Vec<u64>);
 
 impl Forgotten {
@@ -125,5 +125,103 @@ impl Memory {
             let class = self.series.values().filter(|tracked| tracked.mapped == mapped);
             class.fold(0, |weight, tracked| tracked.weight.saturating_add(weight))
         })
+    }
+}
+
+impl From<&Memory> for record::Checkpoint {
+    fn from(memory: &Memory) -> Self {
+        Self {
+            series: memory.series.iter().map(|(key, tracked)| tracked.to_record(*key)).collect(),
+            streams: memory.streams.iter().map(|(id, stream)| stream.to_record(*id)).collect(),
+            watching_since: memory.watching_since,
+            last_good_scrape: memory.last_good_scrape,
+            server_was_absent: memory.saw_nothing,
+            blind_spots: (&memory.blind_spots).into(),
+            forgotten_unmapped: memory.forgotten[0].0.clone(),
+            forgotten_mapped: memory.forgotten[1].0.clone(),
+            server: memory.server.clone(),
+            several_engines: memory.several_engines,
+            policy_fingerprint: memory.policy_fingerprint,
+        }
+    }
+}
+
+impl TryFrom<record::Checkpoint> for Memory {
+    type Error = record::Invalid;
+
+    fn try_from(stored: record::Checkpoint) -> Result<Self, record::Invalid> {
+        let mut streams = BTreeMap::new();
+        for stream in stored.streams {
+            streams.insert(stream.id, Box::new(Stream::from_record(stream)?));
+        }
+        let memory = Self {
+            series: stored
+                .series
+                .into_iter()
+                .map(|series| (series.key, Tracked::from_record(series)))
+                .collect(),
+            streams,
+            watching_since: stored.watching_since,
+            last_good_scrape: stored.last_good_scrape,
+            saw_nothing: stored.server_was_absent,
+            blind_spots: stored.blind_spots.into(),
+            forgotten: [Forgotten(stored.forgotten_unmapped), Forgotten(stored.forgotten_mapped)],
+            server: stored.server,
+            several_engines: stored.several_engines,
+            policy_fingerprint: stored.policy_fingerprint,
+        };
+        if memory.is_sound() { Ok(memory) } else { Err(record::Invalid) }
+    }
+}
+
+impl Tracked {
+    fn to_record(&self, key: u64) -> record::Series {
+        record::Series {
+            key,
+            baseline: self.baseline.as_deref().map(Into::into),
+            is_new: self.is_new,
+            was_absent: self.was_absent,
+            mapped: self.mapped,
+            weight: self.weight as u64,
+            last_seen: self.last_seen,
+        }
+    }
+
+    fn from_record(stored: record::Series) -> Self {
+        Self {
+            baseline: stored.baseline.map(|baseline| Box::new(baseline.into())),
+            is_new: stored.is_new,
+            was_absent: stored.was_absent,
+            mapped: stored.mapped,
+            weight: usize::try_from(stored.weight).unwrap_or(usize::MAX),
+            last_seen: stored.last_seen,
+        }
+    }
+}
+
+impl From<&BlindSpots> for record::BlindSpots {
+    fn from(spots: &BlindSpots) -> Self {
+        Self {
+            names: spots.names.iter().copied().collect(),
+            models: spots.models.iter().copied().collect(),
+            over_labelled: spots.over_labelled.iter().copied().collect(),
+            damaged: spots.damaged.iter().copied().collect(),
+            damaged_widely: spots.damaged_widely,
+            unmapped_overflowed: spots.overflowed[0],
+            mapped_overflowed: spots.overflowed[1],
+        }
+    }
+}
+
+impl From<record::BlindSpots> for BlindSpots {
+    fn from(stored: record::BlindSpots) -> Self {
+        Self {
+            names: stored.names.into_iter().collect(),
+            models: stored.models.into_iter().collect(),
+            over_labelled: stored.over_labelled.into_iter().collect(),
+            damaged: stored.damaged.into_iter().collect(),
+            damaged_widely: stored.damaged_widely,
+            overflowed: [stored.unmapped_overflowed, stored.mapped_overflowed],
+        }
     }
 }

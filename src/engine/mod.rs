@@ -40,6 +40,7 @@ use crate::model::time::nanos;
 use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::prom::Inventory;
 use crate::schema::{Hints, Recognition};
+use crate::state::record;
 
 /// What a good page showed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,7 +74,7 @@ impl Engine {
         Self {
             memory: Memory {
                 watching_since: now,
-                policy_fingerprint: policy.fingerprint(),
+                policy_fingerprint: Some(policy.fingerprint()),
                 ..Memory::default()
             },
             policy,
@@ -206,7 +207,8 @@ impl Engine {
         self.plan = Plan::default();
         self.plan =
             Planner { policy, identity, recognition: &self.recognition, memory, now }.plan(body, &page);
-        if std::mem::replace(&mut memory.policy_fingerprint, policy.fingerprint()) != policy.fingerprint() {
+        let fingerprint = policy.fingerprint();
+        if memory.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint) {
             self.forget_switched_off(now);
         }
     }
@@ -288,13 +290,12 @@ impl Engine {
     }
 
     /// Baselines and totals, for the state folder.
-    pub fn save(&self) -> Result<Vec<u8>, postcard::Error> {
-        postcard::to_stdvec(&self.memory)
+    pub fn save(&self) -> record::Checkpoint {
+        (&self.memory).into()
     }
 
-    pub fn restore(&mut self, saved: &[u8]) -> Result<(), postcard::Error> {
-        let memory = Some(postcard::from_bytes(saved)?).filter(Memory::is_sound);
-        self.memory = memory.ok_or(postcard::Error::DeserializeBadEncoding)?;
+    pub fn restore(&mut self, saved: record::Checkpoint) -> Result<(), record::Invalid> {
+        self.memory = saved.try_into()?;
         self.plan = Plan::default();
         self.miss(false);
         Ok(())

@@ -58,9 +58,41 @@ impl Policy {
         matches_any(&self.metrics.synchronous_models, model)
     }
 
-    /// Changes when the choice of what to export may have.
+    /// Changes when the choice of what to export may have. It is stored, so a new setting must add
+    /// nothing to it while it has its default.
     pub(super) fn fingerprint(&self) -> u64 {
-        StableHash::of(&format!("{:?}", self.metrics)).finish()
+        let Metrics {
+            groups,
+            exclude,
+            models,
+            unmapped,
+            native_names,
+            refine,
+            synchronous_models,
+            operation,
+        } = &self.metrics;
+        let mut hash = StableHash::of(operation);
+        for (group, is_on) in groups {
+            if !is_on {
+                hash = hash.and("group off").and(group);
+            }
+        }
+        for (key, globs) in [
+            ("exclude", exclude),
+            ("models.include", &models.include),
+            ("models.exclude", &models.exclude),
+            ("refine", refine),
+            ("synchronous_models", synchronous_models),
+        ] {
+            hash = hash.and_pairs(globs.iter().map(|glob| (key, glob.as_str())));
+        }
+        if *unmapped == Unmapped::Drop {
+            hash = hash.and("drop unmapped");
+        }
+        if *native_names {
+            hash = hash.and("native names");
+        }
+        hash.finish()
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::config::Layout;
 use crate::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
+use crate::state::record;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Stream {
     pub metric: Arc<Descriptor>,
     pub attributes: Attributes,
@@ -21,11 +20,10 @@ pub struct Stream {
     pub last_seen: Nanos,
     pub total: Total,
     pub carry: Option<Box<Carry>>,
-    #[serde(skip)]
     pub fresh: Fresh,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub enum Total {
     /// Nothing has been read yet, or a gauge has stopped.
     Absent,
@@ -36,7 +34,7 @@ pub enum Total {
 }
 
 /// What only a few streams need from one scrape to the next.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Carry {
     pub composer: Composer,
     pub zeros: OneTokenZeros,
@@ -176,5 +174,65 @@ impl Stream {
             value,
             exemplars,
         })
+    }
+}
+
+impl Stream {
+    pub fn to_record(&self, id: u64) -> record::Stream {
+        record::Stream {
+            id,
+            metric: (&*self.metric).into(),
+            attributes: record::Attribute::list(&self.attributes),
+            exported: self.exported,
+            was_hidden: self.was_hidden,
+            mapped: self.mapped,
+            start: self.start,
+            last_seen: self.last_seen,
+            total: match &self.total {
+                Total::Absent => None,
+                Total::Gauge(value) => Some(record::Total::Gauge(*value)),
+                Total::Counter(value) => Some(record::Total::Counter(*value)),
+                Total::Histogram(histogram) => Some(record::Total::Histogram(histogram.into())),
+                Total::Refined(refined) => Some(record::Total::Refined(Box::new((&**refined).into()))),
+            },
+            derivation: self.carry.as_deref().map(Into::into),
+        }
+    }
+
+    pub fn from_record(stored: record::Stream) -> Result<Self, record::Invalid> {
+        Ok(Self {
+            metric: Arc::new(stored.metric.try_into()?),
+            attributes: stored.attributes.into(),
+            exported: stored.exported,
+            was_hidden: stored.was_hidden,
+            mapped: stored.mapped,
+            start: stored.start,
+            last_seen: stored.last_seen,
+            total: match stored.total {
+                None => Total::Absent,
+                Some(record::Total::Gauge(value)) => Total::Gauge(value),
+                Some(record::Total::Counter(value)) => Total::Counter(value),
+                Some(record::Total::Histogram(histogram)) => Total::Histogram(histogram.into()),
+                Some(record::Total::Refined(refined)) => Total::Refined(Box::new((*refined).into())),
+            },
+            carry: stored.derivation.map(|state| Box::new(state.into())),
+            fresh: Fresh::default(),
+        })
+    }
+}
+
+impl From<&Carry> for record::DerivationState {
+    fn from(carry: &Carry) -> Self {
+        Self {
+            composer: (&carry.composer).into(),
+            zeros: (&carry.zeros).into(),
+            quiet_since: carry.quiet_since,
+        }
+    }
+}
+
+impl From<record::DerivationState> for Carry {
+    fn from(stored: record::DerivationState) -> Self {
+        Self { composer: stored.composer.into(), zeros: stored.zeros.into(), quiet_since: stored.quiet_since }
     }
 }

@@ -2,14 +2,14 @@
 //!
 //! The first jump cannot be told from a restart, or from traffic. What gives workers away is the jump back.
 
-use serde::{Deserialize, Serialize};
+use crate::state::record;
 
 /// For how many readings a fall, and the finding that there are several workers, are remembered.
 const MEMORY: u8 = 30;
 /// Within how many readings of a fall a leap back is suspect, and for how many it is then held back.
 const SOON: u8 = 3;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Workers {
     fall: Option<Fall>,
     /// The level before the last reading's growth.
@@ -19,7 +19,7 @@ pub struct Workers {
 }
 
 /// The last fall that was taken for a reset.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Fall {
     from: f64,
     to: f64,
@@ -89,5 +89,42 @@ impl Workers {
             self.several = MEMORY;
         }
         is_explained
+    }
+}
+
+impl From<&Workers> for record::Workers {
+    fn from(workers: &Workers) -> Self {
+        Self {
+            fall: workers.fall.as_ref().map(Into::into),
+            rose_from: workers.rose_from,
+            several_for: workers.several.into(),
+        }
+    }
+}
+
+impl From<record::Workers> for Workers {
+    fn from(stored: record::Workers) -> Self {
+        Self {
+            fall: stored.fall.map(Into::into),
+            rose_from: stored.rose_from,
+            several: record::saturating_u8(stored.several_for),
+        }
+    }
+}
+
+impl From<&Fall> for record::Fall {
+    fn from(fall: &Fall) -> Self {
+        Self { from: fall.from, to: fall.to, age: fall.age.into(), rebounds: fall.leaps.into() }
+    }
+}
+
+impl From<record::Fall> for Fall {
+    fn from(stored: record::Fall) -> Self {
+        Self {
+            from: stored.from,
+            to: stored.to,
+            age: record::saturating_u8(stored.age),
+            leaps: record::saturating_u8(stored.rebounds),
+        }
     }
 }

@@ -7,17 +7,16 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use super::transport::{Outcome, Payload};
 use super::{Batch, Queue};
 use crate::config::{Exporter, Layout, Temporality};
 use crate::model::{Nanos, Snapshot, StableHash};
 use crate::otlp::delta::Ledger;
 use crate::otlp::split::{Request, Splitter};
+use crate::state::record;
 
 /// What has been put into requests so far. With the requests, it is what the state folder keeps.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Account {
     pub endpoint: u64,
     pub temporality: Temporality,
@@ -38,6 +37,48 @@ impl Account {
             next_sequence: 0,
             exported: 0,
             ledgers: BTreeMap::new(),
+        }
+    }
+}
+
+impl From<&Account> for record::Exporter {
+    fn from(account: &Account) -> Self {
+        let temporality = match account.temporality {
+            Temporality::Cumulative => record::Temporality::Cumulative,
+            Temporality::Delta => record::Temporality::Delta,
+        };
+        let layout = match account.layout {
+            Layout::Explicit => record::Layout::Explicit,
+            Layout::Exponential => record::Layout::Exponential,
+            Layout::Server => record::Layout::Server,
+        };
+        Self {
+            endpoint: account.endpoint,
+            temporality: temporality.into(),
+            layout: layout.into(),
+            next_sequence: account.next_sequence,
+            exported: account.exported,
+            trackers: account.ledgers.iter().map(|(target, ledger)| (*target, ledger.into())).collect(),
+        }
+    }
+}
+
+impl From<record::Exporter> for Account {
+    fn from(stored: record::Exporter) -> Self {
+        Self {
+            endpoint: stored.endpoint,
+            temporality: match stored.temporality() {
+                record::Temporality::Cumulative => Temporality::Cumulative,
+                record::Temporality::Delta => Temporality::Delta,
+            },
+            layout: match stored.layout() {
+                record::Layout::Explicit => Layout::Explicit,
+                record::Layout::Exponential => Layout::Exponential,
+                record::Layout::Server => Layout::Server,
+            },
+            next_sequence: stored.next_sequence,
+            exported: stored.exported,
+            ledgers: stored.trackers.into_iter().map(|(target, tracker)| (target, tracker.into())).collect(),
         }
     }
 }

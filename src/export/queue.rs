@@ -1,9 +1,10 @@
 //! Requests that wait for a backend, oldest first.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::transport::Payload;
 use crate::model::Nanos;
+use crate::state::record;
 
 /// What holding a request costs beyond its bytes, so that tiny ones cannot outgrow a cap.
 const OVERHEAD_BYTES: usize = 128;
@@ -73,6 +74,23 @@ impl Queue {
 
 fn weight(batch: &Batch) -> usize {
     batch.payload.len() + OVERHEAD_BYTES
+}
+
+impl From<&Batch> for record::Request {
+    fn from(batch: &Batch) -> Self {
+        Self { time: batch.time, items: batch.items, payload: batch.payload.stored().to_vec() }
+    }
+}
+
+/// From stored requests, by sequence number.
+impl From<BTreeMap<u64, record::Request>> for Queue {
+    fn from(stored: BTreeMap<u64, record::Request>) -> Self {
+        let mut queue = Self::default();
+        for (sequence, record::Request { time, items, payload }) in stored {
+            queue.push(Batch { sequence, time, items, payload: Payload::from_stored(payload) });
+        }
+        queue
+    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,12 @@
 //! Composes a latency that the server does not measure from those that it does.
 
-use serde::{Deserialize, Serialize};
-
 use super::gaps::{Gaps, Life, Size, pin_down};
 use super::place::{GOLDEN_RATIO, Placer};
 use super::stages::Stages;
 use super::{Runs, scaled_to};
 use crate::model::time::seconds;
 use crate::model::{Histogram, Nanos};
+use crate::state::record;
 
 /// How many scrapes one family may wait for another that describes the same requests.
 const PATIENCE: u8 = 2;
@@ -45,7 +44,7 @@ impl Measured<'_> {
 }
 
 /// What a recipe carries from one scrape to the next.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Composer {
     requests: u64,
     time: f64,
@@ -161,4 +160,36 @@ fn shape_at(quantiles: &[(f64, f64)], q: f64) -> f64 {
     };
     let value = if q >= lowest { above(q) } else { middle * middle / above(2.0 * lowest - q) };
     if value.is_finite() && value > 0.0 { value } else { middle }
+}
+
+impl From<&Composer> for record::Composer {
+    fn from(composer: &Composer) -> Self {
+        Self {
+            requests: composer.requests,
+            time: composer.time,
+            tokens: composer.tokens,
+            waited: composer.waited.into(),
+            gaps: (&composer.gaps).into(),
+            last_scrape: composer.last_scrape,
+            stages: (&composer.stages).into(),
+            placer: (&composer.placer).into(),
+            phase: composer.phase,
+        }
+    }
+}
+
+impl From<record::Composer> for Composer {
+    fn from(stored: record::Composer) -> Self {
+        Self {
+            requests: stored.requests,
+            time: stored.time,
+            tokens: stored.tokens,
+            waited: record::saturating_u8(stored.waited),
+            gaps: stored.gaps.into(),
+            last_scrape: stored.last_scrape,
+            stages: stored.stages.into(),
+            placer: stored.placer.into(),
+            phase: stored.phase,
+        }
+    }
 }

@@ -2,10 +2,9 @@
 
 use std::mem::take;
 
-use serde::{Deserialize, Serialize};
-
 use super::Measured;
 use crate::model::{Histogram, Totals};
+use crate::state::record;
 
 /// After this many scrapes with no news, two families that disagree are not just a scrape apart.
 const PATIENCE: u8 = 3;
@@ -23,7 +22,7 @@ pub fn remove_infinite(interval: &mut Histogram) -> u64 {
 
 /// Removes the 0 that a server records for each one-token request. The output-length histogram
 /// says how many there were, but may say so a scrape earlier or later.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct OneTokenZeros {
     /// One-token requests whose zeros may be yet to come.
     owed: u64,
@@ -62,5 +61,27 @@ impl OneTokenZeros {
 
         *lowest = (suspects - self.withheld).saturating_add(real);
         interval.totals = Totals::new(lowest.saturating_add(others), sum);
+    }
+}
+
+impl From<&OneTokenZeros> for record::OneTokenZeros {
+    fn from(zeros: &OneTokenZeros) -> Self {
+        Self {
+            owed: zeros.owed,
+            removed_early: zeros.removed_early,
+            withheld: zeros.withheld,
+            quiet_scrapes: zeros.quiet_scrapes.into(),
+        }
+    }
+}
+
+impl From<record::OneTokenZeros> for OneTokenZeros {
+    fn from(stored: record::OneTokenZeros) -> Self {
+        Self {
+            owed: stored.owed,
+            removed_early: stored.removed_early,
+            withheld: stored.withheld,
+            quiet_scrapes: record::saturating_u8(stored.quiet_scrapes),
+        }
     }
 }

@@ -5,10 +5,9 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::place::edges;
 use crate::model::Histogram;
+use crate::state::record;
 
 const MAX_INTERVALS: usize = 128;
 /// A mean gap outside this range is no measurement.
@@ -26,13 +25,13 @@ pub enum Size {
     Unknown,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Gaps {
     /// Oldest first.
     intervals: VecDeque<Decoding>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 struct Decoding {
     /// How many tokens a request got that ran throughout.
     steps: f32,
@@ -144,6 +143,20 @@ fn occupied(histogram: &Histogram) -> impl Iterator<Item = (f64, f64, u64)> {
         let (lower, upper) = edges(&histogram.bounds, index);
         (lower, if upper.is_finite() { upper } else { 2.0 * lower.max(mean) }, *count)
     })
+}
+
+impl From<&Gaps> for Vec<record::GapInterval> {
+    fn from(gaps: &Gaps) -> Self {
+        let to_record = |&Decoding { steps, mean, variance }| record::GapInterval { steps, mean, variance };
+        gaps.intervals.iter().map(to_record).collect()
+    }
+}
+
+impl From<Vec<record::GapInterval>> for Gaps {
+    fn from(stored: Vec<record::GapInterval>) -> Self {
+        let from_record = |record::GapInterval { steps, mean, variance }| Decoding { steps, mean, variance };
+        Self { intervals: stored.into_iter().map(from_record).collect() }
+    }
 }
 
 #[cfg(test)]

@@ -3,11 +3,10 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Runs, count_of};
 use crate::model::time::{MILLISECOND, SECOND};
 use crate::model::{Exemplar, Histogram, Nanos};
+use crate::state::record;
 
 /// A server may count a request this long after its span says that it happened, or this long before.
 pub const COUNTED_LATER: Nanos = 2 * SECOND;
@@ -15,7 +14,7 @@ const COUNTED_EARLIER: Nanos = 500 * MILLISECOND;
 const MAX_EXACT_VALUES: usize = 16_384;
 
 /// The requests of one interval.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub enum Requests {
     /// As the server counted them.
     Counted(Histogram),
@@ -23,7 +22,7 @@ pub enum Requests {
     Composed(Runs),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Interval {
     pub from: Nanos,
     pub to: Nanos,
@@ -99,4 +98,29 @@ pub(super) fn claim(held: &mut VecDeque<Interval>, claim: &Claim, last_scrape: N
     let mut earlier =
         held.range_mut(..own).rev().take_while(|past| past.to.saturating_add(COUNTED_EARLIER) >= time);
     last_scrape >= time && earlier.any(|interval| interval.claim(value))
+}
+
+impl From<&Interval> for record::Interval {
+    fn from(interval: &Interval) -> Self {
+        let mut stored =
+            Self { from: interval.from, to: interval.to, exact: interval.exact.clone(), ..Self::default() };
+        match &interval.rest {
+            Requests::Counted(histogram) => stored.counted = Some(histogram.into()),
+            Requests::Composed(runs) => {
+                stored.composed =
+                    runs.iter().map(|&(value, times)| record::Run { value, times, reported: 0 }).collect();
+            }
+        }
+        stored
+    }
+}
+
+impl From<record::Interval> for Interval {
+    fn from(stored: record::Interval) -> Self {
+        let rest = match stored.counted {
+            Some(histogram) => Requests::Counted(histogram.into()),
+            None => Requests::Composed(stored.composed.iter().map(|run| (run.value, run.times)).collect()),
+        };
+        Self { from: stored.from, to: stored.to, rest, exact: stored.exact }
+    }
 }

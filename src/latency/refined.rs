@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::held::{self, Claim, Interval, Requests};
 use super::ladder::ladder;
 use super::place::Placer;
 use super::{count_of, sum_of};
 use crate::config::Layout;
 use crate::model::{Bounds, Descriptor, Exemplar, Exponential, Histogram, Nanos, Totals, Value};
+use crate::state::record;
 
 const MAX_HELD_INTERVALS: usize = 2048;
 
@@ -20,7 +19,7 @@ pub struct Placed {
     pub by_estimate: u64,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Refined {
     server: Histogram,
     explicit: Histogram,
@@ -163,5 +162,33 @@ impl Refined {
         let bucket = self.explicit.bucket_of(exemplar.value);
         self.exemplars.retain(|older| self.explicit.bucket_of(older.value) != bucket);
         self.exemplars.push(exemplar);
+    }
+}
+
+impl From<&Refined> for record::Refined {
+    fn from(refined: &Refined) -> Self {
+        Self {
+            server: (&refined.server).into(),
+            explicit: (&refined.explicit).into(),
+            exponential: (&refined.exponential).into(),
+            placer: (&refined.placer).into(),
+            held: refined.held.iter().map(Into::into).collect(),
+            exemplars: refined.exemplars.iter().map(Into::into).collect(),
+            repairs_sum: refined.mends_sum,
+        }
+    }
+}
+
+impl From<record::Refined> for Refined {
+    fn from(stored: record::Refined) -> Self {
+        Self {
+            server: stored.server.into(),
+            explicit: stored.explicit.into(),
+            exponential: stored.exponential.into(),
+            placer: stored.placer.into(),
+            held: stored.held.into_iter().map(Into::into).collect(),
+            exemplars: stored.exemplars.into_iter().map(Into::into).collect(),
+            mends_sum: stored.repairs_sum,
+        }
     }
 }

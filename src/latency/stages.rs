@@ -6,12 +6,11 @@
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use super::place::{GOLDEN_RATIO, Placer};
 use super::{Measured, Runs, count_of, scaled_to, sum_of};
 use crate::model::Nanos;
 use crate::model::time::SECOND;
+use crate::state::record;
 
 const MAX_WAITING_RUNS: usize = 256;
 /// How long a last stage waits for an earlier one that the server reports later.
@@ -19,13 +18,13 @@ const PATIENCE: Nanos = 60 * SECOND;
 /// A value that has waited this long belongs to a request that never finished.
 const LIFETIME: Nanos = 900 * SECOND;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Stages {
     stages: Vec<Stage>,
     phase: f64,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 struct Stage {
     placer: Placer,
     /// Oldest first.
@@ -35,7 +34,7 @@ struct Stage {
     server_count: u64,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 struct Run {
     value: f64,
     times: u64,
@@ -119,5 +118,51 @@ impl Stage {
             self.waiting.remove(index);
         }
         value
+    }
+}
+
+impl From<&Stages> for record::Stages {
+    fn from(stages: &Stages) -> Self {
+        Self { stages: stages.stages.iter().map(Into::into).collect(), phase: stages.phase }
+    }
+}
+
+impl From<record::Stages> for Stages {
+    fn from(stored: record::Stages) -> Self {
+        Self { stages: stored.stages.into_iter().map(Into::into).collect(), phase: stored.phase }
+    }
+}
+
+impl From<&Stage> for record::Stage {
+    fn from(stage: &Stage) -> Self {
+        Self {
+            placer: (&stage.placer).into(),
+            waiting: stage.waiting.iter().map(Into::into).collect(),
+            latest: stage.latest,
+            server_count: stage.server_count,
+        }
+    }
+}
+
+impl From<record::Stage> for Stage {
+    fn from(stored: record::Stage) -> Self {
+        Self {
+            placer: stored.placer.into(),
+            waiting: stored.waiting.into_iter().map(Into::into).collect(),
+            latest: stored.latest,
+            server_count: stored.server_count,
+        }
+    }
+}
+
+impl From<&Run> for record::Run {
+    fn from(run: &Run) -> Self {
+        Self { value: run.value, times: run.times, reported: run.reported }
+    }
+}
+
+impl From<record::Run> for Run {
+    fn from(stored: record::Run) -> Self {
+        Self { value: stored.value, times: stored.times, reported: stored.reported }
     }
 }

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 type Pair = (Box<str>, Box<str>);
 
 /// Key-value pairs, sorted by key and cheap to clone.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Attributes(Arc<[Pair]>);
 
 impl Attributes {

@@ -1,7 +1,5 @@
 //! Base-2 exponential histograms of values that are not negative.
 
-use serde::{Deserialize, Serialize};
-
 use super::Totals;
 use super::histogram::subtract;
 
@@ -15,7 +13,7 @@ const MAX_DOUBLINGS: i64 = 1075;
 const COARSEST_SCALE: i32 = -3;
 
 /// Bucket `i` holds `(base^i, base^(i+1)]`, where `base` is `2^(2^-scale)`.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Exponential {
     pub scale: i32,
     /// The index of `counts[0]`.

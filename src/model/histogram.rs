@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::Nanos;
 
 /// Finite upper bounds, ascending.
 pub type Bounds = Arc<[f64]>;
 
 /// A request that stands for its bucket and leads to its trace.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Exemplar {
     pub value: f64,
     pub time: Nanos,
@@ -18,14 +16,14 @@ pub struct Exemplar {
     pub span_id: [u8; 8],
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub count: u64,
-    known_sum: f64,
+    pub(crate) known_sum: f64,
     /// Values whose sum the server spoiled. Counting them lets later deltas have a sum again.
-    unsummed: u64,
+    pub(crate) unsummed: u64,
     /// How many of those have an estimate, and its sum. They get one once sums are usable again.
-    estimated: (u64, f64),
+    pub(crate) estimated: (u64, f64),
 }
 
 impl Totals {
@@ -70,7 +68,7 @@ impl Totals {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Histogram {
     pub bounds: Bounds,
     /// One for each bound, then one for what lies beyond the last. Not cumulative.

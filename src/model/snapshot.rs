@@ -24,7 +24,7 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Descriptor {
     pub name: String,
     pub kind: Kind,
@@ -33,7 +33,7 @@ pub struct Descriptor {
 }
 
 /// Every number in a value is finite.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Gauge(f64),
     Counter(f64),

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::model::{Nanos, Point, Snapshot, Value};
+use crate::state::record;
 
 /// Entries kept for streams that have left the snapshot: an older copy of their target can bring them back.
 const MAX_ABSENT: usize = 256;
 
 /// How much of each of one resource's streams has been exported.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Ledger(BTreeMap<u64, Entry>);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 struct Entry {
     /// The stream's own start: another one means other totals.
     start: Nanos,
@@ -27,10 +26,6 @@ impl Ledger {
         let mut ledger = Self::default();
         ledger.advance(snapshot);
         ledger
-    }
-
-    pub fn is_sound(&self) -> bool {
-        self.0.values().all(|entry| entry.value.is_sound())
     }
 
     /// Histograms in other buckets than before cannot be subtracted, so they go on from here.
@@ -85,6 +80,27 @@ impl Ledger {
         self.0.insert(point.id, entry());
         let (metric, attributes) = (point.metric.clone(), point.attributes.clone());
         Some(Point { id: point.id, metric, attributes, start, value, exemplars: point.exemplars.clone() })
+    }
+}
+
+impl From<&Ledger> for record::DeltaTracker {
+    fn from(ledger: &Ledger) -> Self {
+        let streams = ledger.0.iter().map(|(id, entry)| record::ExportedTotal {
+            id: *id,
+            start: entry.start,
+            time: entry.time,
+            value: Some((&entry.value).into()),
+        });
+        Self { streams: streams.collect() }
+    }
+}
+
+impl From<record::DeltaTracker> for Ledger {
+    fn from(stored: record::DeltaTracker) -> Self {
+        let entries = stored.streams.into_iter().filter_map(|total| {
+            Some((total.id, Entry { start: total.start, time: total.time, value: total.value?.into() }))
+        });
+        Self(entries.collect())
     }
 }
 

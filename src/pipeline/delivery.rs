@@ -21,7 +21,7 @@ impl Pipeline {
         let Some(batch) = outbox.settle(attempt, outcome) else { return };
         let may_catch_up = outbox.is_behind && outbox.queue.is_empty();
         if let Some(store) = self.store.as_mut().filter(|_| !attempt.is_health) {
-            store.remove_batch(slot, batch.sequence);
+            store.remove_request(slot, batch.sequence);
         }
         match outcome {
             Outcome::Rejected { .. } => self.count_drop("rejected", batch.items),

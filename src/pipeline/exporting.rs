@@ -4,6 +4,7 @@ use super::Pipeline;
 use crate::export::Outbox;
 use crate::model::Nanos;
 use crate::model::time::{MILLISECOND, SECOND};
+use crate::state::Copies;
 
 /// Targets that are gone and whose last totals wait for a backend.
 const MAX_RETIRED: usize = 1024;
@@ -32,7 +33,7 @@ impl Pipeline {
         self.last_export = now.max(self.last_export.saturating_add(MILLISECOND));
         for (key, watched) in &mut self.targets {
             watched.engine.advance(now);
-            watched.save(*key, &mut self.store, self.last_export, true);
+            watched.save(*key, &mut self.store, self.last_export, Copies::Both);
         }
         self.last_export
     }
@@ -48,9 +49,11 @@ impl Pipeline {
         let made = outbox.export(due.map(|(key, it)| (*key, it.engine.snapshot(layout, time))), time);
         let shed = outbox.shed();
         if let Some(store) = &mut self.store {
-            outbox.queue.iter().rev().take(made).for_each(|batch| store.save_batch(outbox.slot, batch));
-            store.save_account(outbox.slot, &outbox.account);
-            shed.iter().for_each(|batch| store.remove_batch(outbox.slot, batch.sequence));
+            for batch in outbox.queue.iter().rev().take(made) {
+                store.save_request(outbox.slot, batch.sequence, &batch.into());
+            }
+            store.save_exporter(outbox.slot, &(&outbox.account).into());
+            shed.iter().for_each(|batch| store.remove_request(outbox.slot, batch.sequence));
         }
         self.note_full(place, "queue_full", shed.iter().map(|batch| batch.items).sum());
     }

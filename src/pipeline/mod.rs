@@ -22,7 +22,7 @@ use crate::engine::{Engine, Identity, Policy};
 use crate::export::Outbox;
 use crate::model::Nanos;
 use crate::setup::Setup;
-use crate::state::{Store, Stored, StoredTarget};
+use crate::state::{Copies, Store, Stored};
 
 pub struct Pipeline {
     setup: Setup,
@@ -63,20 +63,20 @@ impl Pipeline {
     /// Carries on from an earlier process. Returns the latest time that it gave out.
     pub fn restore(&mut self, mut store: Store, stored: Stored, exporters: &[Exporter], now: Nanos) -> Nanos {
         let mut latest = 0;
-        for (key, StoredTarget { header, engine: saved }) in stored.targets {
-            let identity = Identity { resource: header.resource, ..Identity::default() };
-            let mut engine = Engine::new(self.policy.clone(), identity, header.time);
-            if engine.restore(&saved).is_err() {
+        for (key, saved) in stored.targets {
+            let identity = Identity { resource: saved.resource.into(), ..Identity::default() };
+            let mut engine = Engine::new(self.policy.clone(), identity, saved.time);
+            if engine.restore(saved.checkpoint).is_err() {
                 tracing::warn!("state_dir: the record of a target is damaged, so its totals begin anew");
                 store.damaged_records += 1;
                 store.remove_target(key);
                 continue;
             }
             // Retired until the settings or DNS name it, so that its last totals go out either way.
-            let mut watched = Watched::new(header.label, engine);
-            watched.retired = Some(now.max(header.time));
+            let mut watched = Watched::new(saved.label, engine);
+            watched.retired = Some(now.max(saved.time));
             self.targets.insert(key, watched);
-            latest = latest.max(header.time);
+            latest = latest.max(saved.time);
         }
         (self.store, self.last_export) = (Some(store), latest);
         self.restore_outboxes(stored.exporters, exporters);
@@ -102,7 +102,7 @@ impl Pipeline {
     pub fn leave_out_until(&mut self, now: Nanos) {
         for (key, watched) in &mut self.targets {
             watched.engine.resume(now);
-            watched.save(*key, &mut self.store, now, true);
+            watched.save(*key, &mut self.store, now, Copies::Both);
         }
     }
 
@@ -143,7 +143,7 @@ impl Pipeline {
     /// Stores the target now, rather than at the next export.
     pub fn checkpoint(&mut self, key: u64, now: Nanos) {
         if let Some(watched) = self.targets.get(&key) {
-            watched.save(key, &mut self.store, now, false);
+            watched.save(key, &mut self.store, now, Copies::One);
         }
     }
 

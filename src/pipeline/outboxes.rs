@@ -11,12 +11,13 @@ use crate::state::StoredExporter;
 
 impl Pipeline {
     pub(super) fn restore_outboxes(&mut self, stored: BTreeMap<u64, StoredExporter>, exporters: &[Exporter]) {
-        for (place, (slot, StoredExporter { account, queue })) in stored.into_iter().enumerate() {
+        for (place, (slot, StoredExporter { state, requests })) in stored.into_iter().enumerate() {
+            let queue = Queue::from(requests);
             // Requests whose account is lost most likely belong to the exporter in their place.
             let settings = exporters.get(place).cloned().unwrap_or_default();
             let newest = queue.iter().last().map(|batch| (batch.sequence.saturating_add(1), batch.time));
             let (next_sequence, exported) = newest.unwrap_or_default();
-            let account = account.unwrap_or_else(|| {
+            let account = state.map(Account::from).unwrap_or_else(|| {
                 self.with_settled_ledgers(Account { next_sequence, exported, ..Account::new(&settings) })
             });
             self.outboxes.push(Outbox::new(slot, settings, account, queue));
@@ -49,7 +50,9 @@ impl Pipeline {
         }
         old.into_iter().for_each(|outbox| self.discard(&outbox));
         if let Some(store) = &mut self.store {
-            self.outboxes.iter().for_each(|outbox| store.save_account(outbox.slot, &outbox.account));
+            self.outboxes
+                .iter()
+                .for_each(|outbox| store.save_exporter(outbox.slot, &(&outbox.account).into()));
         }
     }
 
@@ -86,8 +89,8 @@ impl Pipeline {
             self.count_drop("exporter_removed", points);
         }
         if let Some(store) = &mut self.store {
-            outbox.queue.iter().for_each(|batch| store.remove_batch(outbox.slot, batch.sequence));
-            store.remove_account(outbox.slot);
+            outbox.queue.iter().for_each(|batch| store.remove_request(outbox.slot, batch.sequence));
+            store.remove_exporter(outbox.slot);
         }
     }
 }

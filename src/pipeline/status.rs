@@ -23,7 +23,7 @@ impl Pipeline {
             settings_error: None,
             targets: targets.into_iter().map(target).collect(),
             exporters: self.outboxes.iter().map(|outbox| exporter(outbox, now)).collect(),
-            state_dir_error: self.store.as_ref().and_then(|store| store.trouble()).map(str::to_owned),
+            state_dir_error: self.store.as_ref().and_then(|store| store.error()).map(str::to_owned),
             dropped: self
                 .dropped
                 .clone()

@@ -13,7 +13,7 @@ use crate::model::time::SECOND;
 use crate::model::{Nanos, StableHash};
 use crate::schema::{Catalog, Recognition};
 use crate::source::ScrapeError;
-use crate::state::{Store, TargetHeader};
+use crate::state::{Copies, Store, record};
 use crate::status::{Place, TargetState};
 
 const MAX_LISTED_FAMILIES: usize = 30;
@@ -85,17 +85,15 @@ impl Watched {
         };
     }
 
-    pub(super) fn save(&self, key: u64, store: &mut Option<Store>, time: Nanos, both: bool) {
+    pub(super) fn save(&self, key: u64, store: &mut Option<Store>, time: Nanos, copies: Copies) {
         let Some(store) = store else { return };
-        let header = TargetHeader {
+        let target = record::Target {
             label: self.label.clone(),
-            resource: self.engine.identity().resource.clone(),
+            resource: record::Attribute::list(&self.engine.identity().resource),
             time,
+            checkpoint: self.engine.save(),
         };
-        match self.engine.save() {
-            Ok(engine) => store.save_target(key, &header, &engine, both),
-            Err(_) => store.remove_target(key),
-        }
+        store.save_target(key, &target, copies);
     }
 
     /// Counts a scrape and logs what is new. Returns whether the target's state changed.

@@ -14,6 +14,7 @@ pub trait Disk {
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
     /// Overwrites the start of the file. That needs no new block, so it works on a full disk.
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()>;
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&mut self, name: &str) -> io::Result<()>;
 }
 
@@ -56,6 +57,10 @@ impl Disk for Folder {
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         for_writing(&self.path.join(name))?.write_all(bytes)
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {

@@ -3,98 +3,123 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use serde::de::DeserializeOwned;
+use prost::Message;
 
-use super::name::{Checkpoint, Name};
-use super::record::{self, Unreadable};
-use super::{BatchHeader, Disk, Store, TargetHeader};
-use crate::export::transport::Payload;
-use crate::export::{Account, Batch, Queue};
-use crate::otlp::delta::Ledger;
+use super::name::{File, Format, Name, Owner};
+use super::record::{self, Invalid};
+use super::store::Store;
+use super::{envelope, v1};
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Stored {
-    pub targets: BTreeMap<u64, StoredTarget>,
+    /// By key.
+    pub targets: BTreeMap<u64, record::Target>,
     /// By slot.
     pub exporters: BTreeMap<u64, StoredExporter>,
 }
 
-pub struct StoredTarget {
-    pub header: TargetHeader,
-    pub engine: Vec<u8>,
-}
-
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct StoredExporter {
     /// `None` when only its requests are left.
-    pub account: Option<Account>,
-    pub queue: Queue,
+    pub state: Option<record::Exporter>,
+    /// By sequence number.
+    pub requests: BTreeMap<u64, record::Request>,
 }
 
-impl Store {
-    /// A file that cannot be read is reported and removed, and the rest are used.
-    pub fn open(disk: Box<dyn Disk>) -> io::Result<(Self, Stored)> {
-        let mut names: Vec<Name> = disk.list()?.iter().filter_map(|name| Name::parse(name)).collect();
-        // Accounts come before their requests, and those in order.
-        names.sort();
-        let mut store = Self {
-            disk,
-            generations: BTreeMap::new(),
-            trouble: None,
-            failed_lately: false,
-            failed_writes: 0,
-            damaged_records: 0,
-        };
-        let mut stored = Stored::default();
-        for name in names {
-            if let Err(problem) = store.read(name, &mut stored) {
-                tracing::warn!(
-                    "state_dir: {name} {problem}, so it is removed and the other records are used"
-                );
-                store.damaged_records += 1;
-                store.remove(name);
-            }
-        }
-        Ok((store, stored))
-    }
+#[derive(Debug, thiserror::Error)]
+enum ReadError {
+    #[error("is torn or damaged")]
+    Damaged,
+    #[error("has format {0}, from a newer release")]
+    Newer(u16),
+    #[error("cannot be read ({0})")]
+    Io(#[from] io::Error),
+}
 
-    fn read(&mut self, name: Name, stored: &mut Stored) -> Result<(), String> {
-        let bytes = self.disk.read(&name.to_string()).map_err(|error| format!("cannot be read ({error})"))?;
-        let (generation, content) = record::open(&bytes).map_err(|problem| problem.to_string())?;
-        match name {
-            Name::Copy(of, _) if self.generations.get(&of).is_some_and(|newest| *newest > generation) => {}
-            Name::Copy(of @ Checkpoint::Target(key), _) => {
-                let (header, engine) = decode(content)?;
-                stored.targets.insert(key, StoredTarget { header, engine: engine.to_vec() });
-                self.generations.insert(of, generation);
+impl From<Invalid> for ReadError {
+    fn from(_: Invalid) -> Self {
+        Self::Damaged
+    }
+}
+
+/// Reads the files of one format. One that cannot be used is reported, and the rest are used.
+pub fn all(store: &mut Store, names: &[Name], format: Format) -> Stored {
+    let mut names: Vec<Name> = names.iter().copied().filter(|name| name.format == format).collect();
+    // An exporter's record sorts before its requests, which are checked against it.
+    names.sort();
+    let mut stored = Stored::default();
+    for name in names {
+        let Err(error) = read(store, name, &mut stored) else { continue };
+        store.damaged_records += 1;
+        if matches!(error, ReadError::Damaged) {
+            tracing::warn!("state_dir: {name} {error}, so it is removed and the other records are used");
+            store.remove(name);
+            continue;
+        }
+        tracing::warn!("state_dir: {name} {error}, so it is kept and the other records are used");
+        store.protected.insert(name);
+        // A request stays for a later start to send. Any other record would be stale by then.
+        if matches!(name.file, File::Copy(..)) {
+            store.remove(name);
+        }
+    }
+    stored
+}
+
+fn read(store: &mut Store, name: Name, stored: &mut Stored) -> Result<(), ReadError> {
+    let bytes = store.disk.read(&name.to_string())?;
+    let envelope::Opened { version, generation, content } =
+        envelope::open(&bytes).ok_or(ReadError::Damaged)?;
+    if version != name.format as u16 {
+        return Err(if version > name.format as u16 {
+            ReadError::Newer(version)
+        } else {
+            ReadError::Damaged
+        });
+    }
+    match name.file {
+        File::Copy(owner, _) => {
+            if store.generations.get(&(name.format, owner)).is_some_and(|newest| *newest > generation) {
+                return Ok(());
             }
-            Name::Copy(of @ Checkpoint::Exporter(slot), _) => {
-                let account: Account = decode(content)?.0;
-                damaged_unless(account.ledgers.values().all(Ledger::is_sound))?;
-                stored.exporters.entry(slot).or_default().account = Some(account);
-                self.generations.insert(of, generation);
-            }
-            Name::Batch { slot, sequence } => {
-                let (BatchHeader { time, items }, payload) = decode(content)?;
-                damaged_unless(u32::try_from(items).is_ok())?;
-                let exporter = stored.exporters.entry(slot).or_default();
-                if exporter.account.as_ref().is_some_and(|account| sequence >= account.next_sequence) {
-                    self.remove(name);
-                } else {
-                    let payload = Payload::from_stored(payload.to_vec());
-                    exporter.queue.push(Batch { sequence, time, items, payload });
+            match owner {
+                Owner::Target(key) => {
+                    stored.targets.insert(key, decode(name.format, content, v1::target)?);
+                }
+                Owner::Exporter(slot) => {
+                    let state = decode(name.format, content, v1::exporter)?;
+                    if !state.is_valid() {
+                        return Err(ReadError::Damaged);
+                    }
+                    stored.exporters.entry(slot).or_default().state = Some(state);
                 }
             }
+            store.generations.insert((name.format, owner), generation);
         }
-        Ok(())
+        File::Request { slot, sequence } => {
+            let request = decode(name.format, content, v1::request)?;
+            if u32::try_from(request.items).is_err() {
+                return Err(ReadError::Damaged);
+            }
+            let exporter = stored.exporters.entry(slot).or_default();
+            let was_never_sent = exporter.state.as_ref().is_some_and(|state| sequence >= state.next_sequence);
+            if was_never_sent {
+                store.remove(name);
+            } else {
+                exporter.requests.insert(sequence, request);
+            }
+        }
     }
+    Ok(())
 }
 
-fn decode<T: DeserializeOwned>(content: &[u8]) -> Result<(T, &[u8]), String> {
-    postcard::take_from_bytes(content).map_err(|_| Unreadable::Damaged.to_string())
-}
-
-/// For content that decodes, but that no sidecar writes.
-fn damaged_unless(is_sound: bool) -> Result<(), String> {
-    is_sound.then_some(()).ok_or_else(|| Unreadable::Damaged.to_string())
+fn decode<T: Message + Default>(
+    format: Format,
+    content: &[u8],
+    from_v1: fn(&[u8]) -> Result<T, Invalid>,
+) -> Result<T, Invalid> {
+    match format {
+        Format::V1 => from_v1(content),
+        Format::V2 => T::decode(content).map_err(|_| Invalid),
+    }
 }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Disk, Folder, Store, record};
+use super::{Disk, Folder, Store, envelope, record, seal};
 use crate::config::Layout;
 use crate::engine::tests::{fixture, number, setup};
-use crate::export::transport::Payload;
-use crate::export::{Account, Batch};
+use crate::export::Account;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Snapshot, Value, names};
 use crate::pipeline::Pipeline;
@@ -79,11 +78,11 @@ fn a_forged_record_with_a_true_checksum_spoils_no_export() {
         let mut files = files_of(server);
         files.retain(|name, _| !name.ends_with(".1"));
         let kind = if random.u8(..4) == 0 { "exporter-0" } else { "target" };
-        let (_, file) = files.iter_mut().find(|(name, _)| name.starts_with(kind)).unwrap();
-        let mut content = record::open(file).unwrap().1.to_vec();
+        let (name, file) = files.iter_mut().find(|(name, _)| name.starts_with(kind)).unwrap();
+        let mut content = envelope::open(file).unwrap().content.to_vec();
         let at = random.usize(..content.len());
         content.splice(at..=at, EDGES[random.usize(..EDGES.len())].iter().copied());
-        *file = record::seal(1, &[&content]);
+        *file = seal(name, 1, &content);
 
         let (pipeline, now) = carry_on(&files);
         refused += usize::from(pipeline.status(now).dropped.contains_key("state_record_damaged"));
@@ -108,11 +107,14 @@ fn numbers_at_the_ceiling_overflow_nothing() {
     let (mut store, _) = Store::open(folder_with(&Files::new(), path.path())).unwrap();
     let exporter = &setup(SETTINGS).settings.exporters[1];
     let account = Account { next_sequence: u64::MAX, exported: Nanos::MAX, ..Account::new(exporter) };
-    store.save_account(0, &account);
-    store.save_account(u64::MAX - 1, &account);
+    store.save_exporter(0, &(&account).into());
+    store.save_exporter(u64::MAX - 1, &(&account).into());
     for sequence in 0..2 {
-        let payload = Payload::from_stored(Vec::new());
-        store.save_batch(0, &Batch { sequence, time: Nanos::MAX, items: u64::MAX, payload });
+        store.save_request(
+            0,
+            sequence,
+            &record::Request { time: Nanos::MAX, items: u64::MAX, payload: Vec::new() },
+        );
     }
     let mut files = files_of("triton");
     files.retain(|name, _| !name.starts_with("exporter"));

@@ -194,8 +194,9 @@ fn saved_state_carries_on_with_what_the_server_did_meanwhile() {
 #[test]
 fn damaged_state_is_refused_and_changes_nothing() {
     let mut rig = Rig::new("");
-    let saved = rig.feed(tokens(1000)).feed(tokens(1010)).engine.save().unwrap();
-    assert!(rig.engine.restore(&saved[..saved.len() / 2]).is_err());
+    let mut damaged = rig.feed(tokens(1000)).feed(tokens(1010)).engine.save();
+    damaged.streams[0].total = Some(crate::state::record::Total::Counter(f64::NAN));
+    assert!(rig.engine.restore(damaged).is_err());
     assert_eq!(rig.feed(tokens(1011)).tokens(), Some(11.0));
 }
 

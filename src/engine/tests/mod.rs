@@ -16,6 +16,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use prost::Message;
+
 use super::{Engine, Incident, PageError, Scraped};
 use crate::config::{self, Layout, Overrides};
 use crate::model::time::SECOND;
@@ -121,9 +123,9 @@ impl Rig {
 
     /// The sidecar stops, and starts again from its state folder.
     fn restart(&mut self) {
-        let saved = self.engine.save().unwrap();
+        let saved = self.engine.save().encode_to_vec();
         self.engine = self.setup.engine(&self.setup.settings.targets[0], self.now);
-        self.engine.restore(&saved).unwrap();
+        self.engine.restore(Message::decode(&*saved).unwrap()).unwrap();
     }
 
     pub fn incidents(&self, incident: Incident) -> u64 {

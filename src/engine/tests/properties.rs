@@ -132,10 +132,7 @@ fn mutated_pages_never_export_nan_or_a_falling_total() {
             let exponential = rig.engine.snapshot(Layout::Exponential, rig.now);
             assert!(exponential.points.iter().all(|point| size(point).is_finite()));
             // Whatever a page led to, its record must pass as sound.
-            rig.setup
-                .engine(&rig.setup.settings.targets[0], rig.now)
-                .restore(&rig.engine.save().unwrap())
-                .unwrap();
+            rig.setup.engine(&rig.setup.settings.targets[0], rig.now).restore(rig.engine.save()).unwrap();
         }
     }
 }

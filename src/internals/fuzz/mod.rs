@@ -86,7 +86,8 @@ pub fn state(input: &[u8]) -> Fallible {
         } else {
             // No fuzzer guesses a checksum.
             let is_sealed = content.starts_with(b"ITAP");
-            files.insert(name.into(), if is_sealed { content.into() } else { seal(generation, &[content]) });
+            let file = if is_sealed { content.into() } else { seal(&name, generation, content) };
+            files.insert(name.into(), file);
         }
     }
     let mut rig = Rig::restored(files)?;

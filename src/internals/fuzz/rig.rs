@@ -99,7 +99,7 @@ impl Rig {
         for watched in self.pipeline.targets.values_mut() {
             page.add(&watched.engine.snapshot(Layout::Server, self.now));
             // What is saved must pass the checks of a restart.
-            watched.engine.restore(&watched.engine.save()?)?;
+            watched.engine.restore(watched.engine.save())?;
         }
         exported::check_prometheus(&page.finish());
         Ok(serde_json::to_writer(io::sink(), &self.pipeline.status(self.now))?)
@@ -130,6 +130,12 @@ impl Disk for Files {
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         self.0.insert(name.into(), bytes.into());
+        Ok(())
+    }
+
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        let file = self.0.remove(from).ok_or(io::ErrorKind::NotFound)?;
+        self.0.insert(to.into(), file);
         Ok(())
     }
 

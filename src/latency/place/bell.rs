@@ -6,9 +6,8 @@
 //!
 //! The constants here and beside it were fitted on simulated traffic; `benches/accuracy.rs` checks them.
 
-use serde::{Deserialize, Serialize};
-
 use super::cells::Bucket;
+use crate::state::record;
 
 /// The widths that compete, in even ratios from the narrowest.
 const WIDTHS: usize = 18;
@@ -86,7 +85,7 @@ impl Bell {
     }
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Bells {
     /// The log-likelihood of each width.
     evidence: [f32; WIDTHS],
@@ -101,7 +100,7 @@ pub struct Bells {
     drift: Average,
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 struct Average {
     value: f32,
     weight: f32,
@@ -199,4 +198,42 @@ fn likeliest(scores: [f64; WIDTHS]) -> f64 {
     let fraction =
         neighbours.map_or(0.0, |(left, right)| 0.5 * (right - left) / (2.0 * top - left - right + 1e-9));
     best as f64 + fraction
+}
+
+impl From<&Bells> for record::LognormalFit {
+    fn from(bells: &Bells) -> Self {
+        Self {
+            evidence: bells.evidence.into(),
+            recent: bells.recent.as_slice().into(),
+            jumps: (&bells.jumps).into(),
+            level: (&bells.level).into(),
+            deviations: (&bells.strays).into(),
+            drift: (&bells.drift).into(),
+        }
+    }
+}
+
+impl From<record::LognormalFit> for Bells {
+    fn from(stored: record::LognormalFit) -> Self {
+        Self {
+            evidence: stored.evidence.try_into().unwrap_or_default(),
+            recent: Vec::from(stored.recent).try_into().unwrap_or_default(),
+            jumps: stored.jumps.into(),
+            level: stored.level.into(),
+            strays: stored.deviations.into(),
+            drift: stored.drift.into(),
+        }
+    }
+}
+
+impl From<&Average> for record::Average {
+    fn from(average: &Average) -> Self {
+        Self { value: average.value, weight: average.weight }
+    }
+}
+
+impl From<record::Average> for Average {
+    fn from(stored: record::Average) -> Self {
+        Self { value: stored.value, weight: stored.weight }
+    }
 }

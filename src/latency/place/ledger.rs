@@ -3,8 +3,6 @@
 //! Rounding each interval alone would either starve the tails or add as much noise as the estimate
 //! has. So what rounding left over is carried on, and the totals stay close to the sum of all weights.
 
-use serde::{Deserialize, Serialize};
-
 use super::cells::Bucket;
 
 /// The distance between marks, in logarithms. They are the finest bounds of the `exponential` layout.
@@ -16,10 +14,10 @@ const UNIT: f64 = 0.02;
 /// Where fewer requests than this lie beyond a mark, a debt draws less: none goes where it cannot be.
 const PLAUSIBLE: f64 = 0.1;
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Ledger {
     /// For each mark: how many more requests were expected below it than were put there.
-    owed: Vec<i8>,
+    pub(super) owed: Vec<i8>,
 }
 
 impl Ledger {

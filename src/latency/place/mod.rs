@@ -14,8 +14,7 @@ mod tests;
 
 use std::cell::Cell;
 
-use serde::{Deserialize, Serialize};
-
+use crate::state::record;
 use bell::{Bell, Bells};
 use cells::{Bucket, Lean};
 use ledger::Ledger;
@@ -36,7 +35,7 @@ thread_local! {
 }
 
 /// What one series has taught us about its shape.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Placer {
     bells: Bells,
     outline: Outline,
@@ -128,4 +127,27 @@ pub(super) fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
 /// Adds up `each` over all requests.
 fn total(buckets: &[Bucket], each: impl Fn(&Bucket) -> f64) -> f64 {
     buckets.iter().map(|bucket| bucket.count as f64 * each(bucket)).sum()
+}
+
+impl From<&Placer> for record::Placer {
+    fn from(placer: &Placer) -> Self {
+        Self {
+            fit: (&placer.bells).into(),
+            bucket_counts: placer.outline.buckets.as_slice().into(),
+            first_bin: placer.detail.first,
+            bins: placer.detail.bins.as_slice().into(),
+            rounding_carry: placer.ledger.owed.iter().map(|owed| owed.cast_unsigned()).collect(),
+        }
+    }
+}
+
+impl From<record::Placer> for Placer {
+    fn from(stored: record::Placer) -> Self {
+        Self {
+            bells: stored.fit.into(),
+            outline: Outline { buckets: stored.bucket_counts.into() },
+            detail: Detail { first: stored.first_bin, bins: stored.bins.into() },
+            ledger: Ledger { owed: stored.rounding_carry.into_iter().map(u8::cast_signed).collect() },
+        }
+    }
 }

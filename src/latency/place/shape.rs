@@ -1,7 +1,5 @@
 //! How a series differs from a bell: skew, humps and edges. Everything here is in natural logarithms.
 
-use serde::{Deserialize, Serialize};
-
 use super::bell::Bell;
 use super::cells::{Bucket, CELLS, Lean};
 use super::{edges, total};
@@ -30,10 +28,10 @@ const DETAIL_FADE: f64 = 0.01;
 const MAX_BEND: f64 = 4.0;
 
 /// Where buckets hold more than the bells expect, their neighbours' values lean towards them.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Outline {
     /// For each bucket: requests (seen, expected).
-    buckets: Vec<(f32, f32)>,
+    pub(super) buckets: Vec<(f32, f32)>,
 }
 
 impl Outline {
@@ -71,12 +69,12 @@ impl Outline {
 
 /// Where within their buckets the sums have shown values to lie. It knows no bounds, so it
 /// outlives a change of them.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Detail {
     /// Which bin `bins[0]` is; bin 0 is at the value 1.
-    first: i32,
+    pub(super) first: i32,
     /// (the logarithm of a factor on the density, the evidence for it)
-    bins: Vec<(f32, f32)>,
+    pub(super) bins: Vec<(f32, f32)>,
 }
 
 impl Detail {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::model::Histogram;
+use crate::state::record;
 
 fn placed(placer: &mut Placer, bounds: &[f64], counts: &[u64], sum: Option<f64>) -> Vec<(f64, u64)> {
     let mut runs = Vec::new();
@@ -50,7 +51,7 @@ fn any_input_leaves_every_value_in_its_bucket_and_the_state_sound() {
         let state = format!("{placer:?}");
         assert!(!state.contains("NaN") && !state.contains("inf"), "{truth:?} {sum:?} {state}");
     }
-    assert!(postcard::to_stdvec(&placer).unwrap().len() < 500 + 256);
+    assert!(prost::Message::encoded_len(&record::Placer::from(&placer)) < 500 + 256);
 }
 
 #[test]

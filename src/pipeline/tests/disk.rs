@@ -53,6 +53,15 @@ impl Disk for MemoryDisk {
         if disk.is_full { Err(io::ErrorKind::StorageFull.into()) } else { Ok(()) }
     }
 
+    fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        let mut disk = self.0.borrow_mut();
+        if disk.burn() > 0.5 {
+            let file = disk.files.remove(from).ok_or(io::ErrorKind::NotFound)?;
+            disk.files.insert(to.into(), file);
+        }
+        Ok(())
+    }
+
     fn remove(&mut self, name: &str) -> io::Result<()> {
         let mut disk = self.0.borrow_mut();
         if disk.burn() > 0.5 {

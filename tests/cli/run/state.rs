@@ -82,13 +82,13 @@ fn requests_whose_account_is_lost_still_go_to_their_own_exporter() {
     server.serve(8);
     server.await_scrapes(2);
     sidecar.stop();
-    for copy in ["exporter-1.0", "exporter-1.1"] {
+    for copy in ["exporter-1.0.v2", "exporter-1.1.v2"] {
         std::fs::write(folder.path().join(copy), "torn").unwrap();
     }
     backends.iter().for_each(|backend| backend.answer(Some(Answer::new(200, ""))));
     server.serve(1);
     let log = Sidecar::start(&mut to_both(&server, &backends, &[&state_dir])).stop().stderr;
-    assert!(log.contains("exporter-1.0 is torn or damaged"), "{log}");
+    assert!(log.contains("exporter-1.0.v2 is torn or damaged"), "{log}");
     backends.iter().for_each(|backend| backend.assert_counted(9));
     assert!(backends[1].named(FINISHED).iter().all(|point| point.is_delta));
 }
