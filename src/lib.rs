@@ -1,33 +1,25 @@
 //! The `infertap` program. Its interface is the command line; see `docs/architecture.md`.
 
-mod app;
 mod cli;
-mod clock;
 mod config;
-mod demo;
-mod doctor;
 mod engine;
 mod export;
-#[cfg(feature = "internals")]
-#[doc(hidden)]
-pub mod internals;
-mod latency;
-mod logging;
 mod model;
 mod net;
-mod otlp;
-mod pipeline;
 mod prom;
-mod report;
 mod schema;
-mod setup;
+mod scrape;
+mod sidecar;
 mod sim;
-mod source;
+mod spans;
 mod state;
-mod stats_log;
-mod status;
-mod telemetry;
-mod top;
-mod vitals;
+mod summary;
 
 pub use cli::main;
+
+/// What this repository's benchmarks and fuzz targets drive. Not a stable interface.
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::sim::{accuracy, fuzz};
+}

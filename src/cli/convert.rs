@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use super::{Failure, Outcome, load, print};
 use crate::config::{Overrides, Unmapped};
 use crate::engine::Engine;
+use crate::export::encode;
 use crate::export::transport::to_json;
 use crate::model::text::Printable;
-use crate::otlp::encode;
-use crate::source::recording::{Recording, Replayed, Step, replay};
+use crate::scrape::recording::{Recording, Replayed, Step, replay};
 
 /// How many unmapped families the log names.
 const MAX_NAMED: usize = 20;

@@ -38,13 +38,13 @@ enum Command {
     /// Scrape model servers and push their metrics over OTLP
     Run(run::Args),
     /// Run the whole pipeline on a simulated server, and compare what arrives with the truth
-    Demo(demo::Args),
+    Demo(demo::command::Args),
     /// Find out why a dashboard is empty
-    Doctor(doctor::Args),
+    Doctor(doctor::command::Args),
     /// Watch a server live in the terminal
-    Top(top::Args),
+    Top(top::command::Args),
     /// Summarise a recording, or a live server for a time or a command
-    Report(report::Args),
+    Report(report::command::Args),
     /// Save a server's scrapes and spans as a recording
     Record(record::Args),
     /// Turn a recording or saved scrapes into OTLP/JSON
@@ -66,13 +66,13 @@ enum Command {
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    crate::logging::start();
+    crate::sidecar::logging::start();
     let outcome = match command {
         Command::Run(args) => run::run(args),
-        Command::Demo(args) => demo::run(args),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Top(args) => top::run(args),
-        Command::Report(args) => report::run(args),
+        Command::Demo(args) => demo::command::run(args),
+        Command::Doctor(args) => doctor::command::run(args),
+        Command::Top(args) => top::command::run(args),
+        Command::Report(args) => report::command::run(args),
         Command::Record(args) => record::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Config(args) => config::run(args),

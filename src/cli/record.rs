@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use super::watching::{Watching, only_target};
 use super::{Failure, Outcome, block_on, print, stop_requested};
-use crate::clock;
-use crate::source::recorder::Recorder;
-use crate::source::watch::{Observer, Watch, span_port};
+use crate::model::clock;
+use crate::scrape::recorder::Recorder;
+use crate::scrape::watch::{Observer, Watch, span_port};
 
 #[derive(clap::Args)]
 #[command(

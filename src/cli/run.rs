@@ -8,9 +8,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, info, warn};
 
 use super::{Failure, Outcome, block_on, stop_requested};
-use crate::app::{Sidecar, watch};
 use crate::config::{self, Environment, Overrides};
-use crate::setup::Setup;
+use crate::engine::setup::Setup;
+use crate::sidecar::tasks::{Sidecar, watch};
 
 /// A port or a folder that is taken may come free without any change to the settings.
 const RETRY: Duration = Duration::from_secs(5);

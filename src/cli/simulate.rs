@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::builder::PossibleValuesParser;
 
 use super::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
-use crate::demo::Stage;
+use crate::cli::demo::Stage;
 use crate::sim::{Flavor, Workload};
 
 #[derive(clap::Args)]

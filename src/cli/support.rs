@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Overrides;
-use crate::setup::Setup;
+use crate::engine::setup::Setup;
 
 pub type Outcome = Result<ExitCode, Failure>;
 
@@ -33,7 +33,7 @@ impl Failure {
 /// Loads the settings and schemas, and logs their warnings.
 pub fn load(overrides: &Overrides) -> Result<Setup, Failure> {
     let setup = Setup::load(overrides).map_err(Failure::usage)?;
-    crate::logging::set_level(setup.settings.log.level);
+    crate::sidecar::logging::set_level(setup.settings.log.level);
     setup.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(setup)
 }

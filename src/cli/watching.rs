@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Failure, load, parse_duration};
 use crate::config::{Overrides, Target};
-use crate::setup::Setup;
+use crate::engine::setup::Setup;
 
 #[derive(clap::Args)]
 pub struct Watching {

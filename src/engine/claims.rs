@@ -3,7 +3,7 @@
 use super::Engine;
 use super::planner::Planner;
 use super::tally::Incident;
-use crate::latency::{COUNTED_LATER, Claim};
+use crate::engine::latency::{COUNTED_LATER, Claim};
 use crate::model::time::SECOND;
 use crate::model::{Attributes, Exemplar, Nanos, RequestRecord, names};
 

@@ -7,7 +7,7 @@ use super::plan::{Correcting, Derivation, Plan, StallWatch};
 use super::planner::{Planner, Scoped};
 use super::stream::Stream;
 use super::tally::{Incident, Tally};
-use crate::latency::{Interval, Requests, Size, remove_infinite};
+use crate::engine::latency::{Interval, Requests, Size, remove_infinite};
 use crate::model::time::seconds;
 use crate::model::{Attributes, Nanos, names};
 use crate::prom::Inventory;

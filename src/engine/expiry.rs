@@ -4,7 +4,7 @@ use super::Engine;
 use super::gather::BYTES_PER_WEIGHT;
 use super::routes::REFINED_WEIGHT;
 use super::stream::Stream;
-use crate::latency::Refined;
+use crate::engine::latency::Refined;
 use crate::model::time::nanos;
 use crate::model::{Kind, Nanos, names};
 

@@ -11,12 +11,14 @@ mod commit;
 mod derive;
 mod expiry;
 mod gather;
+pub mod latency;
 mod memory;
 mod options;
 mod page;
 mod plan;
 mod planner;
 mod routes;
+pub mod setup;
 mod stream;
 mod tally;
 #[cfg(test)]
@@ -35,7 +37,7 @@ use planner::Planner;
 pub use tally::{Incident, Tally};
 
 use crate::config::Layout;
-use crate::latency::Placed;
+use crate::engine::latency::Placed;
 use crate::model::time::nanos;
 use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::prom::Inventory;

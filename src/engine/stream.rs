@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::config::Layout;
-use crate::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
+use crate::engine::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
 use crate::state::record;
 

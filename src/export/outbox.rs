@@ -10,9 +10,9 @@ use std::collections::BTreeMap;
 use super::transport::{Outcome, Payload};
 use super::{Batch, Queue};
 use crate::config::{Exporter, Layout, Temporality};
+use crate::export::delta::Ledger;
+use crate::export::split::{Request, Splitter};
 use crate::model::{Nanos, Snapshot, StableHash};
-use crate::otlp::delta::Ledger;
-use crate::otlp::split::{Request, Splitter};
 use crate::state::record;
 
 /// What has been put into requests so far. With the requests, it is what the state folder keeps.

@@ -1,6 +1,7 @@
 //! The plain data that the layers hand to each other.
 
 mod attributes;
+pub mod clock;
 mod exponential;
 mod histogram;
 pub mod names;

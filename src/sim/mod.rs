@@ -2,7 +2,11 @@
 //!
 //! Nothing here reads a clock or a schema, so a mistake in a schema cannot cancel out.
 
+#[cfg(feature = "internals")]
+pub mod accuracy;
 mod engine;
+#[cfg(feature = "internals")]
+pub mod fuzz;
 mod jetstream;
 mod page;
 mod spans;

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Flavor, Server, Workload};
 use crate::config::Layout;
+use crate::engine::setup::Setup;
 use crate::engine::{Engine, PageError};
 use crate::model::time::{SECOND, nanos};
 use crate::model::{Nanos, RequestRecord, Value, names};
-use crate::setup::Setup;
 
 pub const QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
 const START: Nanos = 1_800_000_000 * SECOND;

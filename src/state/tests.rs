@@ -9,7 +9,7 @@ use crate::engine::tests::{fixture, number, setup};
 use crate::export::Account;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Snapshot, Value, names};
-use crate::pipeline::Pipeline;
+use crate::sidecar::pipeline::Pipeline;
 
 const SETTINGS: &str = "
 targets: [{url: 'http://127.0.0.1:18765/metrics'}]

@@ -8,13 +8,13 @@ use serde_json::json;
 use super::text::Text;
 use super::{Answer, FORMAT};
 use crate::cli::{Failure, block_on, load};
-use crate::clock;
 use crate::config::{Overrides, Target};
 use crate::engine::Engine;
+use crate::engine::setup::Setup;
+use crate::model::clock;
 use crate::model::text::Printable;
 use crate::schema::Recognition;
-use crate::setup::Setup;
-use crate::source::Scraper;
+use crate::scrape::Scraper;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,13 +5,13 @@ use super::latency_derived::triton;
 use super::{Rig, point};
 use crate::config::Layout;
 use crate::engine::Incident;
-use crate::latency::Placed;
+use crate::engine::latency::Placed;
 use crate::model::RequestRecord;
 use crate::model::names::{DURATION, REQUEST_LATENCIES, TPOT, TTFT};
 use crate::model::time::SECOND;
 use crate::sim::trial::Trial;
 use crate::sim::{Flavor, trace_request};
-use crate::source::spans::assembler;
+use crate::spans::port::assembler;
 
 const LISTENING: &str = "spans: {listen: '127.0.0.1:4317', hold: 5s}";
 

@@ -20,9 +20,9 @@ use prost::Message;
 
 use super::{Engine, Incident, PageError, Scraped};
 use crate::config::{self, Layout, Overrides};
+use crate::engine::setup::Setup;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Point, Snapshot, Totals, names};
-use crate::setup::Setup;
 
 /// When a [`Rig`] starts watching: 1,800,000,000 s.
 pub const START: Nanos = 1_800_000_000 * SECOND;

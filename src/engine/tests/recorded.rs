@@ -1,7 +1,7 @@
 //! Real servers' pages.
 
 use super::*;
-use crate::source::recording::{Recording, replay};
+use crate::scrape::recording::{Recording, replay};
 
 fn replayed(name: &str) -> Snapshot {
     let setup = setup("");

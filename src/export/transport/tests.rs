@@ -16,7 +16,7 @@ use super::*;
 use crate::config::Access;
 use crate::net::testing::{self, Log, NAME, Pki, closed_port, local, scripted};
 use crate::net::{Body, respond};
-use crate::otlp::receive;
+use crate::spans::receive;
 
 const PROTOCOLS: [Protocol; 3] = [Protocol::Grpc, Protocol::HttpProtobuf, Protocol::HttpJson];
 

@@ -14,9 +14,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::{Catalog, Hints, Recognition, Version};
+use crate::engine::setup::Setup;
 use crate::engine::tests::{Rig, setup};
 use crate::prom::Inventory;
-use crate::setup::Setup;
 
 static SETUP: LazyLock<Setup> = LazyLock::new(|| setup(""));
 

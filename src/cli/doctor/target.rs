@@ -1,0 +1,136 @@
+//! Scrapes a target a few times, and judges how that went.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::findings::{Status, Subject};
+use super::{PATIENCE, all, page, plausible};
+use crate::config::{Discover, Layout, Settings, Target};
+use crate::engine::setup::Setup;
+use crate::engine::{Engine, Incident};
+use crate::model::clock;
+use crate::scrape::{ScrapeError, Scraper};
+
+/// Two workers that answer at random are unlikely to hide for this many scrapes.
+const SCRAPES: usize = 8;
+/// The fewest that can show a counter falling twice.
+const ENOUGH_SCRAPES: usize = 4;
+const PAUSE: Duration = Duration::from_millis(100);
+/// No scrape starts later than this.
+const BUDGET: Duration = Duration::from_secs(4);
+const MAX_ADDRESSES: usize = 64;
+
+pub async fn check(setup: Rc<Setup>, target: Target) -> Vec<Subject> {
+    if target.discover == Discover::None {
+        return vec![examine(setup, target, None).await];
+    }
+    let mut subject = Subject::new("target", &target.url);
+    let host = target.url.host();
+    let found = timeout(PATIENCE, tokio::net::lookup_host((host, target.url.port()))).await;
+    let mut addresses: Vec<SocketAddr> = found.into_iter().flatten().flatten().collect();
+    addresses.sort();
+    addresses.dedup();
+    match addresses.len() {
+        0 => subject.problem(
+            "discovery",
+            format!("DNS gives no address for {host}, so nothing is scraped"),
+            "check the name; a headless Service lists only the pods that match its selector and are ready",
+        ),
+        count @ ..=MAX_ADDRESSES => subject.ok("discovery", format!("addresses in DNS: {count}")),
+        count => subject.note(
+            "discovery",
+            format!("of {count} addresses in DNS, {MAX_ADDRESSES} are checked"),
+            "give any other's URL to check it",
+        ),
+    }
+    let each = addresses.into_iter().take(MAX_ADDRESSES);
+    let examined = all(each.map(|address| examine(setup.clone(), target.clone(), Some(address)))).await;
+    [subject].into_iter().chain(examined).collect()
+}
+
+async fn examine(setup: Rc<Setup>, target: Target, address: Option<SocketAddr>) -> Subject {
+    let mut subject = Subject::new("target", &target.url);
+    subject.address = address.map(|address| address.to_string());
+    let mut settings = setup.settings.clone();
+    settings.scrape.timeout = settings.scrape.timeout.min(PATIENCE);
+    // A server's whole history says more about its buckets than the next second would.
+    let mut engine = setup.engine(&target, clock::now()).counting_from_zero();
+    let fail = |subject: &mut Subject, error: ScrapeError| {
+        let text = error.explain(&setup.catalog, target.server.as_deref());
+        subject.relay(Status::Problem, "reachable", &text, "check the target's URL and its access settings");
+    };
+
+    let (started, mut body) = (Instant::now(), Vec::new());
+    // There is no second try: reading some servers' JSON empties it.
+    if let Err(error) = Scraper::new(&settings, &target, address).scrape(&mut engine, &mut body).await {
+        fail(&mut subject, error);
+        return subject;
+    }
+    let (size, took) = (bytesize::ByteSize(body.len() as u64), started.elapsed().as_millis());
+    subject.ok("reachable", format!("answers with {size} in {took} ms"));
+    engine.release_all();
+    let snapshot = engine.snapshot(Layout::Server, clock::now());
+    page::check(engine.recognition(), &snapshot, &target, &mut subject);
+    plausible::check(&snapshot, &mut subject);
+
+    match scrape_again(&settings, &target, address, &mut engine, started).await {
+        Ok(repeats) => judge_counters(&engine, &repeats, &mut subject),
+        Err(error) => fail(&mut subject, error),
+    }
+    judge_incidents(&engine, &mut subject);
+    subject
+}
+
+struct Repeats {
+    scrapes: usize,
+    /// Those in which a counter was lower than before.
+    falls: usize,
+}
+
+async fn scrape_again(
+    settings: &Settings,
+    target: &Target,
+    address: Option<SocketAddr>,
+    engine: &mut Engine,
+    started: Instant,
+) -> Result<Repeats, ScrapeError> {
+    let (mut repeats, mut body) = (Repeats { scrapes: 1, falls: 0 }, Vec::new());
+    while repeats.scrapes < SCRAPES && started.elapsed() < BUDGET {
+        sleep(PAUSE).await;
+        // A connection that is kept would always lead to the same worker.
+        let mut scraper = Scraper::new(settings, target, address);
+        let (fetched, resets) = (scraper.fetch(&mut body).await, engine.tally().of(Incident::Reset));
+        scraper.digest(engine, fetched, &body, clock::now())?;
+        repeats.scrapes += 1;
+        repeats.falls += usize::from(engine.tally().of(Incident::Reset) > resets);
+    }
+    Ok(repeats)
+}
+
+fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject: &mut Subject) {
+    if *falls > 1 || engine.tally().of(Incident::Flapping) > 0 {
+        let advice = Incident::Flapping.advice().unwrap_or_default();
+        subject.relay(Status::Problem, "counters", advice, "scrape each worker by its own address");
+    } else if *falls == 1 {
+        let remedy = "run doctor again: a restart shows once, several workers at one URL every time";
+        subject.note("counters", "counters fell once", remedy);
+    } else if *scrapes < ENOUGH_SCRAPES {
+        let message = format!("answers are slow, and {scrapes} are too few to tell whether counters jump");
+        subject.note("counters", message, "check the server's load");
+    } else {
+        subject.ok("counters", format!("no counter fell in {scrapes} scrapes"));
+    }
+}
+
+/// What the engine had to drop is a problem; what it could mend is not.
+fn judge_incidents(engine: &Engine, subject: &mut Subject) {
+    for (incident, _) in engine.tally().iter().filter(|(incident, _)| *incident != Incident::Flapping) {
+        let status = if incident.is_drop() { Status::Problem } else { Status::Note };
+        if let Some(advice) = incident.advice() {
+            subject.relay(status, incident.reason(), advice, "see the server's log");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The figures that are shown, and how each is written.
+
+use crate::model::Exponential;
+use crate::summary::Interval;
+
+/// A long prefill makes no progress either, for less than this many seconds.
+const STALLED_AFTER: f64 = 10.0;
+
+pub const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Unit {
+    Rate,
+    Count,
+    Share,
+    Seconds,
+}
+
+pub struct Figure {
+    /// In plain lines.
+    pub key: &'static str,
+    pub column: &'static str,
+    pub label: &'static str,
+    pub unit: Unit,
+}
+
+const fn figure(key: &'static str, column: &'static str, label: &'static str, unit: Unit) -> Figure {
+    Figure { key, column, label, unit }
+}
+
+pub const LOADS: [Figure; 7] = [
+    figure("requests/s", "REQ/S", "requests/s", Unit::Rate),
+    figure("input_tokens/s", "IN/S", "input tokens/s", Unit::Rate),
+    figure("output_tokens/s", "OUT/S", "output tokens/s", Unit::Rate),
+    figure("running", "RUN", "running", Unit::Count),
+    figure("waiting", "WAIT", "waiting", Unit::Count),
+    figure("kv_cache", "KV", "KV cache", Unit::Share),
+    figure("cache_hits", "HITS", "cache hits", Unit::Share),
+];
+
+pub const LATENCIES: [Figure; 3] = [
+    figure("ttft", "TTFT", "TTFT", Unit::Seconds),
+    figure("tpot", "TPOT", "TPOT", Unit::Seconds),
+    figure("duration", "DUR", "duration", Unit::Seconds),
+];
+
+/// One model at one moment, in the order of [`LOADS`], [`LATENCIES`] and [`QUANTILES`].
+#[derive(Debug, Clone, Copy)]
+pub struct Reading {
+    pub loads: [Option<f64>; 7],
+    pub latencies: [[Option<f64>; 3]; 3],
+    /// Each latency's p90 over the rates' shorter time, which shows a change sooner.
+    pub trends: [Option<f64>; 3],
+    pub slots: Option<f64>,
+    /// Seconds with work pending and no progress, once that is alarming.
+    pub stalled: Option<f64>,
+}
+
+impl Reading {
+    pub fn of(model: &Option<String>, recent: &Interval, whole: &Interval) -> Option<Self> {
+        let (now, window) = (recent.models.get(model)?, whole.models.get(model)?);
+        let quantile = |histogram: &Option<Exponential>, q| histogram.as_ref()?.quantile(q);
+        Some(Self {
+            loads: [
+                recent.rate(now.finished),
+                recent.rate(now.input_tokens),
+                recent.rate(now.output_tokens),
+                now.running.last,
+                now.waiting.last,
+                now.kv_cache.last,
+                now.prefix_hit_share(),
+            ],
+            latencies: [&window.ttft, &window.tpot, &window.duration]
+                .map(|histogram| QUANTILES.map(|(_, q)| quantile(histogram, q))),
+            trends: [&now.ttft, &now.tpot, &now.duration].map(|histogram| quantile(histogram, 0.9)),
+            slots: now.slots.last,
+            stalled: now.stall_time.last.filter(|seconds| *seconds >= STALLED_AFTER),
+        })
+    }
+}
+
+impl Unit {
+    /// At most six characters for any likely value, and a dash for none.
+    pub fn write(self, value: Option<f64>) -> String {
+        match (self, value) {
+            (_, None) => "-".to_owned(),
+            (Self::Share, Some(share)) => format!("{:.0}%", share * 100.0),
+            (Self::Seconds, Some(seconds)) if seconds < 0.9995 => {
+                format!("{}ms", three_digits(seconds * 1e3))
+            }
+            (Self::Seconds, Some(seconds)) => format!("{}s", three_digits(seconds)),
+            (_, Some(number)) if number >= 999_500.0 => format!("{}M", three_digits(number / 1e6)),
+            (_, Some(number)) if number >= 9_999.5 => format!("{}k", three_digits(number / 1e3)),
+            (Self::Count, Some(count)) => format!("{count:.0}"),
+            (Self::Rate, Some(rate)) => three_digits(rate),
+        }
+    }
+}
+
+fn three_digits(number: f64) -> String {
+    match number {
+        ..9.995 => format!("{number:.2}"),
+        ..99.95 => format!("{number:.1}"),
+        ..1e5 => format!("{number:.0}"),
+        _ => format!("{number:.0e}"),
+    }
+}

@@ -1,9 +1,0 @@
-//! A simulated server and a receiver, to stand on either side of the real pipeline.
-
-mod receiver;
-mod stage;
-mod table;
-
-pub use receiver::Receiver;
-pub use stage::Stage;
-pub use table::{Truth, render};

@@ -1,7 +1,0 @@
-//! OTLP messages.
-
-pub mod delta;
-pub mod encode;
-pub mod receive;
-pub mod spans;
-pub mod split;

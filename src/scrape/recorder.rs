@@ -1,0 +1,234 @@
+//! Writes a recording. A file is whole before its index line exists, so a recording that is cut
+//! off at any moment still opens.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::ScrapeError;
+use super::recording::FORMAT;
+use super::watch::Observer;
+use crate::config::Target;
+use crate::engine::setup::Setup;
+use crate::engine::{Engine, PageError};
+use crate::model::Nanos;
+use crate::model::text::Printable;
+use crate::model::time::MILLISECOND;
+use crate::spans::port::Arrival;
+
+const INDEX: &str = "index.jsonl";
+const META: &str = "meta.json";
+const SCRAPES: &str = "scrapes";
+const TRACES: &str = "traces";
+const MAX_LISTED_OUTAGES: usize = 1000;
+
+#[derive(Serialize)]
+struct Meta {
+    format: u64,
+    recorder: &'static str,
+    /// Without its secrets.
+    target: String,
+    interval_ms: u128,
+    server: Option<String>,
+    version: Option<String>,
+    /// Whether the recorder stopped in good order, and so whether the counts are final.
+    complete: bool,
+    scrape_count: u64,
+    trace_count: u64,
+    refused_traces: u64,
+    failed_scrapes: u64,
+    outages: Vec<Outage>,
+}
+
+/// A run of scrapes that failed for one reason. A server's own words are left out: they may echo a secret.
+#[derive(Serialize)]
+struct Outage {
+    unix_ms: u64,
+    scrapes: u64,
+    reason: &'static str,
+}
+
+pub struct Recorder {
+    folder: PathBuf,
+    /// It tells which server this is, and so where to ask for the version.
+    engine: Engine,
+    meta: Meta,
+    good_scrapes: u64,
+    in_outage: bool,
+    /// The first write that failed, which ends the recording.
+    broken: Option<io::Error>,
+}
+
+impl Recorder {
+    /// Takes only a folder that is new or empty.
+    pub fn create(folder: &Path, setup: &Setup, target: &Target, now: Nanos) -> Result<Self, String> {
+        let claim = || {
+            fs::create_dir_all(folder)?;
+            if folder.read_dir()?.next().is_some() {
+                return Err(io::Error::other("it is not empty, and nothing is ever overwritten"));
+            }
+            // Of two recorders that start together, only one makes this file.
+            File::create_new(folder.join(INDEX)).map(drop)
+        };
+        claim().map_err(|error| unwritable(folder, &error, "give --out a new folder"))?;
+        let meta = Meta {
+            format: FORMAT,
+            recorder: concat!("infertap ", env!("CARGO_PKG_VERSION")),
+            target: target.url.to_string(),
+            interval_ms: setup.settings.scrape.interval.as_millis(),
+            server: None,
+            version: None,
+            complete: false,
+            scrape_count: 0,
+            trace_count: 0,
+            refused_traces: 0,
+            failed_scrapes: 0,
+            outages: Vec::new(),
+        };
+        let (folder, engine) = (folder.to_owned(), setup.engine(target, now));
+        let mut recorder = Self { folder, engine, meta, good_scrapes: 0, in_outage: false, broken: None };
+        recorder.attempt(Self::write_meta);
+        Ok(recorder)
+    }
+
+    /// Returns a line on what was saved. A recording that holds nothing is taken away again.
+    pub fn finish(mut self) -> Result<String, String> {
+        let (saved, folder) = (self.status(), self.folder.to_string_lossy().into_owned());
+        if self.meta.scrape_count + self.meta.trace_count == 0 && self.broken.is_none() {
+            // What stays behind only makes the next try ask for a new folder.
+            [INDEX, META].iter().try_for_each(|name| fs::remove_file(self.folder.join(name))).ok();
+        } else {
+            self.meta.complete = self.broken.is_none();
+            self.attempt(Self::write_meta);
+        }
+        match self.broken {
+            Some(error) => {
+                Err(unwritable(&self.folder, &error, &format!("it keeps {saved}; check the disk")))
+            }
+            None if self.good_scrapes == 0 => {
+                Err("no scrape was good; check --target with `infertap doctor`".into())
+            }
+            None => Ok(format!("{}: {saved}", Printable(&folder))),
+        }
+    }
+
+    fn attempt(&mut self, write: impl FnOnce(&mut Self) -> io::Result<()>) {
+        if self.broken.is_none() {
+            self.broken = write(self).err();
+        }
+    }
+
+    fn write_meta(&mut self) -> io::Result<()> {
+        let recognition = self.engine.recognition();
+        self.meta.server = recognition.schema.as_ref().map(|schema| schema.server.clone());
+        self.meta.version = recognition.version.clone();
+        self.replace(META, &serde_json::to_vec_pretty(&self.meta)?)
+    }
+
+    fn replace(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        let draft = self.folder.join(format!(".{name}"));
+        fs::write(&draft, [content, b"\n"].concat())?;
+        fs::rename(draft, self.folder.join(name))
+    }
+}
+
+/// Writes `file` under `folder`, then its line in that folder's index.
+fn append(folder: &Path, file: &str, content: &[u8], content_type: &str, now: Nanos) -> io::Result<()> {
+    let path = folder.join(file);
+    fs::create_dir_all(path.parent().unwrap_or(folder))?;
+    fs::write(path, content)?;
+    let line = json!({"file": file, "unix_ms": now / MILLISECOND, "content_type": content_type});
+    File::options()
+        .append(true)
+        .create(true)
+        .open(folder.join(INDEX))?
+        .write_all(format!("{line}\n").as_bytes())
+}
+
+fn unwritable(folder: &Path, error: &io::Error, remedy: &str) -> String {
+    format!("cannot record into {} ({error}); {remedy}", Printable(&folder.to_string_lossy()))
+}
+
+impl Observer for Recorder {
+    fn engine(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    fn page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
+        let scraped = self.engine.ingest(body, content_type, now);
+        // An empty or cut page belongs in a bug report. A login page or an error's text does not.
+        if !matches!(scraped, Err(PageError::Foreign(_))) {
+            self.attempt(|this| {
+                append(
+                    &this.folder,
+                    &format!("{SCRAPES}/{:04}.prom", this.meta.scrape_count),
+                    body,
+                    content_type,
+                    now,
+                )?;
+                this.meta.scrape_count += 1;
+                Ok(())
+            });
+        }
+        let reshaped = scraped?.reshaped;
+        self.good_scrapes += 1;
+        if std::mem::take(&mut self.in_outage) || reshaped {
+            self.attempt(Self::write_meta);
+        }
+        Ok(())
+    }
+
+    fn failure(&mut self, error: &ScrapeError, now: Nanos) {
+        self.meta.failed_scrapes += 1;
+        let (reason, outages) = (error.reason(), &mut self.meta.outages);
+        if let Some(outage) = outages.last_mut().filter(|outage| self.in_outage && outage.reason == reason) {
+            outage.scrapes += 1;
+            return;
+        }
+        self.in_outage = outages.len() < MAX_LISTED_OUTAGES;
+        if self.in_outage {
+            outages.push(Outage { unix_ms: now / MILLISECOND, scrapes: 1, reason });
+            self.attempt(Self::write_meta);
+        }
+    }
+
+    fn version(&mut self, version: &str) {
+        self.attempt(|this| this.replace("version.json", json!({"version": version}).to_string().as_bytes()));
+    }
+
+    fn spans(&mut self, arrival: Arrival, now: Nanos) {
+        match arrival {
+            Arrival::Spans { protobuf, .. } => self.attempt(|this| {
+                let file = format!("{:04}.pb", this.meta.trace_count);
+                append(&this.folder.join(TRACES), &file, &protobuf, "application/x-protobuf", now)?;
+                this.meta.trace_count += 1;
+                Ok(())
+            }),
+            Arrival::Refused(refusal) => {
+                self.meta.refused_traces += 1;
+                if self.meta.refused_traces == 1 {
+                    tracing::warn!("spans are refused: {}", Printable(&refusal.to_string()));
+                }
+            }
+            Arrival::Displaced => {}
+        }
+    }
+
+    fn awaits_spans(&self) -> bool {
+        self.is_healthy() && self.good_scrapes > 0
+    }
+
+    fn is_healthy(&self) -> bool {
+        self.broken.is_none()
+    }
+
+    fn status(&self) -> String {
+        let Meta { scrape_count, failed_scrapes, trace_count, .. } = self.meta;
+        let more = [(failed_scrapes, "failed"), (trace_count, "batches of spans")];
+        let more = more.iter().filter(|part| part.0 > 0).map(|(count, what)| format!(", {count} {what}"));
+        format!("{scrape_count} scrapes{}", more.collect::<String>())
+    }
+}

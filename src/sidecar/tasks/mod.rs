@@ -1,0 +1,259 @@
+//! The running sidecar: starts the tasks that the settings call for, and stops them.
+
+mod admin;
+mod deliver;
+mod discover;
+mod flush;
+mod port;
+mod scrape;
+mod shared;
+mod spans;
+mod task;
+pub mod watch;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use port::{Change, Port};
+use shared::Shared;
+use task::Task;
+use tokio::time::{Instant, sleep, sleep_until};
+use tracing::{error, info, warn};
+
+use crate::config::{Discover, Settings};
+use crate::engine::setup::Setup;
+use crate::model::clock;
+use crate::state::{self, Folder, Store};
+use crate::summary::stats_log::StatsLog;
+
+/// A process that was just killed may hold the state folder a moment longer.
+const LOCK_ATTEMPTS: u32 = 20;
+const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Sidecar {
+    shared: Rc<Shared>,
+    admin: Port,
+    spans: Port,
+    /// Scrapes and timers. They begin anew with new settings.
+    sources: Vec<Task>,
+    /// By slot. They outlive a reload, so that it cuts no request short.
+    deliveries: BTreeMap<u64, Task>,
+    forwarding: Option<Task>,
+    /// Settled when the sidecar is first switched on.
+    state_dir: Option<Option<PathBuf>>,
+    was_switched_off: bool,
+}
+
+impl Sidecar {
+    /// Does nothing until [`Self::apply`].
+    pub fn new() -> Self {
+        Self {
+            shared: Shared::new(Setup::idle(None)),
+            admin: Port::new(
+                "admin.listen",
+                |settings| settings.admin.listen.as_ref(),
+                |shared, listener| Task::spawn(admin::listen(shared, listener)),
+            ),
+            spans: Port::new(
+                "spans.listen",
+                |settings| settings.spans.listen.as_ref().filter(|_| settings.enabled),
+                |shared, listener| Task::spawn(spans::listen(shared, listener)),
+            ),
+            sources: Vec::new(),
+            deliveries: BTreeMap::new(),
+            forwarding: None,
+            state_dir: None,
+            was_switched_off: false,
+        }
+    }
+
+    pub fn runs_on(&self, setup: &Setup) -> bool {
+        self.shared.pipeline.borrow().setup().is_same(setup)
+    }
+
+    pub fn spans_address(&self) -> Option<std::net::SocketAddr> {
+        self.spans.address()
+    }
+
+    pub async fn scrape_now(&self) {
+        flush::scrape_all(&self.shared, self.shared.settings(|it| it.scrape.timeout)).await;
+    }
+
+    /// Shows in `/status` and `infertap.config.valid`.
+    pub fn set_settings_error(&self, error: Option<String>) {
+        self.shared.settings_error.replace(error);
+    }
+
+    /// Puts settings in force, keeping totals. After an error the old ones still are.
+    pub async fn apply(&mut self, setup: Setup) -> Result<(), String> {
+        let (shared, settings) = (self.shared.clone(), &setup.settings);
+        let (spans, admin) = match self.prepare(settings).await {
+            Ok(changes) => changes,
+            Err(why) => {
+                self.spans.restore(&shared).await;
+                self.admin.restore(&shared).await;
+                return Err(why);
+            }
+        };
+        crate::sidecar::logging::set_level(settings.log.level);
+        if settings.enabled {
+            self.switch_on(setup)
+        } else {
+            self.switch_off(setup).await
+        }
+        self.spans.commit(&shared, spans);
+        self.admin.commit(&shared, admin);
+        Ok(())
+    }
+
+    /// All that can fail. Returns the changes to the span port and to the admin port.
+    async fn prepare(&mut self, settings: &Settings) -> Result<(Change, Change), String> {
+        if settings.enabled {
+            self.open_state(settings).await?;
+        }
+        Ok((self.spans.prepare(settings).await?, self.admin.prepare(settings).await?))
+    }
+
+    async fn open_state(&mut self, settings: &Settings) -> Result<(), String> {
+        let wanted = settings.state_dir.as_deref();
+        if let Some(in_use) = &self.state_dir {
+            if in_use.as_deref() != wanted {
+                warn!("state_dir has changed; restart the sidecar for that to take effect");
+            }
+            return Ok(());
+        }
+        if let Some(path) = wanted {
+            match lock(path).await?.and_then(|folder| Store::open(Box::new(folder))) {
+                Ok((store, stored)) => {
+                    let mut pipeline = self.shared.pipeline.borrow_mut();
+                    clock::not_before(pipeline.restore(store, stored, &settings.exporters, clock::now()));
+                }
+                Err(cause) => {
+                    error!("{}", self.shared.state_dir_error.get_or_init(|| state::cannot_write(&cause)))
+                }
+            }
+        }
+        self.state_dir = Some(wanted.map(Path::to_owned));
+        Ok(())
+    }
+
+    fn switch_on(&mut self, setup: Setup) {
+        let (shared, settings) = (&self.shared, setup.settings.clone());
+        let (was_on, old_log) = shared.settings(|old| (old.enabled, old.stats_log.clone()));
+        if was_on {
+            // What was counted under the old settings goes out under them.
+            shared.export();
+        }
+        if !was_on || old_log != settings.stats_log {
+            shared.tick_stats_log();
+            shared.stats_log.replace(StatsLog::new(&settings.stats_log));
+        }
+        self.sources.clear();
+        shared.spans.borrow_mut().assembler = None;
+        shared.pipeline.borrow_mut().configure(setup, clock::now());
+        if std::mem::take(&mut self.was_switched_off) {
+            shared.pipeline.borrow_mut().leave_out_until(clock::now());
+        }
+        self.start_sources(&settings);
+        self.start_deliveries(&settings);
+    }
+
+    fn start_sources(&mut self, settings: &Settings) {
+        let shared = &self.shared;
+        shared.next_export.set(Instant::now() + settings.export.interval);
+        self.sources.push(Task::spawn(export_every(shared.clone(), settings.export.interval)));
+        if shared.stats_log.borrow().is_some() {
+            self.sources.push(Task::spawn(log_stats_every(shared.clone(), settings.stats_log.interval)));
+        }
+        self.sources.extend(settings.targets.iter().enumerate().map(
+            |(place, target)| match target.discover {
+                Discover::None => scrape::spawn(shared, target, None, (place, settings.targets.len())),
+                Discover::Dns => Task::spawn(discover::run(shared.clone(), target.clone())),
+            },
+        ));
+    }
+
+    fn start_deliveries(&mut self, settings: &Settings) {
+        let mut running = std::mem::take(&mut self.deliveries);
+        for (place, outbox) in self.shared.pipeline.borrow().outboxes.iter().enumerate() {
+            let task = running.remove(&outbox.slot).unwrap_or_else(|| {
+                info!("exporter {place} pushes to {}", outbox.settings.destination.shown());
+                Task::spawn(deliver::run(self.shared.clone(), outbox.slot))
+            });
+            self.deliveries.insert(outbox.slot, task);
+        }
+        if settings.spans.forward.is_some() {
+            self.forwarding.get_or_insert_with(|| Task::spawn(spans::forward(self.shared.clone())));
+        }
+        // A corrected endpoint need not wait out the old one's back-off.
+        self.shared.hurry.notify_waiters();
+    }
+
+    async fn switch_off(&mut self, setup: Setup) {
+        self.wind_down().await;
+        // Settings that were refused say nothing about what the user wants counted.
+        if !setup.is_idle {
+            self.shared.pipeline.borrow_mut().leave_out_until(clock::now());
+            info!("switched off; nothing is scraped or pushed until `enabled` is true");
+            self.was_switched_off = true;
+        }
+        self.shared.pipeline.borrow_mut().switch_off(setup, clock::now());
+    }
+
+    /// A last scrape and a last push, within `export.shutdown_timeout`; then no task but the ports'.
+    /// Returns whether every exporter delivered.
+    pub async fn wind_down(&mut self) -> bool {
+        let shared = &self.shared;
+        let Some(patience) = shared.settings(|it| it.enabled.then_some(it.export.shutdown_timeout)) else {
+            return true;
+        };
+        let deadline = Instant::now() + patience;
+        if !flush::scrape_all(shared, patience / 2).await {
+            // A slow server gets most of the time, but what is already counted does not wait for it.
+            shared.export();
+            if !flush::await_scrapes(shared, deadline - patience / 6).await {
+                warn!("a target did not answer the last scrape in time; raise export.shutdown_timeout");
+            }
+        }
+        self.sources.clear();
+        let undelivered = flush::push_all(shared, deadline).await;
+        shared.wait_until(deadline, |shared| shared.spans.borrow().forwarding.is_empty()).await;
+        undelivered.iter().for_each(|line| warn!("{line}"));
+        shared.close_stats_log();
+        (self.deliveries, self.forwarding) = (BTreeMap::new(), None);
+        undelivered.is_empty()
+    }
+}
+
+/// The outer error is that another process has the folder: two would count everything twice.
+async fn lock(path: &Path) -> Result<std::io::Result<Folder>, String> {
+    for _ in 0..LOCK_ATTEMPTS {
+        match Folder::lock(path).transpose() {
+            Some(outcome) => return Ok(outcome),
+            None => sleep(LOCK_PAUSE).await,
+        }
+    }
+    Err(format!("state_dir {} is locked by another infertap; give each its own folder", path.display()))
+}
+
+async fn export_every(shared: Rc<Shared>, interval: Duration) {
+    loop {
+        let due = shared.next_export.get();
+        sleep_until(due).await;
+        shared.export_on_schedule();
+        shared.next_export.set((due + interval).max(Instant::now() + interval / 2));
+    }
+}
+
+async fn log_stats_every(shared: Rc<Shared>, interval: Duration) {
+    loop {
+        sleep(interval).await;
+        shared.tick_stats_log();
+        if let Some(log) = shared.stats_log.borrow_mut().as_mut() {
+            let pipeline = shared.pipeline.borrow();
+            pipeline.targets.values().filter(|it| it.retired.is_some()).for_each(|it| log.forget(&it.label));
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! A simulated server under an engine's watch, for the tests of what shows vitals.
+
+use crate::config::{Loaded, Settings};
+use crate::engine::Engine;
+use crate::engine::setup::Setup;
+use crate::model::Nanos;
+use crate::model::time::SECOND;
+use crate::sim::{Flavor, Server, Workload};
+
+pub const START: Nanos = 1_800_000_000 * SECOND;
+
+pub fn engine(now: Nanos) -> Engine {
+    let setup = Setup::of(Loaded { settings: Settings::default(), warnings: Vec::new() }).unwrap();
+    setup.engine(&setup.settings.targets[0], now)
+}
+
+pub struct Watched {
+    pub server: Server,
+    pub engine: Engine,
+    pub now: Nanos,
+}
+
+impl Watched {
+    /// Its first scrape, before any request, has been taken.
+    pub fn new(flavor: Flavor, workload: Workload) -> Self {
+        let mut watched =
+            Self { server: Server::new(flavor, workload, 7, START), engine: engine(START), now: START };
+        watched.scrape_after(0);
+        watched
+    }
+
+    pub fn scrape_after(&mut self, pause: Nanos) {
+        self.now += pause;
+        self.server.advance_to(self.now);
+        self.engine.ingest(self.server.page().as_bytes(), "text/plain", self.now).unwrap();
+    }
+}
