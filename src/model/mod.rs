@@ -2,6 +2,7 @@
 
 mod attributes;
 pub mod clock;
+pub mod drops;
 mod exponential;
 mod histogram;
 pub mod names;

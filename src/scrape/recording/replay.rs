@@ -67,7 +67,7 @@ pub fn replay(
     let unpartnered = player.assembler.expire(Nanos::MAX);
     player.add_requests(&unpartnered, &mut hook);
     let strays = (player.strays > 0).then_some(("no such model was scraped", player.strays));
-    for (reason, spans) in player.assembler.take_dropped().into_iter().chain(strays) {
+    for (reason, spans) in player.assembler.take_dropped().by_name().into_iter().chain(strays) {
         let what = format!("{spans} spans are left out ({reason}); any counts from scrapes are not affected");
         hook(&player.engine, Step::Skipped(&Problem::at(&place.join("traces"), what)));
     }

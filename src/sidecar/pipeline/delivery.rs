@@ -6,6 +6,7 @@ use super::Pipeline;
 use crate::export::transport::Outcome;
 use crate::export::{Attempt, Outbox};
 use crate::model::Nanos;
+use crate::model::drops::DropReason;
 
 impl Pipeline {
     pub fn outbox(&mut self, slot: u64) -> Option<&mut Outbox> {
@@ -24,8 +25,10 @@ impl Pipeline {
             store.remove_request(slot, batch.sequence);
         }
         match outcome {
-            Outcome::Rejected { .. } => self.count_drop("rejected", batch.items),
-            Outcome::Partial { rejected, .. } => self.count_drop("rejected", batch.items.min(*rejected)),
+            Outcome::Rejected { .. } => self.count_drop(DropReason::Rejected, batch.items),
+            Outcome::Partial { rejected, .. } => {
+                self.count_drop(DropReason::Rejected, batch.items.min(*rejected))
+            }
             _ => {}
         }
         if may_catch_up {

@@ -3,6 +3,7 @@
 use super::Pipeline;
 use crate::export::Outbox;
 use crate::model::Nanos;
+use crate::model::drops::DropReason;
 use crate::model::time::{MILLISECOND, SECOND};
 use crate::state::Copies;
 
@@ -42,7 +43,7 @@ impl Pipeline {
         let Some(outbox) = self.outboxes.get_mut(place) else { return };
         if !outbox.has_room() {
             outbox.is_behind = true;
-            return self.note_full(place, "exports_merged", 1);
+            return self.note_full(place, DropReason::ExportsMerged, 1);
         }
         let (secured, layout) = (outbox.secured(), outbox.settings.histograms);
         let due = self.targets.iter().filter(|(_, it)| it.retired.is_none_or(|since| since >= secured));
@@ -55,11 +56,11 @@ impl Pipeline {
             store.save_exporter(outbox.slot, &(&outbox.account).into());
             shed.iter().for_each(|batch| store.remove_request(outbox.slot, batch.sequence));
         }
-        self.note_full(place, "queue_full", shed.iter().map(|batch| batch.items).sum());
+        self.note_full(place, DropReason::QueueFull, shed.iter().map(|batch| batch.items).sum());
     }
 
-    fn note_full(&mut self, place: usize, reason: &'static str, times: u64) {
-        if times > 0 && !self.dropped.contains_key(reason) {
+    fn note_full(&mut self, place: usize, reason: DropReason, times: u64) {
+        if times > 0 && self.dropped.of(reason) == 0 {
             tracing::warn!(
                 "the queue of exporter {place} is full, so time resolution is given up and totals are kept; \
                  raise max_queue_bytes to ride out longer outages"
@@ -76,7 +77,7 @@ impl Pipeline {
         for (rank, (since, key)) in retired.into_iter().enumerate() {
             let is_safe = since < secured;
             if rank < surplus || (is_safe && now.saturating_sub(since) > RETIREMENT_GRACE) {
-                self.count_drop("target_forgotten", u64::from(!is_safe));
+                self.count_drop(DropReason::TargetForgotten, u64::from(!is_safe));
                 self.targets.remove(&key);
                 self.store.iter_mut().for_each(|store| store.remove_target(key));
             }

@@ -22,6 +22,7 @@ use crate::engine::setup::Setup;
 use crate::engine::{Engine, Identity, Policy};
 use crate::export::Outbox;
 use crate::model::Nanos;
+use crate::model::drops::{DropCounts, DropReason};
 use crate::state::{Copies, Store, Stored};
 
 pub struct Pipeline {
@@ -32,7 +33,7 @@ pub struct Pipeline {
     pub outboxes: Vec<Outbox>,
     store: Option<Store>,
     /// What was dropped that belongs to no one target, by reason.
-    dropped: BTreeMap<&'static str, u64>,
+    dropped: DropCounts,
     last_export: Nanos,
     watches: u64,
 }
@@ -46,7 +47,7 @@ impl Pipeline {
             targets: BTreeMap::new(),
             outboxes: Vec::new(),
             store: None,
-            dropped: BTreeMap::new(),
+            dropped: DropCounts::default(),
             last_export: 0,
             watches: 0,
         }
@@ -147,37 +148,17 @@ impl Pipeline {
         }
     }
 
-    pub fn count_drop(&mut self, reason: &'static str, times: u64) {
-        if times > 0 {
-            if let Some(advice) = advice(reason).filter(|_| !self.dropped.contains_key(reason)) {
-                tracing::warn!("{advice}");
-            }
-            let count = self.dropped.entry(reason).or_default();
-            *count = count.saturating_add(times);
+    pub fn count_drop(&mut self, reason: DropReason, times: u64) {
+        if times > 0
+            && self.dropped.of(reason) == 0
+            && let Some(advice) = reason.advice()
+        {
+            tracing::warn!("{advice}");
         }
+        self.dropped.add(reason, times);
     }
 
     pub fn live_targets(&self) -> impl Iterator<Item = &Watched> {
         self.targets.values().filter(|watched| watched.retired.is_none())
     }
-}
-
-/// For the drops whose cause is not logged where they happen.
-fn advice(reason: &str) -> Option<&'static str> {
-    Some(match reason {
-        "too_many_connections" => {
-            "a port has too many connections, so idle ones are closed; raise limits.max_connections"
-        }
-        "too_many_addresses" => "a name has too many addresses, so some are not scraped; split the fleet",
-        "target_forgotten" => "the last totals of targets that are gone are dropped; check the exporters",
-        "span_queue_full" => "spans.forward is behind, so old spans are dropped; check its backend",
-        "span_without_target" => {
-            "spans fit no target, so they are not used; check that the server that sends them is among `targets`"
-        }
-        "span_of_several_targets" => {
-            "spans fit several targets, so their requests are estimated instead; \
-             name the targets by IP address, or give each server a sidecar of its own"
-        }
-        _ => return None,
-    })
 }

@@ -7,6 +7,7 @@ use crate::config::{Exporter, Temporality};
 use crate::engine::Engine;
 use crate::export::delta::Ledger;
 use crate::export::{Account, Outbox, Queue};
+use crate::model::drops::DropReason;
 use crate::state::StoredExporter;
 
 impl Pipeline {
@@ -86,7 +87,7 @@ impl Pipeline {
             tracing::warn!(
                 "{points} undelivered points are dropped, since their exporter is gone from the settings"
             );
-            self.count_drop("exporter_removed", points);
+            self.count_drop(DropReason::ExporterRemoved, points);
         }
         if let Some(store) = &mut self.store {
             outbox.queue.iter().for_each(|batch| store.remove_request(outbox.slot, batch.sequence));

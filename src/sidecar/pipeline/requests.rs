@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Pipeline, Watched};
+use crate::model::drops::DropReason;
 use crate::model::{Nanos, RequestRecord};
 
 impl Pipeline {
@@ -17,7 +18,11 @@ impl Pipeline {
         let is_sender = |watched: &Watched| sender.is_some() && watched.place.address.parse().ok() == sender;
         let found = only(serving.clone()).or_else(|| only(serving.clone().filter(|(_, it)| is_sender(it))));
         let Some(key) = found.map(|(key, _)| *key) else {
-            let reason = if serving.count() == 0 { "span_without_target" } else { "span_of_several_targets" };
+            let reason = if serving.count() == 0 {
+                DropReason::SpanWithoutTarget
+            } else {
+                DropReason::SpanOfSeveralTargets
+            };
             self.count_drop(reason, 1);
             return None;
         };

@@ -3,6 +3,7 @@
 use super::{Pipeline, Watched};
 use crate::export::Outbox;
 use crate::model::Nanos;
+use crate::model::drops::DropReason;
 use crate::model::time::seconds;
 use crate::sidecar::status::{ExporterStatus, Status, TargetStatus};
 
@@ -11,9 +12,11 @@ const MAX_LISTED_FAMILIES: usize = 100;
 
 impl Pipeline {
     pub fn status(&self, now: Nanos) -> Status {
-        let of_store = self.store.iter().flat_map(|store| {
-            [("state_write_failed", store.failed_writes), ("state_record_damaged", store.damaged_records)]
-        });
+        let mut dropped = self.dropped.clone();
+        if let Some(store) = &self.store {
+            dropped.add(DropReason::StateWriteFailed, store.failed_writes);
+            dropped.add(DropReason::StateRecordDamaged, store.damaged_records);
+        }
         let mut targets: Vec<_> = self.live_targets().collect();
         targets.sort_by_key(|watched| watched.order);
         Status {
@@ -24,12 +27,7 @@ impl Pipeline {
             targets: targets.into_iter().map(target).collect(),
             exporters: self.outboxes.iter().map(|outbox| exporter(outbox, now)).collect(),
             state_dir_error: self.store.as_ref().and_then(|store| store.error()).map(str::to_owned),
-            dropped: self
-                .dropped
-                .clone()
-                .into_iter()
-                .chain(of_store.filter(|(_, count)| *count > 0))
-                .collect(),
+            dropped: dropped.by_name(),
         }
     }
 }

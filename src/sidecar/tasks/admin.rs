@@ -12,12 +12,13 @@ use super::flush;
 use super::shared::Shared;
 use crate::config::Layout;
 use crate::model::clock;
+use crate::model::drops::DropReason;
 use crate::net::{self, Body};
 use crate::prom;
 
 pub async fn listen(shared: Rc<Shared>, listener: TcpListener) {
     let (max_connections, counting) = (shared.settings(|it| it.limits.max_connections), shared.clone());
-    let on_displaced = move || counting.count_drop("too_many_connections", 1);
+    let on_displaced = move || counting.count_drop(DropReason::TooManyConnections, 1);
     net::serve(listener, max_connections, on_displaced, move |request, peer| {
         route(shared.clone(), request, peer)
     })

@@ -11,6 +11,7 @@ use super::shared::Shared;
 use super::task::Task;
 use crate::config::Target;
 use crate::model::clock;
+use crate::model::drops::DropReason;
 use crate::sidecar::pipeline::target_key;
 
 const MAX_ADDRESSES: usize = 4096;
@@ -46,7 +47,8 @@ impl Fleet {
         if found.iter().any(IpAddr::is_ipv4) {
             found.retain(IpAddr::is_ipv4);
         }
-        self.shared.count_drop("too_many_addresses", found.len().saturating_sub(MAX_ADDRESSES) as u64);
+        self.shared
+            .count_drop(DropReason::TooManyAddresses, found.len().saturating_sub(MAX_ADDRESSES) as u64);
         let found: BTreeSet<IpAddr> = found.into_iter().take(MAX_ADDRESSES).collect();
         self.scrapes.retain(|ip, _| {
             if !found.contains(ip) {

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use super::spans::Spans;
 use crate::engine::setup::{Setup, host_name};
 use crate::model::clock;
+use crate::model::drops::DropReason;
 use crate::model::{Nanos, Snapshot};
 use crate::sidecar::health::{self, Schedule, Telemetry};
 use crate::sidecar::pipeline::Pipeline;
@@ -60,7 +61,7 @@ impl Shared {
         read(self.pipeline.borrow().settings())
     }
 
-    pub fn count_drop(&self, reason: &'static str, times: u64) {
+    pub fn count_drop(&self, reason: DropReason, times: u64) {
         self.pipeline.borrow_mut().count_drop(reason, times);
     }
 
@@ -102,7 +103,7 @@ impl Shared {
     pub fn tick_stats_log(&self) {
         if let Some(log) = self.stats_log.borrow_mut().as_mut() {
             log.tick(clock::now());
-            self.count_drop("stats_log_write_failed", log.take_dropped());
+            self.count_drop(DropReason::StatsLogWriteFailed, log.take_dropped());
         }
     }
 

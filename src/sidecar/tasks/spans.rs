@@ -13,6 +13,7 @@ use crate::export::transport::{Outcome, Payload, Signal};
 use crate::export::{Batch, Queue};
 use crate::model::RequestRecord;
 use crate::model::clock;
+use crate::model::drops::DropReason;
 use crate::spans::assemble::Assembler;
 use crate::spans::port::{self, Arrival};
 
@@ -45,9 +46,9 @@ fn take(shared: &Shared, arrival: Arrival) {
             {
                 warn!("spans.listen refused a request: {refusal}");
             }
-            shared.count_drop("span_request_refused", 1);
+            shared.count_drop(DropReason::SpanRequestRefused, 1);
         }
-        Arrival::Displaced => shared.count_drop("too_many_connections", 1),
+        Arrival::Displaced => shared.count_drop(DropReason::TooManyConnections, 1),
     }
 }
 
@@ -73,7 +74,7 @@ fn assemble(
             log.request(target, &request);
         }
     }
-    assembler.take_dropped().into_iter().for_each(|(reason, spans)| pipeline.count_drop(reason, spans));
+    assembler.take_dropped().iter().for_each(|(reason, spans)| pipeline.count_drop(reason, spans));
 }
 
 fn queue_for_forwarding(shared: &Shared, protobuf: &Bytes, items: u64) {
@@ -89,7 +90,7 @@ fn queue_for_forwarding(shared: &Shared, protobuf: &Bytes, items: u64) {
     state.next_sequence += 1;
     state.forwarding.push(batch);
     let shed = state.forwarding.shed(MAX_FORWARD_BYTES);
-    shared.count_drop("span_queue_full", shed.iter().map(|batch| batch.items).sum());
+    shared.count_drop(DropReason::SpanQueueFull, shed.iter().map(|batch| batch.items).sum());
     shared.queued.notify_waiters();
 }
 
@@ -112,7 +113,7 @@ pub async fn forward(shared: Rc<Shared>) {
         };
         trouble.filter(|_| !is_failing).inspect(|trouble| warn!("spans.forward: {trouble}"));
         is_failing = trouble.is_some();
-        shared.count_drop("span_rejected", lost);
+        shared.count_drop(DropReason::SpanRejected, lost);
         if let Outcome::Retry { after, .. } = outcome {
             link.pause(&shared, after).await;
         } else {

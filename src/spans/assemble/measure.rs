@@ -4,19 +4,16 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::trace::v1::Span;
 
 use crate::model::RequestRecord;
+use crate::model::drops::DropReason;
 use crate::model::time::seconds;
 use crate::schema::spans::{AttributeRules, EventRules};
 
 const MAX_MODEL_BYTES: usize = 256;
 
-pub fn by_attributes(
-    server: &str,
-    rules: &AttributeRules,
-    span: &Span,
-) -> Result<RequestRecord, &'static str> {
+pub fn by_attributes(server: &str, rules: &AttributeRules, span: &Span) -> Result<RequestRecord, DropReason> {
     let optional = |key: &Option<String>| number(span, key.as_deref()?);
     let tokens = |key| optional(key).map(|count| count as u64);
-    let duration = number(span, &rules.duration).ok_or("span_invalid")?;
+    let duration = number(span, &rules.duration).ok_or(DropReason::SpanInvalid)?;
     let ttft = optional(&rules.ttft);
     let output_tokens = tokens(&rules.output_tokens);
     let decode_time =
@@ -35,13 +32,13 @@ pub fn by_attributes(
 }
 
 /// The span's end is not used: it can come long after the last response.
-pub fn by_events(server: &str, rules: &EventRules, span: &Span) -> Result<RequestRecord, &'static str> {
+pub fn by_events(server: &str, rules: &EventRules, span: &Span) -> Result<RequestRecord, DropReason> {
     let start = span.start_time_unix_nano;
     if start == 0 {
-        return Err("span_invalid");
+        return Err(DropReason::SpanInvalid);
     }
     if span.dropped_events_count > 0 {
-        return Err("span_truncated");
+        return Err(DropReason::SpanTruncated);
     }
     // Some events carry a time since boot, which falls long before the start.
     let offsets = |name| {
@@ -51,7 +48,7 @@ pub fn by_events(server: &str, rules: &EventRules, span: &Span) -> Result<Reques
     // Reversed, so that a tie goes to the name listed first.
     let names = rules.responses.iter().rev().map(String::as_str);
     let name = names.max_by_key(|name| offsets(*name).count()).unwrap_or_default();
-    let (first, last) = offsets(name).min().zip(offsets(name).max()).ok_or("span_no_response")?;
+    let (first, last) = offsets(name).min().zip(offsets(name).max()).ok_or(DropReason::SpanNoResponse)?;
     let responses = offsets(name).count() as u64;
     Ok(RequestRecord {
         server: server.to_owned(),

@@ -6,11 +6,10 @@ mod recent;
 mod tests;
 mod waiting;
 
-use std::collections::BTreeMap;
-
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::trace::v1::Span;
 
+use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
 use crate::schema::spans::SpanRules;
@@ -34,7 +33,7 @@ impl Assembler {
     /// `rules` pairs each server's name with its rules. At most `max_held` spans wait for their partners.
     pub fn new(rules: Vec<(String, SpanRules)>, max_held: usize) -> Self {
         let (waiting, seen) = (Waiting::new(max_held), Recent::new(max_held));
-        Self { rules, tracker: Tracker { waiting, seen, dropped: BTreeMap::new() } }
+        Self { rules, tracker: Tracker { waiting, seen, dropped: DropCounts::default() } }
     }
 
     /// The requests that these spans complete. Spans that no rule describes are ignored.
@@ -65,23 +64,23 @@ impl Assembler {
         for half in overdue {
             match half {
                 Half::Request(record) => records.push(*record),
-                Half::Model(_) => self.tracker.count_drop("span_incomplete"),
+                Half::Model(_) => self.tracker.count_drop(DropReason::SpanIncomplete),
             }
         }
         records
     }
 
     /// How many spans were dropped since the last call, by reason.
-    pub fn take_dropped(&mut self) -> Vec<(&'static str, u64)> {
-        std::mem::take(&mut self.tracker.dropped).into_iter().collect()
+    pub fn take_dropped(&mut self) -> DropCounts {
+        std::mem::take(&mut self.tracker.dropped)
     }
 }
 
 /// What a span says of a request, or the reason why it is of no use.
 enum Part {
-    Whole(Result<RequestRecord, &'static str>),
+    Whole(Result<RequestRecord, DropReason>),
     /// All but the model.
-    Root(Result<RequestRecord, &'static str>),
+    Root(Result<RequestRecord, DropReason>),
     /// The model of the request that is this span's parent.
     Model(String),
 }
@@ -107,14 +106,14 @@ struct Tracker {
     /// By the id of the request's own span.
     waiting: Waiting,
     seen: Recent,
-    dropped: BTreeMap<&'static str, u64>,
+    dropped: DropCounts,
 }
 
 impl Tracker {
-    fn take(&mut self, span: &Span, part: Part, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
-        let id = id(&span.trace_id, &span.span_id).ok_or("span_invalid")?;
+    fn take(&mut self, span: &Span, part: Part, now: Nanos) -> Result<Option<RequestRecord>, DropReason> {
+        let id = id(&span.trace_id, &span.span_id).ok_or(DropReason::SpanInvalid)?;
         if !self.seen.insert(id) {
-            return Err("span_duplicate");
+            return Err(DropReason::SpanDuplicate);
         }
         // An ensemble's steps name their models too, but hang from a model's span and end here.
         let child = self.waiting.remove_model(id);
@@ -124,7 +123,7 @@ impl Tracker {
             (Part::Root(record), model @ Some(_)) => Ok(Some(RequestRecord { model, ..identified(record?) })),
             (Part::Root(record), None) => self.hold(id, Half::Request(Box::new(identified(record?))), now),
             (Part::Model(model), _) => {
-                let parent = self::id(&span.trace_id, &span.parent_span_id).ok_or("span_invalid")?;
+                let parent = self::id(&span.trace_id, &span.parent_span_id).ok_or(DropReason::SpanInvalid)?;
                 match self.waiting.remove_request(parent) {
                     Some(record) => Ok(Some(RequestRecord { model: Some(model), ..record })),
                     None if self.seen.contains(parent) => Ok(None),
@@ -134,12 +133,12 @@ impl Tracker {
         }
     }
 
-    fn hold(&mut self, id: Id, half: Half, now: Nanos) -> Result<Option<RequestRecord>, &'static str> {
-        if self.waiting.insert(id, half, now) { Ok(None) } else { Err("too_many_spans") }
+    fn hold(&mut self, id: Id, half: Half, now: Nanos) -> Result<Option<RequestRecord>, DropReason> {
+        if self.waiting.insert(id, half, now) { Ok(None) } else { Err(DropReason::TooManySpans) }
     }
 
-    fn count_drop(&mut self, reason: &'static str) {
-        *self.dropped.entry(reason).or_default() += 1;
+    fn count_drop(&mut self, reason: DropReason) {
+        self.dropped.add(reason, 1);
     }
 }
 

@@ -73,7 +73,10 @@ fn recorded_spans_agree_with_what_the_clients_measured() {
         let records = recording.records(&mut assembler);
         let finished = recording.truth.iter().filter(|truth| truth["finish_reason"] != "client_abort");
         assert_eq!(records.len(), finished.count(), "{name}");
-        assert_eq!((assembler.expire(Nanos::MAX), assembler.take_dropped()), (vec![], vec![]));
+        assert_eq!(
+            (assembler.expire(Nanos::MAX), Vec::from_iter(assembler.take_dropped().by_name())),
+            (vec![], vec![])
+        );
 
         for record in &records {
             let truth = recording.truth_of(record);
@@ -162,7 +165,10 @@ fn requests_that_share_a_trace_are_joined_by_parent() {
         figures,
         [(Some("ensemble"), Some(2.0), 8.0, Some(3.0)), (Some("other"), Some(1.0), 1.0, None)]
     );
-    assert_eq!((assembler.expire(Nanos::MAX), assembler.take_dropped()), (vec![], vec![]));
+    assert_eq!(
+        (assembler.expire(Nanos::MAX), Vec::from_iter(assembler.take_dropped().by_name())),
+        (vec![], vec![])
+    );
 }
 
 #[test]
@@ -192,24 +198,24 @@ fn useless_spans_are_counted_by_reason() {
     ];
     assert_eq!(assembler.push(&batch(spans), 0), []);
     assert_eq!(
-        assembler.take_dropped(),
+        Vec::from_iter(assembler.take_dropped().by_name()),
         [("span_duplicate", 1), ("span_invalid", 3), ("span_no_response", 1)]
     );
-    assert_eq!(assembler.take_dropped(), []);
+    assert_eq!(Vec::from_iter(assembler.take_dropped().by_name()), []);
 }
 
 #[test]
 fn what_waits_is_bounded_in_number_and_time() {
     let mut assembler = assembler(3);
     assembler.push(&batch((1..=4).map(|id| child(id + 10, id, "m")).chain([root(9, &[101])])), 0);
-    assert_eq!(assembler.take_dropped(), [("too_many_spans", 2)]);
+    assert_eq!(Vec::from_iter(assembler.take_dropped().by_name()), [("too_many_spans", 2)]);
     assert_eq!(assembler.expire(10 * SECOND), []);
 
     let alone = assembler.expire(60 * SECOND);
     assert_eq!(alone.iter().map(|it| (it.span_id[7], it.model.clone())).collect::<Vec<_>>(), [(9, None)]);
     assert_eq!(assembler.push(&batch([root(4, &[400]), child(19, 9, "late")]), 300 * SECOND).len(), 1);
     assert_eq!(
-        (assembler.expire(3600 * SECOND), assembler.take_dropped()),
+        (assembler.expire(3600 * SECOND), Vec::from_iter(assembler.take_dropped().by_name())),
         (vec![], vec![("span_incomplete", 1)])
     );
 }

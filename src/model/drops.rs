@@ -1,0 +1,113 @@
+//! Counts of everything that is left out, by reason. `docs/health.md` lists the reasons for users.
+
+use std::collections::BTreeMap;
+
+/// Why something was left out. Its name in snake case is the `reason` that users see, so it is released.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum DropReason {
+    /// Points that a backend refused for good.
+    Rejected,
+    /// Old cumulative points; totals are kept.
+    QueueFull,
+    /// Delta exports folded into a later one; totals are kept.
+    ExportsMerged,
+    /// Undelivered points of an exporter that left the settings.
+    ExporterRemoved,
+    /// Departed targets whose last totals were undelivered.
+    TargetForgotten,
+    /// Addresses behind one name, beyond the cap.
+    TooManyAddresses,
+    /// Connections closed to make room for newer ones.
+    TooManyConnections,
+    /// Spans beyond `limits.max_held_spans`.
+    TooManySpans,
+    /// Spans of a server or model that no target shows.
+    SpanWithoutTarget,
+    /// Spans that more than one target could have sent.
+    SpanOfSeveralTargets,
+    /// Spans that came twice.
+    SpanDuplicate,
+    /// Spans without usable ids or times.
+    SpanInvalid,
+    /// Spans whose sender dropped some of their events.
+    SpanTruncated,
+    /// Spans that show no response.
+    SpanNoResponse,
+    /// Spans whose parent never came.
+    SpanIncomplete,
+    /// Requests that `spans.listen` refused.
+    SpanRequestRefused,
+    /// Spans that waited too long for `spans.forward`.
+    SpanQueueFull,
+    /// Spans that `spans.forward` refused for good.
+    SpanRejected,
+    /// Files in `state_dir` that could not be written.
+    StateWriteFailed,
+    /// Files in `state_dir` that could not be used.
+    StateRecordDamaged,
+    /// Lines of the stats log.
+    StatsLogWriteFailed,
+}
+
+impl DropReason {
+    /// What happened and what to do. `None` for what is routine, or is logged where it happens.
+    pub fn advice(self) -> Option<&'static str> {
+        let advice = match self {
+            Self::TargetForgotten => {
+                "the last totals of targets that are gone are dropped; check the exporters"
+            }
+            Self::TooManyAddresses => {
+                "a name has too many addresses, so some are not scraped; split the fleet"
+            }
+            Self::TooManyConnections => {
+                "a port has too many connections, so idle ones are closed; raise limits.max_connections"
+            }
+            Self::SpanWithoutTarget => {
+                "spans fit no target, so they are not used; check that the server that sends them is \
+                 among `targets`"
+            }
+            Self::SpanOfSeveralTargets => {
+                "spans fit several targets, so their requests are estimated instead; name the targets \
+                 by IP address, or give each server a sidecar of its own"
+            }
+            Self::SpanQueueFull => "spans.forward is behind, so old spans are dropped; check its backend",
+            _ => return None,
+        };
+        Some(advice)
+    }
+}
+
+pub type DropCounts = Counts<DropReason>;
+
+/// A counter for each reason that has occurred.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Counts<Reason>(BTreeMap<Reason, u64>);
+
+impl<Reason> Default for Counts<Reason> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<Reason: Copy + Ord + Into<&'static str>> Counts<Reason> {
+    pub fn add(&mut self, reason: Reason, times: u64) {
+        if times > 0 {
+            let count = self.0.entry(reason).or_default();
+            *count = count.saturating_add(times);
+        }
+    }
+
+    pub fn of(&self, reason: Reason) -> u64 {
+        self.0.get(&reason).copied().unwrap_or_default()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Reason, u64)> {
+        self.0.iter().map(|(reason, count)| (*reason, *count))
+    }
+
+    /// By the names that users see.
+    pub fn by_name(&self) -> BTreeMap<&'static str, u64> {
+        self.iter().map(|(reason, count)| (reason.into(), count)).collect()
+    }
+}
