@@ -9,7 +9,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use hyper::body::{Frame, SizeHint};
 
-/// Bytes that are all at hand, and for gRPC the trailers that follow them.
+/// A body that is wholly in memory, and for gRPC the trailers that follow them.
 #[derive(Debug, Clone, Default)]
 pub struct Body {
     data: Bytes,

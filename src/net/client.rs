@@ -6,7 +6,11 @@ use std::time::Duration;
 use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http::{HeaderValue, Method};
 
-use super::{Body, Error, Peer, header, is_loopback};
+use super::body::Body;
+use super::dial::is_loopback;
+use super::error::Error;
+use super::headers::header;
+use super::peer::Peer;
 use crate::config::{Access, Tls, Url};
 
 const MAX_REDIRECTS: usize = 5;
@@ -20,21 +24,21 @@ pub struct Fetched {
 
 /// Never goes through a proxy.
 pub struct Client {
-    home: Peer,
+    origin: Peer,
     /// Another port or scheme of the same host, where a redirect last led.
-    away: Option<Box<Peer>>,
-    encoding: &'static str,
+    redirect_origin: Option<Box<Peer>>,
+    is_loopback: bool,
 }
 
 impl Client {
     pub fn new(url: &Url, access: &Access) -> Self {
-        Self { home: Peer::new(url, access), away: None, encoding: encoding(is_loopback(url)) }
+        Self { origin: Peer::new(url, access), redirect_origin: None, is_loopback: is_loopback(url) }
     }
 
     /// Connects here, whatever the URL's host resolves to. TLS and the `Host` header keep the name.
     pub fn connect_to(mut self, address: SocketAddr) -> Self {
-        self.home.address = Some(address);
-        self.encoding = encoding(address.ip().to_canonical().is_loopback());
+        self.origin.address = Some(address);
+        self.is_loopback = address.ip().to_canonical().is_loopback();
         self
     }
 
@@ -59,15 +63,17 @@ impl Client {
         body: &mut Vec<u8>,
         max_bytes: usize,
     ) -> Result<Fetched, Error> {
+        // Compressing costs the server more than it saves on loopback.
+        let encoding = if self.is_loopback { "identity" } else { "gzip" };
         let headers = [
             (ACCEPT, HeaderValue::from_static(accept)),
-            (ACCEPT_ENCODING, HeaderValue::from_static(self.encoding)),
+            (ACCEPT_ENCODING, HeaderValue::from_static(encoding)),
         ];
         let mut redirected: Option<Box<(Url, String)>> = None;
         for _ in 0..=MAX_REDIRECTS {
             let (peer, path) = match redirected.as_deref() {
                 Some((url, path)) => (self.peer_for(url), Some(path.as_str())),
-                None => (&mut self.home, path),
+                None => (&mut self.origin, path),
             };
             let mut reply = peer.send(Method::GET, path, &headers, Body::default()).await?;
             if reply.status.is_success() {
@@ -77,7 +83,9 @@ impl Client {
                 return Ok(Fetched { content_type });
             }
             let next = match reply.status.as_u16() {
-                301..=303 | 307 | 308 => follow(&peer.url, path, header(&reply.headers, "location")),
+                301..=303 | 307 | 308 => {
+                    resolve_redirect(&peer.url, path, header(&reply.headers, "location"))
+                }
                 status => Err(Error::Status(status)),
             };
             if reply.length().is_some() && reply.read(body, MAX_SKIPPED_BYTES).await.is_ok() {
@@ -90,28 +98,24 @@ impl Client {
     }
 
     fn peer_for(&mut self, url: &Url) -> &mut Peer {
-        let serves = |peer: &Peer| (peer.url.is_tls(), peer.url.port()) == (url.is_tls(), url.port());
-        if serves(&self.home) {
-            return &mut self.home;
+        let is_same_origin = |peer: &Peer| (peer.url.is_tls(), peer.url.port()) == (url.is_tls(), url.port());
+        if is_same_origin(&self.origin) {
+            return &mut self.origin;
         }
-        self.away.take_if(|peer| !serves(peer));
-        self.away.get_or_insert_with(|| {
+        self.redirect_origin.take_if(|peer| !is_same_origin(peer));
+        self.redirect_origin.get_or_insert_with(|| {
             // Another origin gets none of our credentials.
-            let tls = Tls { cert_file: None, key_file: None, ..self.home.access.tls.clone() };
+            let tls = Tls { cert_file: None, key_file: None, ..self.origin.tls.clone() };
             let mut peer = Peer::new(url, &Access { tls, ..Access::default() });
-            peer.address = self.home.address.map(|address| SocketAddr::new(address.ip(), url.port()));
+            peer.address = self.origin.address.map(|address| SocketAddr::new(address.ip(), url.port()));
             Box::new(peer)
         })
     }
 }
 
-/// Compressing costs the server more than loopback saves.
-fn encoding(loopback: bool) -> &'static str {
-    if loopback { "identity" } else { "gzip" }
-}
-
-/// The origin and the path that `location` means, in answer to a request for `path` at `from`.
-fn follow(from: &Url, path: Option<&str>, location: &str) -> Result<(Url, String), Error> {
+/// Resolves the `Location` header of an answer to a request for `path` at `from` (RFC 3986, section 5).
+/// Returns the new origin, and the new path with its query.
+fn resolve_redirect(from: &Url, path: Option<&str>, location: &str) -> Result<(Url, String), Error> {
     let unreadable = Error::Redirect("names no usable address");
     let location = location.split('#').next().unwrap_or_default();
     let scheme = from.expose().scheme_str().unwrap_or("http");
@@ -127,8 +131,10 @@ fn follow(from: &Url, path: Option<&str>, location: &str) -> Result<(Url, String
         }
         _ => format!("{origin}{}/{location}", path.rsplit_once('/').unwrap_or_default().0),
     };
-    let to = absolute.parse::<Url>().ok();
-    let to = to.filter(|to| matches!(to.expose().scheme_str(), Some("http" | "https"))).ok_or(unreadable)?;
+    let to = match absolute.parse::<Url>() {
+        Ok(to) if matches!(to.expose().scheme_str(), Some("http" | "https")) => to,
+        _ => return Err(unreadable),
+    };
     if !to.host().eq_ignore_ascii_case(from.host()) {
         return Err(Error::Redirect("leads to another host"));
     }

@@ -1,4 +1,7 @@
 //! One open connection, in either version of HTTP.
+//!
+//! It uses hyper's connection API and not hyper-util's pool, which keeps a task and a set of buffers
+//! for every idle connection. `docs/architecture.md` has the measurement.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -11,17 +14,19 @@ use hyper::client::conn::{TrySendError, http1, http2};
 use hyper::rt::Executor;
 use hyper_util::rt::TokioIo;
 
+use super::body::Body;
 use super::dial::Stream;
+use super::error::Error;
 use super::tasks::Tasks;
-use super::{Body, Error};
 
-/// It also bounds an answer's headers.
+/// Also the limit on the size of an answer's headers.
 const READ_BUFFER_BYTES: usize = 16 << 10;
 const HTTP2_WINDOW_BYTES: u32 = 64 << 10;
 
 /// Dropping it closes the socket.
 pub enum Connection {
-    /// Whoever waits on it drives it, which saves a task for each target and two switches for each read.
+    /// Polled by the task that waits for the answer. That saves a task for each target, and two task
+    /// switches for each read.
     Http1 {
         sender: http1::SendRequest<Body>,
         driver: Driver,
@@ -33,19 +38,19 @@ pub enum Connection {
 }
 
 /// A connection between two requests.
-pub enum Idle {
+pub enum IdleConnection {
     /// HTTP/1 needs only its socket, so a hundred targets do not hold a hundred sets of buffers.
-    Socket(Stream),
-    Whole(Connection),
+    Http1(Stream),
+    Http2(Connection),
 }
 
-/// Empty once the connection has ended.
+/// hyper's future that does an HTTP/1 connection's reading and writing. `None` once it has ended.
 pub struct Driver(Option<Box<http1::Connection<TokioIo<Stream>, Body>>>);
 
-pub struct Failure {
+pub struct SendFailure {
     pub error: Error,
     /// Whether any of the request may have reached the server.
-    pub sent: bool,
+    pub may_have_arrived: bool,
 }
 
 impl Connection {
@@ -66,15 +71,21 @@ impl Connection {
     }
 
     /// `None` if it cannot take another request.
-    pub fn rest(mut self) -> Option<Idle> {
-        let is_usable = self.is_usable();
+    pub fn into_idle(mut self) -> Option<IdleConnection> {
+        if !self.is_usable() {
+            return None;
+        }
         match self {
-            _ if !is_usable => None,
             Self::Http1 { driver, .. } => {
                 let parts = driver.0?.into_parts();
-                parts.read_buf.is_empty().then(|| Idle::Socket(parts.io.into_inner()))
+                // Bytes that follow the answer would be taken for the start of the next one.
+                if parts.read_buf.is_empty() {
+                    Some(IdleConnection::Http1(parts.io.into_inner()))
+                } else {
+                    None
+                }
             }
-            http2 => Some(Idle::Whole(http2)),
+            http2 => Some(IdleConnection::Http2(http2)),
         }
     }
 
@@ -87,35 +98,35 @@ impl Connection {
         }
     }
 
-    pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
+    pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, SendFailure> {
         let result = match self {
             Self::Http1 { sender, driver } => {
-                let result = driver.until(sender.try_send_request(request)).await;
-                result.map_err(|error| Failure { error, sent: true })?
+                let result = driver.run_until(sender.try_send_request(request)).await;
+                result.map_err(|error| SendFailure { error, may_have_arrived: true })?
             }
             Self::Http2 { sender, .. } => sender.try_send_request(request).await,
         };
-        result.map_err(|mut error: TrySendError<_>| Failure {
-            sent: error.take_message().is_none(),
+        result.map_err(|mut error: TrySendError<_>| SendFailure {
+            may_have_arrived: error.take_message().is_none(),
             error: error.into_error().into(),
         })
     }
 
     pub async fn frame(&mut self, body: &mut Incoming) -> Result<Option<Frame<bytes::Bytes>>, Error> {
         let frame = match self {
-            Self::Http1 { driver, .. } => driver.until(body.frame()).await?,
+            Self::Http1 { driver, .. } => driver.run_until(body.frame()).await?,
             Self::Http2 { .. } => body.frame().await,
         };
         Ok(frame.transpose()?)
     }
 }
 
-impl Idle {
+impl IdleConnection {
     /// `None` if the other side has closed it meanwhile.
     pub async fn resume(self) -> Option<Connection> {
         let mut connection = match self {
-            Self::Socket(stream) => Connection::http1(stream).await.ok()?,
-            Self::Whole(connection) => connection,
+            Self::Http1(stream) => Connection::http1(stream).await.ok()?,
+            Self::Http2(connection) => connection,
         };
         connection.is_usable().then_some(connection)
     }
@@ -129,16 +140,19 @@ impl Driver {
         Ok(result?)
     }
 
-    async fn until<T>(&mut self, future: impl Future<Output = T>) -> Result<T, Error> {
+    /// Polls the connection until `future`, which waits for its data, is ready.
+    async fn run_until<T>(&mut self, future: impl Future<Output = T>) -> Result<T, Error> {
         let mut future = pin!(future);
         poll_fn(|context| {
             if let Poll::Ready(output) = future.as_mut().poll(context) {
                 return Poll::Ready(Ok(output));
             }
             let driven = self.poll(context);
-            match future.as_mut().poll(context) {
-                Poll::Ready(output) => Poll::Ready(Ok(output)),
-                Poll::Pending => driven.err().map_or(Poll::Pending, |error| Poll::Ready(Err(error))),
+            // Data that came before the connection failed is still good.
+            match (future.as_mut().poll(context), driven) {
+                (Poll::Ready(output), _) => Poll::Ready(Ok(output)),
+                (Poll::Pending, Err(error)) => Poll::Ready(Err(error)),
+                (Poll::Pending, Ok(())) => Poll::Pending,
             }
         })
         .await

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
-use super::Error;
+use super::error::Error;
+use crate::config::Url;
 
-/// How long a silent address may hold up the next one.
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// How long to wait for one of a host's addresses before trying the next.
+const ADDRESS_TIMEOUT: Duration = Duration::from_millis(1500);
 
 pub trait Io: AsyncRead + AsyncWrite + Unpin {}
 
@@ -19,10 +20,16 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
 /// TCP, under any number of layers of TLS.
 pub type Stream = Box<dyn Io>;
 
-pub fn is_localhost(host: &str) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host();
+    is_localhost(host) || host.parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
+}
+
+fn is_localhost(host: &str) -> bool {
     host.trim_end_matches('.').eq_ignore_ascii_case("localhost")
 }
 
+/// Tries each of the host's addresses in turn.
 pub async fn host(host: &str, port: u16) -> Result<Stream, Error> {
     let addresses: Vec<SocketAddr> = if let Ok(ip) = host.parse::<IpAddr>() {
         vec![(ip, port).into()]
@@ -35,7 +42,9 @@ pub async fn host(host: &str, port: u16) -> Result<Stream, Error> {
     let mut addresses = addresses.into_iter().peekable();
     while let Some(next) = addresses.next() {
         let attempt = match addresses.peek() {
-            Some(_) => tokio::time::timeout(PATIENCE, address(next)).await.unwrap_or(Err(Error::Timeout)),
+            Some(_) => {
+                tokio::time::timeout(ADDRESS_TIMEOUT, address(next)).await.unwrap_or(Err(Error::Timeout))
+            }
             None => address(next).await,
         };
         match attempt {

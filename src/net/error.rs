@@ -1,4 +1,4 @@
-//! Why an exchange failed.
+//! Why a request failed.
 
 use crate::model::text::Printable;
 
@@ -32,7 +32,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// A value for a counter's attribute.
+    /// The `reason` under which it is counted.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Refused => "refused",
@@ -58,7 +58,8 @@ impl From<hyper::Error> for Error {
             root = source;
         }
         let detail = Printable(&root.to_string()).to_string();
-        // TLS 1.3 turns a client certificate down after the handshake, and HTTP/2 keeps only the text.
+        // TLS 1.3 rejects a client certificate only after the handshake, so the error arrives here.
+        // It is matched by its text, since HTTP/2 does not keep its type.
         if detail.contains("fatal alert") {
             Self::Tls(format!("{detail}; check tls.cert_file and tls.key_file"))
         } else if error.is_parse() {

@@ -1,32 +1,49 @@
-//! One server: how to reach it, how to get in, and the connection that is kept to it.
+//! One server: how to reach it, how to authenticate to it, and the connection that is kept open to it.
 
 use std::net::SocketAddr;
 
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 
-use super::connection::{Connection, Idle};
-use super::{Body, Error, Proxy, Reply, credentials, dial, proxy, tls};
-use crate::config::{Access, Url};
+use super::auth::{Authenticator, Credentials};
+use super::body::Body;
+use super::connection::{Connection, IdleConnection};
+use super::error::Error;
+use super::proxy::{self, Proxy};
+use super::reply::Reply;
+use super::{dial, tls};
+use crate::config::{Access, Tls, Url};
 
 const AGENT: &str = concat!("infertap/", env!("CARGO_PKG_VERSION"));
 
 pub struct Peer {
     pub(super) url: Url,
-    pub(super) access: Access,
+    pub(super) tls: Tls,
+    /// Where to connect, in place of what the URL's host resolves to.
     pub(super) address: Option<SocketAddr>,
+    authenticator: Authenticator,
     proxy: Option<Box<Proxy>>,
     http2: bool,
-    /// An exchange takes this and hands it back when complete, so one that is cancelled leaves nothing.
-    idle: Option<Idle>,
+    /// A request takes the connection from here, and only [`Self::keep`] returns it. So a cancelled
+    /// request closes its connection, and its answer cannot be taken for that of the next.
+    idle: Option<IdleConnection>,
+}
+
+/// What the caller wants sent. Each attempt makes a new request from it.
+struct Call<'a> {
+    method: Method,
+    path: Option<&'a str>,
+    headers: &'a [(HeaderName, HeaderValue)],
+    body: Body,
 }
 
 impl Peer {
     pub fn new(url: &Url, access: &Access) -> Self {
         Self {
             url: url.clone(),
-            access: access.clone(),
+            tls: access.tls.clone(),
             address: None,
+            authenticator: Authenticator::new(url, access),
             proxy: None,
             http2: false,
             idle: None,
@@ -47,10 +64,13 @@ impl Peer {
 
     /// `text` without anything that it repeats of this peer's credentials.
     pub fn redact(&self, text: &str) -> String {
-        credentials::redact(text, &self.url, &self.access)
+        self.authenticator.redact(text)
     }
 
     /// Sends a request to `path`, or to the URL's own, and waits for the head of the answer.
+    ///
+    /// If the server refuses the credentials and they can be renewed, the request is sent once more.
+    /// That is safe for any method, since a server does not act on an unauthenticated request.
     pub async fn send(
         &mut self,
         method: Method,
@@ -58,91 +78,115 @@ impl Peer {
         headers: &[(HeaderName, HeaderValue)],
         body: Body,
     ) -> Result<Reply, Error> {
+        let call = Call { method, path, headers, body };
+        let mut is_renewed = false;
+        loop {
+            let (reply, credentials) = self.attempt(&call).await?;
+            if reply.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.forward_proxy().is_some() {
+                return Err(proxy::refusal(reply.status.as_u16()));
+            }
+            if is_renewed || !reply.is_unauthenticated() {
+                return Ok(reply);
+            }
+            is_renewed = self.authenticator.renew(&credentials).await;
+            if !is_renewed {
+                return Ok(reply);
+            }
+        }
+    }
+
+    /// Keeps the reply's connection for the next request, if the reply was read to its end.
+    pub fn keep(&mut self, reply: Reply) {
+        self.idle = reply.into_connection().and_then(Connection::into_idle);
+    }
+
+    /// Uses the idle connection if it is still open, and otherwise a new one.
+    async fn attempt(&mut self, call: &Call<'_>) -> Result<(Reply, Credentials), Error> {
         if let Some(idle) = self.idle.take()
             && let Some(mut connection) = idle.resume().await
         {
-            match connection.send(self.request(&method, path, headers, body.clone())?).await {
-                Ok(response) => return self.admit(Reply::new(response, connection)),
-                // Otherwise the server closed the connection just as we took it up again.
-                Err(failure) if failure.sent && method != Method::GET => return Err(failure.error),
+            let (request, credentials) = self.authenticated_request(call).await?;
+            match connection.send(request).await {
+                Ok(response) => return Ok((Reply::new(response, connection), credentials)),
+                // The server may have acted on it, and only a GET is safe to repeat.
+                Err(failure) if failure.may_have_arrived && call.method != Method::GET => {
+                    return Err(failure.error);
+                }
+                // The server closed the idle connection just as we used it.
                 Err(_) => {}
             }
         }
         // Boxed, so that a handshake's state is not part of every target's future.
         Box::pin(async {
-            let request = self.request(&method, path, headers, body)?;
+            let (request, credentials) = self.authenticated_request(call).await?;
             let mut connection = self.connect().await?;
             let response = connection.send(request).await.map_err(|failure| failure.error)?;
-            self.admit(Reply::new(response, connection))
+            Ok((Reply::new(response, connection), credentials))
         })
         .await
     }
 
-    /// Keeps the reply's connection for the next request, if the reply was read to its end.
-    pub fn keep(&mut self, reply: Reply) {
-        self.idle = reply.into_connection().and_then(Connection::rest);
-    }
-
-    /// The proxy, where it is given whole requests rather than asked for a tunnel.
-    fn forwarder(&self) -> Option<&Proxy> {
-        self.proxy.as_deref().filter(|_| !self.http2 && !self.url.is_tls())
-    }
-
-    fn admit(&self, reply: Reply) -> Result<Reply, Error> {
-        if reply.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.forwarder().is_some() {
-            return Err(proxy::refusal(reply.status.as_u16()));
-        }
-        Ok(reply)
+    /// The proxy, if it is sent whole requests. TLS and HTTP/2 go through a `CONNECT` tunnel instead.
+    fn forward_proxy(&self) -> Option<&Proxy> {
+        if self.http2 || self.url.is_tls() { None } else { self.proxy.as_deref() }
     }
 
     async fn connect(&self) -> Result<Connection, Error> {
-        let mut stream = match (self.forwarder(), &self.proxy, self.address) {
-            (Some(proxy), _, _) => proxy.connect().await?,
-            (_, Some(proxy), _) => proxy.tunnel(&self.url).await?,
-            (_, _, Some(address)) => dial::address(address).await?,
-            _ => dial::host(self.url.host(), self.url.port()).await?,
+        let mut stream = if let Some(proxy) = self.forward_proxy() {
+            proxy.connect().await?
+        } else if let Some(proxy) = &self.proxy {
+            proxy.tunnel(&self.url).await?
+        } else if let Some(address) = self.address {
+            dial::address(address).await?
+        } else {
+            dial::host(self.url.host(), self.url.port()).await?
         };
         if self.url.is_tls() {
-            stream = tls::secure(stream, self.url.host(), &self.access.tls, self.http2).await?;
+            let protocol = if self.http2 { tls::ALPN_HTTP2 } else { tls::ALPN_HTTP1 };
+            stream = tls::handshake(stream, self.url.host(), &self.tls, protocol).await?;
         }
         if self.http2 { Connection::http2(stream).await } else { Connection::http1(stream).await }
     }
 
-    fn request(
-        &self,
-        method: &Method,
-        path: Option<&str>,
-        extra: &[(HeaderName, HeaderValue)],
-        body: Body,
-    ) -> Result<Request<Body>, Error> {
+    async fn authenticated_request(&self, call: &Call<'_>) -> Result<(Request<Body>, Credentials), Error> {
+        let mut request = self.request(call)?;
+        let credentials = self.authenticator.authenticate(&mut request).await?;
+        // An HTTP/1 server gets only the path and query: the "origin form" of RFC 9112.
+        if !self.http2
+            && self.forward_proxy().is_none()
+            && let Some(path) = request.uri().path_and_query().cloned()
+        {
+            *request.uri_mut() = path.into();
+        }
+        Ok((request, credentials))
+    }
+
+    /// With an absolute URL, less any user and password.
+    fn request(&self, call: &Call<'_>) -> Result<Request<Body>, Error> {
         let illegal = || Error::Connect("the URL has characters that HTTP does not allow".to_owned());
         let url = self.url.expose();
-        let authority = url.authority().and_then(|it| it.as_str().rsplit('@').next()).unwrap_or_default();
-        let mut target = match (path, url.query()) {
-            (Some(path), _) => Uri::try_from(path),
-            (None, None) => Uri::try_from(url.path()),
-            (None, Some(query)) => Uri::try_from(format!("{}?{query}", url.path())),
+        let scheme = url.scheme_str().unwrap_or("http");
+        let host = url.authority().and_then(|whole| whole.as_str().rsplit('@').next()).unwrap_or_default();
+        let absolute = match (call.path, url.query()) {
+            (Some(path), _) => [scheme, "://", host, path].concat(),
+            (None, None) => [scheme, "://", host, url.path()].concat(),
+            (None, Some(query)) => [scheme, "://", host, url.path(), "?", query].concat(),
         };
-        if self.http2 || self.forwarder().is_some() {
-            let scheme = url.scheme_str().unwrap_or("http");
-            target = target.and_then(|path| Uri::try_from(format!("{scheme}://{authority}{path}")));
-        }
 
-        let mut request = Request::new(body);
-        *request.method_mut() = method.clone();
-        *request.uri_mut() = target.map_err(|_| illegal())?;
+        let mut request = Request::new(call.body.clone());
+        *request.method_mut() = call.method.clone();
+        *request.uri_mut() = Uri::try_from(absolute).map_err(|_| illegal())?;
         let headers = request.headers_mut();
         if !self.http2 {
-            headers.insert(HOST, HeaderValue::from_str(authority).map_err(|_| illegal())?);
+            headers.insert(HOST, HeaderValue::from_str(host).map_err(|_| illegal())?);
         }
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
-        if let Some(authorization) = self.forwarder().and_then(Proxy::authorization) {
+        if let Some(authorization) = self.forward_proxy().and_then(Proxy::authorization) {
             headers.insert(PROXY_AUTHORIZATION, authorization.clone());
         }
-        for (name, value) in extra {
+        for (name, value) in call.headers {
             headers.insert(name, value.clone());
         }
-        credentials::add(headers, &self.url, &self.access)?;
         Ok(request)
     }
 }

@@ -4,13 +4,15 @@ use http::HeaderValue;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::dial::{self, Stream};
-use super::{Error, is_loopback, tls};
+use super::dial::{self, Stream, is_loopback};
+use super::error::Error;
+use super::tls;
 use crate::config::{Tls, Url};
 
 const MAX_ANSWER_BYTES: usize = 8192;
 
-/// `None` is a variable that names no usable proxy. Going direct instead would hide the mistake.
+/// Holds `None` if the variable names no usable proxy. Every request then fails, since connecting
+/// directly would hide the error.
 #[derive(Clone)]
 pub struct Proxy(Option<Intercept>);
 
@@ -22,11 +24,13 @@ impl Proxy {
             values.into_iter().flatten().map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
         };
         let address = if url.is_tls() {
-            variable("HTTPS_PROXY")
+            variable("HTTPS_PROXY")?
+        } else if grpc && !is_loopback(url) {
+            // gRPC's own libraries use HTTPS_PROXY for plain text too.
+            variable("HTTP_PROXY").or_else(|| variable("HTTPS_PROXY"))?
         } else {
-            // gRPC's own libraries take this one for plain text too.
-            variable("HTTP_PROXY").or_else(|| variable("HTTPS_PROXY").filter(|_| grpc && !is_loopback(url)))
-        }?;
+            variable("HTTP_PROXY")?
+        };
         if is_exempt(url, &variable("NO_PROXY").unwrap_or_default()) {
             return None;
         }
@@ -44,7 +48,7 @@ impl Proxy {
         let connect = async {
             let stream = dial::host(url.host(), url.port()).await?;
             if url.is_tls() {
-                tls::secure(stream, url.host(), &Tls::default(), false).await
+                tls::handshake(stream, url.host(), &Tls::default(), tls::ALPN_HTTP1).await
             } else {
                 Ok(stream)
             }
@@ -52,6 +56,7 @@ impl Proxy {
         connect.await.map_err(|error| Error::Proxy(format!("at {url} is out of reach ({})", error.reason())))
     }
 
+    /// Asks the proxy for a `CONNECT` tunnel.
     pub(super) async fn tunnel(&self, to: &Url) -> Result<Stream, Error> {
         let mut stream = self.connect().await?;
         let authority = format!("{}:{}", to.expose().host().unwrap_or_default(), to.port());
@@ -85,7 +90,8 @@ pub(super) fn refusal(status: u16) -> Error {
     })
 }
 
-/// The matcher knows neither `host:port` entries nor that `*` covers IP addresses.
+/// Whether `NO_PROXY` lists the URL. hyper-util's matcher knows neither `host:port` entries nor that
+/// `*` covers IP addresses, so such entries are rewritten for it first.
 fn is_exempt(url: &Url, no_proxy: &str) -> bool {
     let port = format!(":{}", url.port());
     let entries = no_proxy.split([',', ' ']).map(|entry| match entry.strip_suffix(&port).unwrap_or(entry) {

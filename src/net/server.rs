@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, spawn_local, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Body;
+use super::body::Body;
 use super::tasks::Tasks;
 use crate::model::text::Printable;
 
@@ -38,72 +38,78 @@ pub async fn bind(address: &str, setting: &str) -> Result<(TcpListener, SocketAd
 
 /// Serves HTTP/1.1 and HTTP/2 until dropped, which closes every connection.
 ///
-/// A newcomer is always let in, since it may be a health probe. At `max_connections` the one that has
-/// been idle longest makes way, or failing that the slowest, and `on_refused` is called.
+/// A new connection is always accepted, since it may be a health probe. At `max_connections` another
+/// is closed to make room, and `on_evicted` is called.
 pub async fn serve<F>(
     listener: TcpListener,
     max_connections: usize,
-    on_refused: impl Fn(),
+    on_evicted: impl Fn(),
     handler: impl Fn(Request<Incoming>, SocketAddr) -> F + Clone + 'static,
 ) where
     F: Future<Output = Response<Body>> + 'static,
 {
-    let mut open: Vec<Open> = Vec::new();
+    let mut open: Vec<OpenConnection> = Vec::new();
     loop {
         let accepted = listener.accept().await;
         open.retain(|connection| !connection.task.is_finished());
         let Ok((stream, peer)) = accepted else {
             // Most likely the process is out of file descriptors.
-            if close_one(&mut open) {
-                on_refused();
+            if evict_one(&mut open) {
+                on_evicted();
             }
             sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        if open.len() >= max_connections && close_one(&mut open) {
-            on_refused();
+        if open.len() >= max_connections && evict_one(&mut open) {
+            on_evicted();
         }
         let activity = Rc::new(Activity::new());
-        let task = spawn_local(converse(stream, peer, Rc::clone(&activity), handler.clone()));
-        open.push(Open { task: task.abort_handle(), activity });
-        // Lets this one be heard before a burst of others can displace it.
+        let task = spawn_local(serve_connection(stream, peer, Rc::clone(&activity), handler.clone()));
+        open.push(OpenConnection { task: task.abort_handle(), activity });
+        // Lets this connection read its request before a burst of new ones can evict it.
         yield_now().await;
     }
 }
 
-struct Open {
+/// Dropping it closes the connection.
+struct OpenConnection {
     task: AbortHandle,
     activity: Rc<Activity>,
 }
 
-impl Drop for Open {
+impl Drop for OpenConnection {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-fn close_one(open: &mut Vec<Open>) -> bool {
-    let rank = |activity: &Activity| (activity.requests.get() > 0, activity.since.get());
+/// Closes the connection that has been idle longest or, if all are busy, the one that has been busy
+/// longest. Returns whether there was one.
+fn evict_one(open: &mut Vec<OpenConnection>) -> bool {
+    let rank = |activity: &Activity| (activity.requests.get() > 0, activity.last_change.get());
     let least_useful = open.iter().enumerate().min_by_key(|(_, connection)| rank(&connection.activity));
-    least_useful.map(|(index, _)| index).map(|index| open.swap_remove(index)).is_some()
+    let Some((index, _)) = least_useful else { return false };
+    open.swap_remove(index);
+    true
 }
 
 struct Activity {
-    /// How many are being handled.
+    /// How many requests are being handled.
     requests: Cell<usize>,
-    /// When one last began or ended.
-    since: Cell<Instant>,
-    patience: Cell<Duration>,
+    /// When a request last began or ended.
+    last_change: Cell<Instant>,
+    /// How long the connection may be without a request.
+    timeout: Cell<Duration>,
 }
 
 impl Activity {
     fn new() -> Self {
-        Self { requests: 0.into(), since: Instant::now().into(), patience: FIRST_REQUEST_TIMEOUT.into() }
+        Self { requests: 0.into(), last_change: Instant::now().into(), timeout: FIRST_REQUEST_TIMEOUT.into() }
     }
 
     async fn timed_out(&self) {
         loop {
-            let deadline = self.since.get() + self.patience.get();
+            let deadline = self.last_change.get() + self.timeout.get();
             if self.requests.get() > 0 {
                 sleep(IDLE_TIMEOUT).await;
             } else if deadline > Instant::now() {
@@ -115,26 +121,26 @@ impl Activity {
     }
 }
 
-/// Counts as one request for as long as it lives.
-struct Busy(Rc<Activity>);
+/// Marks its connection as busy until it is dropped.
+struct RequestGuard(Rc<Activity>);
 
-impl Busy {
+impl RequestGuard {
     fn new(activity: &Rc<Activity>) -> Self {
         activity.requests.update(|requests| requests + 1);
-        activity.since.set(Instant::now());
-        activity.patience.set(IDLE_TIMEOUT);
+        activity.last_change.set(Instant::now());
+        activity.timeout.set(IDLE_TIMEOUT);
         Self(Rc::clone(activity))
     }
 }
 
-impl Drop for Busy {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         self.0.requests.update(|requests| requests - 1);
-        self.0.since.set(Instant::now());
+        self.0.last_change.set(Instant::now());
     }
 }
 
-async fn converse<F>(
+async fn serve_connection<F>(
     stream: TcpStream,
     peer: SocketAddr,
     activity: Rc<Activity>,
@@ -148,10 +154,10 @@ async fn converse<F>(
     // A listener on `[::]` sees IPv4 clients under mapped addresses, which do not count as loopback.
     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
     let service = service_fn(|request| {
-        let busy = Busy::new(&activity);
+        let guard = RequestGuard::new(&activity);
         let response = handler(request, peer);
         async move {
-            let _busy = busy;
+            let _guard = guard;
             Ok::<_, Infallible>(response.await)
         }
     });

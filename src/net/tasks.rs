@@ -22,6 +22,7 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for Spawner {
     fn execute(&self, future: F) {
         let Some(tasks) = self.0.upgrade() else { return };
         let mut tasks = tasks.borrow_mut();
+        // Frees the tasks that have ended.
         while tasks.try_join_next().is_some() {}
         tasks.spawn_local(async {
             future.await;

@@ -11,20 +11,25 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
 use super::dial::Stream;
-use super::{Error, credentials};
+use super::error::Error;
+use super::files;
 use crate::config::Tls;
 use crate::model::text::Printable;
 
-pub async fn secure(stream: Stream, host: &str, tls: &Tls, http2: bool) -> Result<Stream, Error> {
+pub const ALPN_HTTP1: &[u8] = b"http/1.1";
+pub const ALPN_HTTP2: &[u8] = b"h2";
+
+/// `protocol` is the one application protocol to offer.
+pub async fn handshake(stream: Stream, host: &str, tls: &Tls, protocol: &[u8]) -> Result<Stream, Error> {
     let name = tls.server_name.as_deref().unwrap_or(host);
     let name = ServerName::try_from(name.to_owned()).map_err(|_| {
         Error::Tls(format!("{} cannot be a certificate's name; set tls.server_name", Printable(name)))
     })?;
     let mut config = config(tls)?;
-    config.alpn_protocols = vec![if http2 { b"h2".to_vec() } else { b"http/1.1".to_vec() }];
+    config.alpn_protocols = vec![protocol.to_vec()];
     config.resumption = Resumption::disabled();
     let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
-    Ok(Box::new(stream.map_err(|error| explain(&error))?))
+    Ok(Box::new(stream.map_err(|error| handshake_error(&error))?))
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is small and simple to build")]
@@ -78,19 +83,21 @@ fn private_roots(path: &Path) -> Result<Arc<RootCertStore>, Error> {
 
 fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(setting, path)?).collect();
-    let found = found.ok().filter(|found| !found.is_empty());
-    found.ok_or_else(|| unusable(setting, path, "it holds no PEM certificate"))
+    match found {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(unusable(setting, path, "it holds no PEM certificate")),
+    }
 }
 
 fn read(setting: &str, path: &Path) -> Result<Vec<u8>, Error> {
-    credentials::read_file(path).map_err(|error| unusable(setting, path, error))
+    files::read(path).map_err(|error| unusable(setting, path, error))
 }
 
-fn unusable(setting: &str, path: &Path, why: impl std::fmt::Display) -> Error {
-    Error::Tls(format!("cannot use {} ({why}); check tls.{setting}", path.display()))
+fn unusable(setting: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
+    Error::Tls(format!("cannot use {} ({cause}); check tls.{setting}", path.display()))
 }
 
-fn explain(error: &io::Error) -> Error {
+fn handshake_error(error: &io::Error) -> Error {
     use rustls::Error::{AlertReceived, InvalidCertificate};
     let remedy = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
         Some(InvalidCertificate(

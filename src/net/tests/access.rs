@@ -1,8 +1,11 @@
 use std::fs;
 
+use http_body_util::BodyExt;
+
 use super::*;
 use crate::config::Tls;
 use crate::net::testing::{NAME, Pki, local};
+use crate::net::{Body, Peer};
 
 fn secured(address: SocketAddr, tls: Tls) -> Client {
     client(&format!("https://{address}/metrics"), &Access { tls, ..Access::default() })
@@ -31,6 +34,50 @@ fn files_are_read_again_when_they_rotate() {
         fs::write(&file, "hunter2\nmore").unwrap();
         let message = get(&mut client, None).await.unwrap_err().to_string();
         assert!(message.contains("one line") && !message.contains("hunter2"), "{message}");
+    });
+}
+
+/// Posts with the token `0` to a server that takes only `accepted`. At each of the first `rotations`
+/// refusals the token file moves on to the next number. Returns whether the last answer was a
+/// refusal, and the tokens that the server saw.
+async fn post_during_rotation(
+    refusal: fn() -> http::Response<Body>,
+    accepted: usize,
+    rotations: usize,
+) -> (bool, Vec<String>) {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("token");
+    fs::write(&file, "0").unwrap();
+    let access = Access { bearer_token_file: Some(file.clone()), ..Access::default() };
+    let tokens = Log::<String>::default();
+    let seen = Rc::clone(&tokens);
+    let address = testing::http(move |request, _| {
+        let token = request.headers()["authorization"].to_str().unwrap().replace("Bearer ", "");
+        let response = if token == accepted.to_string() { respond(200, "text/x", "") } else { refusal() };
+        seen.borrow_mut().push(token);
+        fs::write(&file, seen.borrow().len().min(rotations).to_string()).unwrap();
+        async {
+            assert_eq!(request.into_body().collect().await.unwrap().to_bytes(), "payload");
+            response
+        }
+    });
+    let mut peer = Peer::new(&format!("http://{}", address.await).parse().unwrap(), &access);
+    let reply = peer.send(http::Method::POST, None, &[], Body::new("payload")).await.unwrap();
+    (reply.status != 200 || reply.headers.contains_key("grpc-status"), tokens.take())
+}
+
+#[test]
+fn refused_credentials_are_renewed_once_and_only_if_there_are_new_ones() {
+    let http_refusal: fn() -> http::Response<Body> = || respond(401, "text/x", "");
+    let grpc_refusal = || http::Response::builder().header("grpc-status", 16).body(Body::default()).unwrap();
+    local(async {
+        for refusal in [http_refusal, grpc_refusal] {
+            assert_eq!(post_during_rotation(refusal, 1, 1).await, (false, vec!["0".into(), "1".into()]));
+            assert_eq!(post_during_rotation(refusal, 2, 2).await, (true, vec!["0".into(), "1".into()]));
+            assert_eq!(post_during_rotation(refusal, 1, 0).await, (true, vec!["0".into()]));
+        }
+        let forbidden = || respond(403, "text/x", "");
+        assert_eq!(post_during_rotation(forbidden, 1, 1).await, (true, vec!["0".into()]));
     });
 }
 
@@ -65,7 +112,7 @@ fn a_pinned_address_keeps_the_name() {
 }
 
 #[test]
-fn tls_faults_name_the_setting_to_check() {
+fn tls_errors_name_the_setting_to_check() {
     local(async {
         let ((backend, log), pki, stranger) = (echo().await, Pki::generate(), Pki::generate());
         let (front, good) = (pki.front(backend, true).await, pki.client(true));

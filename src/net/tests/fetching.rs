@@ -69,7 +69,7 @@ fn an_answer_that_came_too_late_is_never_taken_for_the_next() {
 }
 
 #[test]
-fn faults_are_told_apart() {
+fn errors_are_told_apart() {
     local(async {
         for (answer, reason) in [
             (b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\nshort".to_vec(), "dropped"),
@@ -117,14 +117,14 @@ fn endless_bodies_take_turns_and_are_cut_off() {
 }
 
 #[test]
-fn a_large_body_waits_for_its_turn_and_a_small_one_does_not() {
+fn a_large_body_waits_for_a_permit_and_a_small_one_does_not() {
     local(async {
         let large = scripted(gzipped(CAP, 0)).await;
-        let turn = crate::net::reply::GATES[1].1.acquire().await.unwrap();
+        let permit = crate::net::reply::SIZE_TIERS[1].permits.acquire().await.unwrap();
         let waited = plain(large).get(None, "*/*", &mut Vec::new(), CAP, Duration::from_millis(300)).await;
         assert_eq!(waited, Err(Error::Timeout));
         assert_eq!(get(&mut plain(scripted(gzipped(100_000, 0)).await), None).await.unwrap().len(), 100_000);
-        drop(turn);
+        drop(permit);
         assert_eq!(get(&mut plain(large), None).await.unwrap().len(), CAP);
     });
 }

@@ -1,0 +1,141 @@
+//! Authentication: the last step before a request is sent.
+//!
+//! Credentials come from the URL's user and password, from `headers`, and from files. The files are
+//! read for every request, so a rotation is never missed.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::path::Path;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue, Request};
+use percent_encoding::percent_decode_str;
+
+use super::error::Error;
+use super::{body::Body, files};
+use crate::config::{Access, Url};
+use crate::model::text::Printable;
+
+/// Anything shorter is no secret, and hiding it would garble the message.
+const MIN_SECRET_BYTES: usize = 4;
+
+/// Authenticates the requests to one server.
+pub struct Authenticator {
+    url: Url,
+    access: Access,
+}
+
+/// The headers that one request was authenticated with.
+#[derive(PartialEq)]
+pub struct Credentials(HeaderMap);
+
+impl Authenticator {
+    pub fn new(url: &Url, access: &Access) -> Self {
+        Self { url: url.clone(), access: access.clone() }
+    }
+
+    /// Adds credentials to a request that is otherwise complete, with its absolute URL and its body.
+    pub async fn authenticate(&self, request: &mut Request<Body>) -> Result<Credentials, Error> {
+        let credentials = self.load()?;
+        for (name, value) in &credentials.0 {
+            insert(request.headers_mut(), name, value.clone())?;
+        }
+        Ok(credentials)
+    }
+
+    /// To be called when the server has refused some credentials. Returns whether there are others
+    /// now, as when a token was rotated during the request, so that a second attempt may succeed.
+    pub async fn renew(&self, refused: &Credentials) -> bool {
+        self.load().is_ok_and(|current| current != *refused)
+    }
+
+    /// Hides whatever a server's message repeats of the credentials.
+    pub fn redact(&self, text: &str) -> String {
+        let Ok(Credentials(headers)) = self.load() else {
+            // Without the secrets to look for, no part of the text is known to be safe.
+            return String::new();
+        };
+        let mut secrets: Vec<Cow<str>> =
+            headers.values().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        for part in secret_parts(&self.url) {
+            secrets.push(part.into());
+            secrets.push(percent_decode_str(part).decode_utf8_lossy());
+        }
+        let mut words: Vec<&str> = secrets.iter().flat_map(|secret| secret.split(' ')).collect();
+        words.retain(|word| word.len() >= MIN_SECRET_BYTES);
+        // The longest first, since one secret may contain another.
+        words.sort_by_key(|word| std::cmp::Reverse(word.len()));
+        words.into_iter().fold(text.to_owned(), |text, word| text.replace(word, "***"))
+    }
+
+    /// Where two sources set the same header, the later one wins.
+    fn load(&self) -> Result<Credentials, Error> {
+        let mut credentials = Credentials(HeaderMap::new());
+        if let Some((user, password)) = user_and_password(&self.url) {
+            let pair: Vec<u8> = percent_decode_str(&format!("{user}:{password}")).collect();
+            credentials.set(AUTHORIZATION.as_str(), &format!("Basic {}", BASE64_STANDARD.encode(pair)))?;
+        }
+        for (name, value) in &self.access.headers {
+            credentials.set(name, value)?;
+        }
+        for (name, path) in &self.access.header_files {
+            credentials.set(name, &read_secret("header_files", path)?)?;
+        }
+        if let Some(path) = &self.access.bearer_token_file {
+            let token = read_secret("bearer_token_file", path)?;
+            credentials.set(AUTHORIZATION.as_str(), &format!("Bearer {token}"))?;
+        }
+        Ok(credentials)
+    }
+}
+
+impl Credentials {
+    fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        let Ok(name) = HeaderName::try_from(name) else {
+            let remedy = "a header's name is not legal; use letters, digits and dashes";
+            return Err(Error::Credentials(remedy.to_owned()));
+        };
+        let Ok(mut value) = HeaderValue::try_from(value) else {
+            return Err(header_error(&name, "must be one line of plain text"));
+        };
+        value.set_sensitive(true);
+        insert(&mut self.0, &name, value)
+    }
+}
+
+fn insert(headers: &mut HeaderMap, name: &HeaderName, value: HeaderValue) -> Result<(), Error> {
+    headers.try_insert(name, value).map_err(|_| header_error(name, "is one too many"))?;
+    Ok(())
+}
+
+fn header_error(name: &HeaderName, cause: &str) -> Error {
+    Error::Credentials(format!("the header {} {cause}", Printable(name.as_str())))
+}
+
+fn user_and_password(url: &Url) -> Option<(&str, &str)> {
+    let (user_info, _) = url.expose().authority()?.as_str().rsplit_once('@')?;
+    Some(user_info.split_once(':').unwrap_or((user_info, "")))
+}
+
+/// The user, the password and each value in the query, still percent-encoded.
+fn secret_parts(url: &Url) -> Vec<&str> {
+    let parameters = url.expose().query().unwrap_or_default().split('&');
+    let mut parts: Vec<&str> =
+        parameters.map(|parameter| parameter.split_once('=').map_or(parameter, |(_, value)| value)).collect();
+    if let Some((user, password)) = user_and_password(url) {
+        parts.extend([user, password]);
+    }
+    parts
+}
+
+fn read_secret(setting: &str, path: &Path) -> Result<String, Error> {
+    let unusable = |cause: &dyn Display| {
+        Error::Credentials(format!("cannot use {} ({cause}); check {setting}", path.display()))
+    };
+    let bytes = files::read(path).map_err(|error| unusable(&error))?;
+    match String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim() {
+        "" => Err(unusable(&"it is empty")),
+        secret => Ok(secret.to_owned()),
+    }
+}
