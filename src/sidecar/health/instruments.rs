@@ -22,15 +22,21 @@ pub const INSTRUMENTS: &[Instrument] = &[
         kind: Kind::Gauge,
         unit: "",
         description: "1 if the latest scrape brought a page of metrics, else 0.",
-        observe: |status, out| targets(status, out, |it| Some(f64::from(it.state != TargetState::Down))),
+        observe: |status, observer| {
+            observe_targets(status, observer, |target| Some(f64::from(target.state != TargetState::Down)))
+        },
     },
     Instrument {
         name: "infertap.target.stats_enabled",
         kind: Kind::Gauge,
         unit: "",
         description: "0 if the server answers with its statistics switched off, else 1.",
-        observe: |status, out| {
-            targets(status, out, |it| is_up(it).then_some(f64::from(it.state == TargetState::Up)));
+        observe: |status, observer| {
+            observe_targets(status, observer, |target| match target.state {
+                TargetState::Up => Some(1.0),
+                TargetState::StatsOff => Some(0.0),
+                TargetState::Starting | TargetState::Down => None,
+            });
         },
     },
     Instrument {
@@ -38,45 +44,47 @@ pub const INSTRUMENTS: &[Instrument] = &[
         kind: Kind::Gauge,
         unit: "{series}",
         description: "Series of the target that are remembered.",
-        observe: |status, out| targets(status, out, |it| Some(it.series as f64)),
+        observe: |status, observer| observe_targets(status, observer, |target| Some(target.series as f64)),
     },
     Instrument {
         name: "infertap.scrapes",
         kind: Kind::Counter,
         unit: "{scrape}",
         description: "Scrapes, failed ones included.",
-        observe: |status, out| targets(status, out, |it| Some(it.scrapes as f64)),
+        observe: |status, observer| observe_targets(status, observer, |target| Some(target.scrapes as f64)),
     },
     Instrument {
         name: "infertap.scrape.errors",
         kind: Kind::Counter,
         unit: "{scrape}",
         description: "Failed scrapes, by reason.",
-        observe: |status, out| targets_by_reason(status, out, |it| &it.scrape_errors),
+        observe: |status, observer| {
+            observe_targets_by_reason(status, observer, |target| &target.scrape_errors)
+        },
     },
     Instrument {
         name: "infertap.scrape.duration",
         kind: Kind::Gauge,
         unit: "s",
         description: "How long the latest scrape took.",
-        observe: |status, out| targets(status, out, |it| Some(it.scrape_seconds)),
+        observe: |status, observer| observe_targets(status, observer, |target| Some(target.scrape_seconds)),
     },
     Instrument {
         name: "infertap.scrape.interval",
         kind: Kind::Gauge,
         unit: "s",
         description: "The present time between scrapes.",
-        observe: |status, out| targets(status, out, |it| Some(it.interval_seconds)),
+        observe: |status, observer| observe_targets(status, observer, |target| Some(target.interval_seconds)),
     },
     Instrument {
         name: "infertap.schema.families",
         kind: Kind::Gauge,
         unit: "{family}",
         description: "The server's metric families, by what the schema makes of them.",
-        observe: |status, out| {
-            for target in status.targets.iter().filter(|it| is_up(it)) {
+        observe: |status, observer| {
+            for target in status.targets.iter().filter(|target| is_up(target)) {
                 for (state, count) in &target.coverage {
-                    out.observe(*count as f64, &place_and(target, "state", state));
+                    observer.observe(*count as f64, &target_attributes_with(target, "state", state));
                 }
             }
         },
@@ -86,17 +94,17 @@ pub const INSTRUMENTS: &[Instrument] = &[
         kind: Kind::Gauge,
         unit: "1",
         description: "The share of latency values that spans placed exactly.",
-        observe: |status, out| targets(status, out, |it| it.exact_ratio),
+        observe: |status, observer| observe_targets(status, observer, |target| target.exact_ratio),
     },
     Instrument {
         name: "infertap.dropped",
         kind: Kind::Counter,
         unit: "{item}",
         description: "Lines, series, spans, points and records that were left out, by reason.",
-        observe: |status, out| {
-            targets_by_reason(status, out, |it| &it.dropped);
+        observe: |status, observer| {
+            observe_targets_by_reason(status, observer, |target| &target.dropped);
             for (reason, count) in &status.dropped {
-                out.observe(*count as f64, &[KeyValue::new("reason", *reason)]);
+                observer.observe(*count as f64, &[KeyValue::new("reason", *reason)]);
             }
         },
     },
@@ -105,17 +113,20 @@ pub const INSTRUMENTS: &[Instrument] = &[
         kind: Kind::Counter,
         unit: "{item}",
         description: "Resets and faults in a server's figures that were allowed for, by reason.",
-        observe: |status, out| targets_by_reason(status, out, |it| &it.repaired),
+        observe: |status, observer| observe_targets_by_reason(status, observer, |target| &target.repaired),
     },
     Instrument {
         name: "infertap.export.requests",
         kind: Kind::Counter,
         unit: "{request}",
         description: "Attempts to push, by outcome.",
-        observe: |status, out| {
-            for (place, exporter) in status.exporters.iter().enumerate() {
+        observe: |status, observer| {
+            for (index, exporter) in status.exporters.iter().enumerate() {
                 for (outcome, count) in &exporter.requests {
-                    out.observe(*count as f64, &[exporter_at(place), KeyValue::new("outcome", *outcome)]);
+                    observer.observe(
+                        *count as f64,
+                        &[exporter_attribute(index), KeyValue::new("outcome", *outcome)],
+                    );
                 }
             }
         },
@@ -125,21 +136,25 @@ pub const INSTRUMENTS: &[Instrument] = &[
         kind: Kind::Gauge,
         unit: "By",
         description: "Undelivered data.",
-        observe: |status, out| exporters(status, out, |it| it.queued_bytes as f64),
+        observe: |status, observer| {
+            observe_exporters(status, observer, |exporter| exporter.queued_bytes as f64)
+        },
     },
     Instrument {
         name: "infertap.export.queue.age",
         kind: Kind::Gauge,
         unit: "s",
         description: "How long the oldest undelivered request has waited.",
-        observe: |status, out| exporters(status, out, |it| it.queue_age_seconds),
+        observe: |status, observer| {
+            observe_exporters(status, observer, |exporter| exporter.queue_age_seconds)
+        },
     },
     Instrument {
         name: "infertap.config.valid",
         kind: Kind::Gauge,
         unit: "",
         description: "0 while the latest settings are refused, else 1.",
-        observe: |status, out| out.observe(f64::from(status.settings_error.is_none()), &[]),
+        observe: |status, observer| observer.observe(f64::from(status.settings_error.is_none()), &[]),
     },
 ];
 
@@ -147,7 +162,7 @@ fn is_up(target: &TargetStatus) -> bool {
     matches!(target.state, TargetState::Up | TargetState::StatsOff)
 }
 
-fn place(target: &TargetStatus) -> [KeyValue; 3] {
+fn target_attributes(target: &TargetStatus) -> [KeyValue; 3] {
     [
         KeyValue::new("server.address", target.place.address.clone()),
         KeyValue::new("server.port", i64::from(target.place.port)),
@@ -155,32 +170,34 @@ fn place(target: &TargetStatus) -> [KeyValue; 3] {
     ]
 }
 
-fn place_and(target: &TargetStatus, key: &'static str, value: &'static str) -> [KeyValue; 4] {
-    let [address, port, path] = place(target);
+fn target_attributes_with(target: &TargetStatus, key: &'static str, value: &'static str) -> [KeyValue; 4] {
+    let [address, port, path] = target_attributes(target);
     [address, port, KeyValue::new(key, value), path]
 }
 
 /// Nothing is known of a target until its first scrape ends.
-fn targets(status: &Status, out: Observer, read: impl Fn(&TargetStatus) -> Option<f64>) {
-    for target in status.targets.iter().filter(|it| it.state != TargetState::Starting) {
-        read(target).inspect(|value| out.observe(*value, &place(target)));
-    }
-}
-
-fn targets_by_reason(status: &Status, out: Observer, read: impl Fn(&TargetStatus) -> &ByReason) {
-    for target in &status.targets {
-        for (reason, count) in read(target) {
-            out.observe(*count as f64, &place_and(target, "reason", reason));
+fn observe_targets(status: &Status, observer: Observer, read: impl Fn(&TargetStatus) -> Option<f64>) {
+    for target in status.targets.iter().filter(|target| target.state != TargetState::Starting) {
+        if let Some(value) = read(target) {
+            observer.observe(value, &target_attributes(target));
         }
     }
 }
 
-fn exporter_at(place: usize) -> KeyValue {
-    KeyValue::new("exporter", place.to_string())
+fn observe_targets_by_reason(status: &Status, observer: Observer, read: impl Fn(&TargetStatus) -> &ByReason) {
+    for target in &status.targets {
+        for (reason, count) in read(target) {
+            observer.observe(*count as f64, &target_attributes_with(target, "reason", reason));
+        }
+    }
 }
 
-fn exporters(status: &Status, out: Observer, read: impl Fn(&ExporterStatus) -> f64) {
-    for (place, exporter) in status.exporters.iter().enumerate() {
-        out.observe(read(exporter), &[exporter_at(place)]);
+fn exporter_attribute(index: usize) -> KeyValue {
+    KeyValue::new("exporter", index.to_string())
+}
+
+fn observe_exporters(status: &Status, observer: Observer, read: impl Fn(&ExporterStatus) -> f64) {
+    for (index, exporter) in status.exporters.iter().enumerate() {
+        observer.observe(read(exporter), &[exporter_attribute(index)]);
     }
 }

@@ -1,78 +1,64 @@
-//! The sidecar's own health, through the OpenTelemetry SDK's instruments.
+//! The sidecar's own metrics.
+//!
+//! The SDK's observable instruments read a [`Status`], and `opentelemetry-otlp` exports what they
+//! observed. Its request becomes a [`Snapshot`] for each exporter's health lane, and for `/metrics`.
 
+mod decode;
+mod exporter;
 mod instruments;
+mod provider;
 mod reader;
 mod schedule;
-mod sdk;
 
-use std::sync::Arc;
-
-use opentelemetry::KeyValue;
-use opentelemetry_sdk::metrics::data::{AggregatedMetrics, Metric, MetricData};
+use exporter::OtlpExporter;
+use provider::Provider;
 pub use schedule::Schedule;
-use sdk::Sdk;
 
 use crate::config::Settings;
-use crate::model::{Attributes, Descriptor, Kind, Nanos, Point, Snapshot, StableHash, Value};
+use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash};
 use crate::sidecar::status::Status;
 
+#[derive(Debug, thiserror::Error)]
+enum CollectError {
+    #[error(transparent)]
+    Build(#[from] opentelemetry_otlp::ExporterBuildError),
+    #[error(transparent)]
+    Sdk(#[from] opentelemetry_sdk::error::OTelSdkError),
+    #[error(transparent)]
+    Decode(#[from] prost::DecodeError),
+}
+
 pub struct Telemetry {
-    sdk: Option<Sdk>,
+    provider: Option<Provider>,
+    exporter: Option<OtlpExporter>,
     started: Nanos,
 }
 
 impl Telemetry {
-    /// It holds nothing until the first collection.
+    /// It allocates nothing until the first collection.
     pub fn new(now: Nanos) -> Self {
-        Self { sdk: None, started: now }
+        Self { provider: None, exporter: None, started: now }
     }
 
     pub fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
-        // Every instrument is read from the status, so a new provider loses nothing.
-        self.sdk.take_if(|sdk| !sdk.has_room_for(&status));
-        let collected = self.sdk.get_or_insert_with(|| Sdk::with_room_for(&status)).collect(status);
-        let mut metrics: Vec<&Metric> = collected.scope_metrics().flat_map(|scope| scope.metrics()).collect();
-        metrics.sort_by_key(|metric| metric.name());
-        let points = metrics.into_iter().flat_map(|metric| self.points(metric)).collect();
+        let points = self.collect_points(status).unwrap_or_else(|error| {
+            tracing::warn!("the sidecar's own metrics cannot be read: {error}");
+            Vec::new()
+        });
         Snapshot { resource, time: now.max(self.started + 1), points }
     }
 
-    /// Times are ours rather than the SDK's, whose clock can step back.
-    fn points(&self, metric: &Metric) -> Vec<Point> {
-        let (kind, values): (Kind, Vec<(Attributes, Value)>) = match metric.data() {
-            AggregatedMetrics::F64(MetricData::Gauge(gauge)) => {
-                let points = gauge.data_points();
-                (
-                    Kind::Gauge,
-                    points.map(|it| (attributes(it.attributes()), Value::Gauge(it.value()))).collect(),
-                )
-            }
-            AggregatedMetrics::F64(MetricData::Sum(sum)) => {
-                let points = sum.data_points();
-                (
-                    Kind::Counter,
-                    points.map(|it| (attributes(it.attributes()), Value::Counter(it.value()))).collect(),
-                )
-            }
-            _ => return Vec::new(),
+    fn collect_points(&mut self, status: Status) -> Result<Vec<Point>, CollectError> {
+        // Every instrument reads its value from the status, so replacing the provider loses nothing.
+        self.provider.take_if(|provider| !provider.has_room_for(&status));
+        let provider = self.provider.get_or_insert_with(|| Provider::with_room_for(&status));
+        let exporter = match &mut self.exporter {
+            Some(exporter) => exporter,
+            unset => unset.insert(OtlpExporter::new()?),
         };
-        let (name, unit, description) =
-            (metric.name().into(), metric.unit().into(), metric.description().into());
-        let metric = Arc::new(Descriptor { name, kind, unit, description });
-        let points = values.into_iter().map(|(attributes, value)| Point {
-            id: StableHash::of(&metric.name).and_pairs(attributes.iter()).finish(),
-            metric: metric.clone(),
-            attributes,
-            start: self.started,
-            value,
-            exemplars: Vec::new(),
-        });
-        points.collect()
+        let request = exporter.export(&provider.collect(status)?)?;
+        Ok(decode::points(&request, self.started)?)
     }
-}
-
-fn attributes<'a>(pairs: impl Iterator<Item = &'a KeyValue>) -> Attributes {
-    pairs.map(|pair| (pair.key.as_str(), pair.value.as_str())).collect()
 }
 
 /// The sidecar is a resource of its own. Were its metrics under a target's, sending them ahead of a
@@ -90,6 +76,7 @@ pub fn resource(settings: &Settings, host_name: &str) -> Attributes {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::Value;
     use crate::sidecar::status::ExporterStatus;
 
     #[test]
@@ -108,12 +95,20 @@ mod tests {
             let snapshot = telemetry.collect(status, Attributes::default(), 2);
             let points = snapshot.named("infertap.dropped");
             points
-                .map(|it| (it.attributes.get("reason").unwrap().to_owned(), it.value.clone()))
+                .map(|point| (point.attributes.get("reason").unwrap().to_owned(), point.value.clone()))
                 .collect::<Vec<_>>()
         };
         assert_eq!(dropped("a", 3), [("a".into(), Value::Counter(3.0))]);
         assert_eq!(dropped("a", 5), [("a".into(), Value::Counter(5.0))]);
         assert_eq!(dropped("b", 1), [("b".into(), Value::Counter(1.0))]);
+    }
+
+    #[test]
+    fn times_are_the_callers_and_not_the_system_clocks() {
+        let status = Status { dropped: [("a", 1)].into(), ..Status::default() };
+        let snapshot = Telemetry::new(100).collect(status, Attributes::default(), 250);
+        assert_eq!(snapshot.named("infertap.dropped").map(|point| point.start).collect::<Vec<_>>(), [100]);
+        assert_eq!(snapshot.time, 250);
     }
 
     #[test]
@@ -125,7 +120,7 @@ mod tests {
             let snapshot =
                 telemetry.collect(Status { exporters, ..Status::default() }, Attributes::default(), 2);
             let named = snapshot.named("infertap.export.queue.size");
-            assert_eq!(named.filter(|it| it.attributes.get("exporter").is_some()).count(), expected);
+            assert_eq!(named.filter(|point| point.attributes.get("exporter").is_some()).count(), expected);
         }
     }
 }

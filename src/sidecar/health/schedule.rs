@@ -1,17 +1,20 @@
-//! When the sidecar's own metrics go out. Frequent exports are for the server's, and need not repeat ours.
+//! When the sidecar's own metrics are exported. A short export interval is meant for the server's
+//! metrics, so ours are left out of most exports while nothing changes.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::time::Duration;
 
 use crate::sidecar::status::Status;
 
-const LONGEST_SILENCE: Duration = Duration::from_secs(10);
-const MOST_EXPORTS: u32 = 10;
+const MAX_GAP: Duration = Duration::from_secs(10);
+const MAX_GAP_EXPORTS: u32 = 10;
 
-/// A new one is due at once.
+/// With a new schedule, the metrics are due at the next export.
 #[derive(Debug, Default)]
 pub struct Schedule {
-    told: Option<u64>,
+    /// The [`fingerprint`] at the previous export.
+    last_fingerprint: Option<u64>,
+    /// Exports since the metrics were last due.
     exports_since: u32,
 }
 
@@ -19,11 +22,16 @@ impl Schedule {
     /// To be called at each export.
     pub fn is_due(&mut self, status: &Status, export_interval: Duration) -> bool {
         self.exports_since += 1;
-        let news = Some(news(status));
-        let is_due = std::mem::replace(&mut self.told, news) != news
-            || status.exporters.iter().any(|it| it.queued_requests > 0 || it.error.is_some())
-            || self.exports_since >= MOST_EXPORTS
-            || export_interval.saturating_mul(self.exports_since + 1) > LONGEST_SILENCE;
+        let fingerprint = Some(fingerprint(status));
+        let has_changed = fingerprint != self.last_fingerprint;
+        self.last_fingerprint = fingerprint;
+        let has_backlog_or_error =
+            status.exporters.iter().any(|exporter| exporter.queued_requests > 0 || exporter.error.is_some());
+        let gap_at_next_export = export_interval.saturating_mul(self.exports_since + 1);
+        let is_due = has_changed
+            || has_backlog_or_error
+            || self.exports_since >= MAX_GAP_EXPORTS
+            || gap_at_next_export > MAX_GAP;
         if is_due {
             self.exports_since = 0;
         }
@@ -32,14 +40,15 @@ impl Schedule {
 }
 
 /// A hash of what stays the same while all is well.
-fn news(status: &Status) -> u64 {
+fn fingerprint(status: &Status) -> u64 {
     let mut hasher = foldhash::fast::FixedState::default().build_hasher();
     (&status.settings_error, &status.dropped).hash(&mut hasher);
-    for it in &status.targets {
-        (&it.url, it.state, &it.coverage, &it.scrape_errors, &it.dropped, &it.repaired).hash(&mut hasher);
+    for target in &status.targets {
+        (&target.url, target.state, &target.coverage).hash(&mut hasher);
+        (&target.scrape_errors, &target.dropped, &target.repaired).hash(&mut hasher);
     }
-    for it in &status.exporters {
-        (it.queued_requests, &it.error).hash(&mut hasher);
+    for exporter in &status.exporters {
+        (exporter.queued_requests, &exporter.error).hash(&mut hasher);
     }
     hasher.finish()
 }
@@ -55,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn without_news_they_go_every_ten_seconds_or_ten_exports() {
+    fn without_a_change_they_go_every_ten_seconds_or_ten_exports() {
         assert_eq!(due_exports(100, |_| Status::default()), [0, 10]);
         assert_eq!(due_exports(1000, |_| Status::default()), [0, 10]);
         assert_eq!(due_exports(3000, |_| Status::default()), [0, 3, 6, 9]);
