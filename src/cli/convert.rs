@@ -76,9 +76,7 @@ fn log_findings(engine: &Engine) {
     for advice in seen.switches.iter().filter(|it| seen.stats_off || !seen.possible_switches.contains(it)) {
         tracing::warn!("some of the server's statistics seem to be off. {advice}");
     }
-    for (incident, times) in engine.tally().iter() {
-        if let Some(advice) = incident.advice() {
-            tracing::warn!(reason = incident.reason(), times, "{advice}");
-        }
+    for warning in engine.warnings() {
+        tracing::warn!(reason = warning.reason, times = warning.times, "{}", warning.advice);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! When the evidence is unclear an interval is lost, because a made-up spike is worse.
 
-use super::tally::{Incident, Tally};
+use super::repairs::{Repair, RepairCounts};
 use super::workers::{Rise, Workers};
 use crate::model::{Bounds, Histogram, Totals};
 use crate::state::record;
@@ -92,9 +92,9 @@ impl Baseline {
         value: f64,
         from_zero: bool,
         around: &Circumstances,
-        tally: &mut Tally,
+        repairs: &mut RepairCounts,
     ) -> f64 {
-        let (baseline, verdict) = Self::judge_in(slot, value, Parts::Sound, from_zero, around, tally);
+        let (baseline, verdict) = Self::judge_in(slot, value, Parts::Sound, from_zero, around, repairs);
         let gained = match verdict {
             Verdict::Ignore => return 0.0,
             Verdict::Grew => value - baseline.level,
@@ -112,12 +112,12 @@ impl Baseline {
         sum: Option<f64>,
         from_zero: bool,
         around: &Circumstances,
-        tally: &mut Tally,
+        repairs: &mut RepairCounts,
     ) {
         let count = reading.counts.last().copied().unwrap_or_default();
         let earlier = slot.as_ref().and_then(|baseline| baseline.buckets.as_ref());
         let parts = earlier.map_or(Parts::Sound, |earlier| earlier.compare(reading, sum, around));
-        let (baseline, verdict) = Self::judge_in(slot, count as f64, parts, from_zero, around, tally);
+        let (baseline, verdict) = Self::judge_in(slot, count as f64, parts, from_zero, around, repairs);
         let (mut earlier, verdict) = match (verdict, baseline.buckets.take()) {
             (Verdict::Ignore, earlier) => {
                 baseline.buckets = earlier;
@@ -131,7 +131,7 @@ impl Baseline {
         };
         earlier.advance(reading, sum);
         if verdict != Verdict::StartOver && reading.totals.sum().is_none() && sum.is_some() {
-            tally.add(Incident::SpoiledSum, 1);
+            repairs.add(Repair::SpoiledSum, 1);
         }
         (baseline.level, baseline.buckets) = (count as f64, Some(earlier));
     }
@@ -142,11 +142,11 @@ impl Baseline {
         parts: Parts,
         from_zero: bool,
         around: &Circumstances,
-        tally: &mut Tally,
+        repairs: &mut RepairCounts,
     ) -> (&'a mut Self, Verdict) {
         let first = slot.is_none().then_some(if from_zero { Verdict::Restarted } else { Verdict::StartOver });
         let baseline = &mut **slot.get_or_insert_default();
-        let mut verdict = first.unwrap_or_else(|| baseline.judge(level, parts, around, tally));
+        let mut verdict = first.unwrap_or_else(|| baseline.judge(level, parts, around, repairs));
         if verdict == Verdict::Ignore {
             baseline.readings_behind = baseline.readings_behind.saturating_add(1);
             if baseline.readings_behind <= PATIENCE {
@@ -161,35 +161,41 @@ impl Baseline {
         (baseline, verdict)
     }
 
-    fn judge(&mut self, level: f64, parts: Parts, around: &Circumstances, tally: &mut Tally) -> Verdict {
+    fn judge(
+        &mut self,
+        level: f64,
+        parts: Parts,
+        around: &Circumstances,
+        repairs: &mut RepairCounts,
+    ) -> Verdict {
         self.workers.next_reading(around.interrupted);
-        let (verdict, incident) = match self.start_moved(around) {
-            Some(true) if around.start() > self.newest_start => (Verdict::Restarted, Incident::Reset),
-            Some(later) if later || around.interrupted => (Verdict::StartOver, Incident::Flapping),
-            Some(_) => (Verdict::Ignore, Incident::Flapping),
+        let (verdict, repair) = match self.start_moved(around) {
+            Some(true) if around.start() > self.newest_start => (Verdict::Restarted, Repair::Reset),
+            Some(later) if later || around.interrupted => (Verdict::StartOver, Repair::Flapping),
+            Some(_) => (Verdict::Ignore, Repair::Flapping),
             None if parts == Parts::Missing || (around.may_be_cut && level < self.level) => {
-                (Verdict::Ignore, Incident::Torn)
+                (Verdict::Ignore, Repair::TornScrape)
             }
             None if level >= self.level && parts == Parts::Sound => {
                 match self.workers.rise(self.level, level) {
                     Rise::Growth => return Verdict::Grew,
                     Rise::Doubtful => return Verdict::Ignore,
-                    Rise::LowerWorker => (Verdict::Grew, Incident::Flapping),
-                    Rise::HigherWorker => (Verdict::StartOver, Incident::Flapping),
+                    Rise::LowerWorker => (Verdict::Grew, Repair::Flapping),
+                    Rise::HigherWorker => (Verdict::StartOver, Repair::Flapping),
                 }
             }
-            None if self.workers.explain_fall(self.level, level) => (Verdict::Ignore, Incident::Flapping),
+            None if self.workers.explain_fall(self.level, level) => (Verdict::Ignore, Repair::Flapping),
             None if self.is_stale(level, parts, around) => {
                 // The reader of the lines has counted a torn one.
-                tally.add(Incident::Torn, u64::from(!around.torn));
+                repairs.add(Repair::TornScrape, u64::from(!around.torn));
                 return Verdict::Ignore;
             }
             None => {
                 self.workers.note_reset(self.level, level, around.interrupted);
-                (Verdict::Restarted, Incident::Reset)
+                (Verdict::Restarted, Repair::Reset)
             }
         };
-        tally.add(incident, 1);
+        repairs.add(repair, 1);
         verdict
     }
 

@@ -2,8 +2,8 @@
 
 use super::Engine;
 use super::planner::Planner;
-use super::tally::Incident;
 use crate::engine::latency::{COUNTED_LATER, Claim};
+use crate::model::drops::DropReason;
 use crate::model::time::SECOND;
 use crate::model::{Attributes, Exemplar, Nanos, RequestRecord, names};
 
@@ -37,7 +37,7 @@ impl Engine {
             (names::DURATION, Some(request.duration), end),
         ];
         if self.waiting.len() >= self.policy.limits.max_held_spans.saturating_mul(values.len()) {
-            return self.tally.add(Incident::TooManySpans, 1);
+            return self.drops.add(DropReason::TooManySpans, 1);
         }
         for (metric, value, time) in values {
             let Some(value) = value else { continue };
@@ -102,7 +102,7 @@ impl Engine {
             self.add_uncounted(span);
             return true;
         }
-        self.tally.add(Incident::UnmatchedSpan, 1);
+        self.drops.add(DropReason::UnmatchedSpan, 1);
         // The slowest requests are the likeliest to come too late, and the most worth a link.
         let only = latest.filter(|_| candidates == 1).and_then(|id| self.memory.streams.get_mut(id));
         if let Some(refined) = only.and_then(|stream| stream.refined()) {
@@ -122,7 +122,7 @@ impl Engine {
         let is_its_model =
             |scope: &&Attributes| span.model.is_none() || scope.get(names::MODEL) == span.model.as_deref();
         let Some(scope) = plan.scopes.iter().find(is_its_model) else {
-            return self.tally.add(Incident::UnmatchedSpan, 1);
+            return self.drops.add(DropReason::UnmatchedSpan, 1);
         };
         let mut planner = Planner { policy, identity, recognition, memory, now: span.received };
         if let Some(refined) = planner.rule_stream(rule, scope, &[], true).1.refined() {

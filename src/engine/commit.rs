@@ -3,8 +3,9 @@
 use super::baseline::{Baseline, Circumstances};
 use super::memory::{Memory, Tracked};
 use super::plan::{Cell, Distribution, Feed, Gain, Plan, Reading, Series, Taking, number_in, scaled};
+use super::repairs::{Repair, RepairCounts};
 use super::stream::Stream;
-use super::tally::{Incident, Tally};
+use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::seconds;
 use crate::model::{Kind, Nanos, Totals};
 use crate::schema::Merge;
@@ -19,7 +20,8 @@ const MAX_COUNT: f64 = (1u64 << 60) as f64;
 pub struct Commit<'a> {
     pub plan: &'a mut Plan,
     pub memory: &'a mut Memory,
-    pub tally: &'a mut Tally,
+    pub drops: &'a mut DropCounts,
+    pub repairs: &'a mut RepairCounts,
     pub now: Nanos,
     pub interrupted: bool,
     pub damaged: bool,
@@ -34,7 +36,7 @@ impl Commit<'_> {
     /// Returns whether the server had work.
     pub fn apply(mut self) -> bool {
         self.count_series();
-        let Self { plan, memory, tally, now, .. } = self;
+        let Self { plan, memory, repairs, now, .. } = self;
         for stream in memory.streams.values_mut() {
             (stream.fresh.fed, stream.fresh.change, stream.fresh.server_count) = (false, 0.0, 0);
         }
@@ -45,7 +47,7 @@ impl Commit<'_> {
                 }
             }
         }
-        plan.corrections.iter().for_each(|correcting| memory.correct(correcting, tally));
+        plan.corrections.iter().for_each(|correcting| memory.correct(correcting, repairs));
         let from = memory.last_good_scrape.unwrap_or_default();
         for stream in memory.streams.values_mut() {
             if stream.fresh.fed {
@@ -98,7 +100,8 @@ impl Commit<'_> {
                     }
                 });
                 let is_new = is_new || self.from_zero;
-                series.gain = count(series, cells, tracked, is_new, &around, self.tally).unwrap_or_default();
+                series.gain = count(series, cells, tracked, is_new, &around, self.drops, self.repairs)
+                    .unwrap_or_default();
                 // Decided at first sight, even if this reading was unreadable.
                 tracked.is_new = Some(is_new);
             } else {
@@ -119,12 +122,13 @@ fn count(
     tracked: &mut Tracked,
     is_new: bool,
     around: &Circumstances,
-    tally: &mut Tally,
+    drops: &mut DropCounts,
+    repairs: &mut RepairCounts,
 ) -> Option<Gain> {
     let first = tracked.baseline.is_none();
     let (level, amount) = match &mut series.distribution {
         Some(distribution) => {
-            let (count, torn) = read_buckets(distribution, cells, tally)?;
+            let (count, torn) = read_buckets(distribution, cells, drops, repairs)?;
             let sum = match distribution.sum {
                 None if around.damaged && first => return None,
                 None => None,
@@ -136,21 +140,21 @@ fn count(
                 sum,
                 is_new,
                 &Circumstances { torn, ..*around },
-                tally,
+                repairs,
             );
             (count as f64, 0.0)
         }
         None => {
-            let value = usable(number_in(cells, series.value)?, f64::MAX, tally)?;
-            (value, Baseline::count(&mut tracked.baseline, value, is_new, around, tally))
+            let value = usable(number_in(cells, series.value)?, f64::MAX, drops)?;
+            (value, Baseline::count(&mut tracked.baseline, value, is_new, around, repairs))
         }
     };
     Some(Gain { present: true, first, amount, level })
 }
 
-fn usable(number: f64, max: f64, tally: &mut Tally) -> Option<f64> {
+fn usable(number: f64, max: f64, drops: &mut DropCounts) -> Option<f64> {
     let is_usable = (0.0..=max).contains(&number);
-    tally.add(Incident::UnusableValue, u64::from(!is_usable));
+    drops.add(DropReason::UnusableValue, u64::from(!is_usable));
     is_usable.then_some(number)
 }
 
@@ -159,10 +163,11 @@ fn usable(number: f64, max: f64, tally: &mut Tally) -> Option<f64> {
 fn read_buckets(
     distribution: &mut Distribution,
     cells: &[Reading],
-    tally: &mut Tally,
+    drops: &mut DropCounts,
+    repairs: &mut RepairCounts,
 ) -> Option<(u64, bool)> {
     let Distribution { buckets, everything, count, gained, .. } = distribution;
-    let mut read = |cell: Cell| Some(usable(number_in(cells, Some(cell))?, MAX_COUNT, tally)? as u64);
+    let mut read = |cell: Cell| Some(usable(number_in(cells, Some(cell))?, MAX_COUNT, drops)? as u64);
     let all = read(everything.or(*count)?)?;
     let counted =
         number_in(cells, *count).filter(|it| (0.0..=MAX_COUNT).contains(it)).map_or(all, |it| it as u64);
@@ -176,7 +181,7 @@ fn read_buckets(
         ceiling = ceiling.min(cumulative);
         *slot = ceiling;
     }
-    tally.add(Incident::Torn, u64::from(torn));
+    repairs.add(Repair::TornScrape, u64::from(torn));
     Some((total, torn))
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::memory::Memory;
 use super::plan::{Correcting, Derivation, Plan, StallWatch};
 use super::planner::{Planner, Scoped};
+use super::repairs::{Repair, RepairCounts};
 use super::stream::Stream;
-use super::tally::{Incident, Tally};
 use crate::engine::latency::{Interval, Requests, Size, remove_infinite};
 use crate::model::time::seconds;
 use crate::model::{Attributes, Nanos, names};
@@ -127,7 +127,7 @@ impl Memory {
         }
     }
 
-    pub(super) fn correct(&mut self, correcting: &Correcting, tally: &mut Tally) {
+    pub(super) fn correct(&mut self, correcting: &Correcting, repairs: &mut RepairCounts) {
         self.with_stream(correcting.stream, |stream, others| {
             let Some(gained) = stream.fresh.gained.as_mut().filter(|_| stream.fresh.fed) else { return };
             match correcting.correction {
@@ -140,7 +140,7 @@ impl Memory {
                     );
                 }
                 Correction::InfinityForNoTokens => {
-                    tally.add(Incident::InfiniteTpot, remove_infinite(gained));
+                    repairs.add(Repair::InfiniteTpot, remove_infinite(gained));
                     if let Some(refined) = stream.refined() {
                         refined.mends_sum = true;
                     }

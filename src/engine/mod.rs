@@ -17,10 +17,10 @@ mod options;
 mod page;
 mod plan;
 mod planner;
+mod repairs;
 mod routes;
 pub mod setup;
 mod stream;
-mod tally;
 #[cfg(test)]
 pub mod tests;
 mod workers;
@@ -34,10 +34,11 @@ use page::Endings;
 pub use page::PageError;
 use plan::{PageFacts, Plan};
 use planner::Planner;
-pub use tally::{Incident, Tally};
+pub use repairs::{Repair, RepairCounts};
 
 use crate::config::Layout;
 use crate::engine::latency::Placed;
+use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::nanos;
 use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::prom::Inventory;
@@ -51,6 +52,25 @@ pub struct Scraped {
     pub busy: bool,
     /// The server or its families may differ from the page before.
     pub reshaped: bool,
+}
+
+/// What a scrape that brought no page says about the server.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ScrapeFailure {
+    /// A loopback port refused the connection. Whichever server answers next has only just started.
+    NoServer,
+    /// The server may be running unseen.
+    Inconclusive,
+}
+
+/// A kind of drop or repair that the user should hear of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Warning {
+    pub reason: &'static str,
+    pub times: u64,
+    pub advice: &'static str,
+    /// Whether data was left out, rather than repaired.
+    pub is_drop: bool,
 }
 
 #[derive(Debug)]
@@ -67,7 +87,8 @@ pub struct Engine {
     interrupted: bool,
     from_zero: bool,
     waiting: Vec<claims::Waiting>,
-    tally: Tally,
+    drops: DropCounts,
+    repairs: RepairCounts,
     placed: Placed,
 }
 
@@ -89,7 +110,8 @@ impl Engine {
             interrupted: false,
             from_zero: false,
             waiting: Vec::new(),
-            tally: Tally::default(),
+            drops: DropCounts::default(),
+            repairs: RepairCounts::default(),
             placed: Placed::default(),
         }
     }
@@ -135,9 +157,9 @@ impl Engine {
         scraped
     }
 
-    /// Notes a scrape that brought no page. A closed loopback port proves that no server is there.
-    pub fn miss(&mut self, nothing_listens: bool) {
-        self.memory.saw_nothing |= nothing_listens;
+    /// Notes a scrape that brought no page.
+    pub fn handle_failure(&mut self, failure: ScrapeFailure) {
+        self.memory.saw_nothing |= failure == ScrapeFailure::NoServer;
         self.interrupted = true;
         self.stop_gauges();
     }
@@ -153,8 +175,8 @@ impl Engine {
         }
         let mut facts = self.plan.read(body, self.policy.limits.max_line_bytes);
         if facts.samples == 0 {
-            self.tally.add(Incident::BadLine, facts.bad);
-            self.tally.add(Incident::LongLine, facts.long);
+            self.drops.add(DropReason::BadLine, facts.bad);
+            self.drops.add(DropReason::LongLine, facts.long);
             return Err(page::without_samples(body, &facts));
         }
         let may_be_cut = self.endings.check(body, content_type, &facts, self.plan.cells.len())?;
@@ -168,7 +190,8 @@ impl Engine {
         let commit = Commit {
             plan: &mut self.plan,
             memory: &mut self.memory,
-            tally: &mut self.tally,
+            drops: &mut self.drops,
+            repairs: &mut self.repairs,
             now,
             interrupted: std::mem::take(&mut self.interrupted),
             damaged: facts.bad + facts.long > 0,
@@ -187,10 +210,10 @@ impl Engine {
 
     fn count_drops(&mut self, facts: &PageFacts) {
         let for_limits = if self.plan.blind_spots.overflowed == [false; 2] { 0 } else { facts.unplanned };
-        self.tally.add(Incident::BadLine, facts.bad);
-        self.tally.add(Incident::LongLine, facts.long);
-        self.tally.add(Incident::TooManyLabels, self.plan.over_labelled);
-        self.tally.add(Incident::TooManySeries, for_limits.saturating_sub(self.plan.over_labelled));
+        self.drops.add(DropReason::BadLine, facts.bad);
+        self.drops.add(DropReason::LongLine, facts.long);
+        self.drops.add(DropReason::TooManyLabels, self.plan.over_labelled);
+        self.drops.add(DropReason::TooManySeries, for_limits.saturating_sub(self.plan.over_labelled));
     }
 
     fn replan(&mut self, body: &[u8], now: Nanos) {
@@ -274,8 +297,23 @@ impl Engine {
         &self.recognition
     }
 
-    pub fn tally(&self) -> &Tally {
-        &self.tally
+    pub fn drops(&self) -> &DropCounts {
+        &self.drops
+    }
+
+    pub fn repairs(&self) -> &RepairCounts {
+        &self.repairs
+    }
+
+    /// The drops so far, then the repairs, without those that are routine.
+    pub fn warnings(&self) -> impl Iterator<Item = Warning> {
+        let drops = self.drops.iter().filter_map(|(reason, times)| {
+            Some(Warning { reason: reason.into(), times, advice: reason.advice()?, is_drop: true })
+        });
+        let repairs = self.repairs.iter().filter_map(|(repair, times)| {
+            Some(Warning { reason: repair.into(), times, advice: repair.advice()?, is_drop: false })
+        });
+        drops.chain(repairs)
     }
 
     pub fn placed(&self) -> Placed {
@@ -299,7 +337,7 @@ impl Engine {
     pub fn restore(&mut self, saved: record::Checkpoint) -> Result<(), record::Invalid> {
         self.memory = saved.try_into()?;
         self.plan = Plan::default();
-        self.miss(false);
+        self.handle_failure(ScrapeFailure::Inconclusive);
         Ok(())
     }
 }

@@ -20,6 +20,18 @@ pub enum DropReason {
     TooManyAddresses,
     /// Connections closed to make room for newer ones.
     TooManyConnections,
+    /// Lines that are not valid Prometheus text.
+    BadLine,
+    /// Lines beyond `limits.max_line_bytes`.
+    LongLine,
+    /// Lines beyond `limits.max_labels`.
+    TooManyLabels,
+    /// Lines of series beyond `limits.max_series`.
+    TooManySeries,
+    /// Counts that are negative, NaN or impossibly large.
+    UnusableValue,
+    /// Values from spans that match no request that the server counted.
+    UnmatchedSpan,
     /// Spans beyond `limits.max_held_spans`.
     TooManySpans,
     /// Spans of a server or model that no target shows.
@@ -62,6 +74,19 @@ impl DropReason {
             }
             Self::TooManyConnections => {
                 "a port has too many connections, so idle ones are closed; raise limits.max_connections"
+            }
+            Self::BadLine => {
+                "a line is not valid Prometheus text, so its series is skipped; check the page with \
+                 `promtool check metrics`"
+            }
+            Self::LongLine => "a line is skipped for its length; raise limits.max_line_bytes to keep it",
+            Self::TooManyLabels => "a series is skipped for its labels; raise limits.max_labels to keep it",
+            Self::TooManySeries => {
+                "new series are skipped; raise limits.max_series, or leave some out with metrics.exclude or \
+                 metrics.unmapped: drop"
+            }
+            Self::TooManySpans => {
+                "spans are skipped and their requests estimated; raise limits.max_held_spans, or sample"
             }
             Self::SpanWithoutTarget => {
                 "spans fit no target, so they are not used; check that the server that sends them is \

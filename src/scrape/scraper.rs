@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::config::{Settings, Target};
-use crate::engine::{Engine, Incident, PageError, Scraped};
+use crate::engine::{Engine, PageError, Repair, ScrapeFailure, Scraped};
 use crate::model::Nanos;
 use crate::model::time::SECOND;
 use crate::net::{self, Client, Fetched};
@@ -98,16 +98,21 @@ impl Scraper {
     ) -> Result<Scraped, ScrapeError> {
         match fetched {
             Ok(page) => {
-                let resets = engine.tally().of(Incident::Reset);
+                let resets = engine.repairs().of(Repair::Reset);
                 let scraped = engine.ingest(body, &page.content_type, now)?;
-                if engine.tally().of(Incident::Reset) > resets && now >= self.next_doubt {
+                if engine.repairs().of(Repair::Reset) > resets && now >= self.next_doubt {
                     (self.has_asked_version, self.next_doubt) =
                         (false, now.saturating_add(DOUBT_AT_MOST_EVERY));
                 }
                 Ok(scraped)
             }
             Err(error) => {
-                engine.miss(self.is_loopback && error == net::Error::Refused);
+                let is_closed = self.is_loopback && error == net::Error::Refused;
+                engine.handle_failure(if is_closed {
+                    ScrapeFailure::NoServer
+                } else {
+                    ScrapeFailure::Inconclusive
+                });
                 if error != net::Error::Timeout && std::mem::take(&mut self.has_asked_version) {
                     engine.report_version(None);
                 }

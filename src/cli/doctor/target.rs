@@ -10,7 +10,7 @@ use super::findings::{Status, Subject};
 use super::{PATIENCE, all, page, plausible};
 use crate::config::{Discover, Layout, Settings, Target};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Incident};
+use crate::engine::{Engine, Repair};
 use crate::model::clock;
 use crate::scrape::{ScrapeError, Scraper};
 
@@ -102,17 +102,17 @@ async fn scrape_again(
         sleep(PAUSE).await;
         // A connection that is kept would always lead to the same worker.
         let mut scraper = Scraper::new(settings, target, address);
-        let (fetched, resets) = (scraper.fetch(&mut body).await, engine.tally().of(Incident::Reset));
+        let (fetched, resets) = (scraper.fetch(&mut body).await, engine.repairs().of(Repair::Reset));
         scraper.digest(engine, fetched, &body, clock::now())?;
         repeats.scrapes += 1;
-        repeats.falls += usize::from(engine.tally().of(Incident::Reset) > resets);
+        repeats.falls += usize::from(engine.repairs().of(Repair::Reset) > resets);
     }
     Ok(repeats)
 }
 
 fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject: &mut Subject) {
-    if *falls > 1 || engine.tally().of(Incident::Flapping) > 0 {
-        let advice = Incident::Flapping.advice().unwrap_or_default();
+    if *falls > 1 || engine.repairs().of(Repair::Flapping) > 0 {
+        let advice = Repair::Flapping.advice().unwrap_or_default();
         subject.relay(Status::Problem, "counters", advice, "scrape each worker by its own address");
     } else if *falls == 1 {
         let remedy = "run doctor again: a restart shows once, several workers at one URL every time";
@@ -127,10 +127,8 @@ fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject
 
 /// What the engine had to drop is a problem; what it could mend is not.
 fn judge_incidents(engine: &Engine, subject: &mut Subject) {
-    for (incident, _) in engine.tally().iter().filter(|(incident, _)| *incident != Incident::Flapping) {
-        let status = if incident.is_drop() { Status::Problem } else { Status::Note };
-        if let Some(advice) = incident.advice() {
-            subject.relay(status, incident.reason(), advice, "see the server's log");
-        }
+    for warning in engine.warnings().filter(|warning| warning.reason != <&str>::from(Repair::Flapping)) {
+        let status = if warning.is_drop { Status::Problem } else { Status::Note };
+        subject.relay(status, warning.reason, warning.advice, "see the server's log");
     }
 }

@@ -11,7 +11,7 @@ use super::requests::Requests;
 use super::{Objective, Report};
 use crate::config::{Layout, Target};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Incident, PageError, Policy};
+use crate::engine::{Engine, PageError, Policy, Repair, ScrapeFailure};
 use crate::model::text::Printable;
 use crate::model::time::nanos;
 use crate::model::{Descriptor, Nanos, Point, Value, names};
@@ -144,7 +144,7 @@ impl Collector {
 
     /// Notes a scrape that brought no page.
     fn add_miss(&mut self) {
-        self.engine.miss(false);
+        self.engine.handle_failure(ScrapeFailure::Inconclusive);
         (self.failed_scrapes, self.last_scrape_failed) = (self.failed_scrapes + 1, true);
     }
 
@@ -233,7 +233,7 @@ impl Collector {
     }
 
     fn caveats(&self) -> Vec<String> {
-        let (recognition, tally) = (self.engine.recognition(), self.engine.tally());
+        let recognition = self.engine.recognition();
         let whole = self.coverage == Coverage::SinceServerStart;
         let mut caveats = Vec::new();
         let mut say = |holds: bool, text: &str| caveats.extend(holds.then(|| text.to_owned()));
@@ -257,7 +257,7 @@ impl Collector {
         );
         say(self.last_scrape_failed, "the last scrape failed, so the report ends at the last good one");
         say(
-            tally.of(Incident::Reset) > 0,
+            self.engine.repairs().of(Repair::Reset) > 0,
             "counters started again from 0; what they gained just before is not counted",
         );
         say(recognition.schema.is_none(), "no schema knows this server; see `infertap schema list`");
@@ -271,7 +271,7 @@ impl Collector {
         );
         let dropped = self.requests.dropped;
         say(dropped > 0, &format!("{dropped} spans are left out; raise limits.max_held_spans"));
-        caveats.extend(tally.iter().filter_map(|(incident, _)| incident.advice()).map(str::to_owned));
+        caveats.extend(self.engine.warnings().map(|warning| warning.advice.to_owned()));
         caveats
     }
 }

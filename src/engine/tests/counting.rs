@@ -53,11 +53,15 @@ fn a_series_that_the_last_page_lacked_counts_whole_unless_it_says_that_it_is_old
 
 #[test]
 fn only_a_closed_port_proves_that_a_server_is_new() {
-    assert_eq!(Rig::new("").miss(true).feed(tokens(70)).tokens(), Some(70.0));
-    assert_eq!(Rig::new("").miss(false).feed(tokens(70)).tokens(), Some(0.0));
-    assert_eq!(Rig::new("").miss(true).feed(created(70, BEFORE)).tokens(), Some(0.0));
-    assert_eq!(Rig::new("").miss(true).feed(started(70, BEFORE)).tokens(), Some(0.0));
-    assert_eq!(Rig::new("").miss(true).feed(started(70, SINCE - 600.0)).tokens(), Some(70.0), "a slow load");
+    assert_eq!(Rig::new("").fail(ScrapeFailure::NoServer).feed(tokens(70)).tokens(), Some(70.0));
+    assert_eq!(Rig::new("").fail(ScrapeFailure::Inconclusive).feed(tokens(70)).tokens(), Some(0.0));
+    assert_eq!(Rig::new("").fail(ScrapeFailure::NoServer).feed(created(70, BEFORE)).tokens(), Some(0.0));
+    assert_eq!(Rig::new("").fail(ScrapeFailure::NoServer).feed(started(70, BEFORE)).tokens(), Some(0.0));
+    assert_eq!(
+        Rig::new("").fail(ScrapeFailure::NoServer).feed(started(70, SINCE - 600.0)).tokens(),
+        Some(70.0),
+        "a slow load"
+    );
 }
 
 #[test]
@@ -81,7 +85,7 @@ fn a_missing_series_keeps_its_baseline_for_minutes_and_then_returns_as_one() {
 #[test]
 fn a_failed_scrape_stops_gauges_and_keeps_totals_and_baselines() {
     let mut rig = Rig::new("");
-    rig.feed(tokens(1000)).feed(tokens(1005)).miss(false);
+    rig.feed(tokens(1000)).feed(tokens(1005)).fail(ScrapeFailure::Inconclusive);
     assert_eq!((rig.number(names::RUNNING, &[]), rig.tokens()), (None, Some(5.0)));
     rig.feed_after(3600, tokens(1020));
     assert_eq!((rig.number(names::RUNNING, &[]), rig.tokens()), (Some(0.0), Some(20.0)));
@@ -95,7 +99,7 @@ fn totals_grow_across_a_restart() {
     let mut rig = Rig::new("");
     rig.feed(queue([0, 0, 0], 0.0)).feed(queue([5, 8, 9], 20.0)).feed(queue([1, 2, 2], 3.0));
     assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(11, Some(23.0))));
-    assert_eq!(rig.incidents(Incident::Reset), 1);
+    assert_eq!(rig.repairs(Repair::Reset), 1);
 }
 
 #[test]
@@ -112,7 +116,10 @@ fn a_restart_is_seen_though_it_has_overtaken_the_old_total() {
 fn a_slight_fall_is_a_stale_read_unless_the_series_was_away() {
     assert_eq!(counted(&[tokens(1000), tokens(995), tokens(1010)]), 10.0);
     assert_eq!(counted(&[tokens(1000), IDLE.into(), tokens(995)]), 995.0);
-    assert_eq!(Rig::new("").feed(tokens(1000)).miss(true).feed(tokens(995)).tokens(), Some(995.0));
+    assert_eq!(
+        Rig::new("").feed(tokens(1000)).fail(ScrapeFailure::NoServer).feed(tokens(995)).tokens(),
+        Some(995.0)
+    );
 }
 
 #[test]
@@ -133,11 +140,7 @@ fn resets_are_found_before_merging() {
 fn workers_that_answer_in_turn_are_reported_and_stop_adding() {
     let mut rig = Rig::new("");
     rig.feed(tokens(100)).feed(tokens(40)).feed(tokens(105)).feed(tokens(42));
-    assert_eq!(
-        (rig.tokens(), rig.incidents(Incident::Flapping)),
-        (Some(42.0), 1),
-        "the first fall is a restart"
-    );
+    assert_eq!((rig.tokens(), rig.repairs(Repair::Flapping)), (Some(42.0), 1), "the first fall is a restart");
     for step in 0..=100 {
         rig.feed(tokens(106 + step)).feed(tokens(42 + step));
     }
@@ -157,14 +160,17 @@ fn restarts_that_resemble_workers_in_turn_lose_nothing() {
     assert_eq!(held(&[0, 100, 20, 120, 30], 4), 250.0);
     assert_eq!(held(&[0, 100, 40, 105, 106, 107, 108, 109], 1), 209.0);
     let mut rig = Rig::new("");
-    rig.feed(tokens(0)).feed(tokens(100)).miss(true).feed(tokens(40)).feed(tokens(105));
+    rig.feed(tokens(0)).feed(tokens(100)).fail(ScrapeFailure::NoServer).feed(tokens(40)).feed(tokens(105));
     assert_eq!(rig.tokens(), Some(205.0));
 }
 
 #[test]
 fn a_sum_that_fell_while_the_server_was_away_shows_a_restart() {
     let mut rig = Rig::new("");
-    rig.feed(queue([0, 0, 0], 0.0)).feed(queue([0, 5, 5], 15.0)).miss(true).feed(queue([6, 6, 6], 1.5));
+    rig.feed(queue([0, 0, 0], 0.0))
+        .feed(queue([0, 5, 5], 15.0))
+        .fail(ScrapeFailure::NoServer)
+        .feed(queue([6, 6, 6], 1.5));
     assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(11, Some(16.5))));
 }
 
@@ -172,9 +178,14 @@ fn a_sum_that_fell_while_the_server_was_away_shows_a_restart() {
 fn a_replica_that_is_reached_again_is_not_counted_again() {
     let (old, young) = (|count| created(count, BEFORE), |count| created(count, BEFORE + 9.0));
     let mut rig = Rig::new("");
-    rig.feed(young(4000)).miss(false).feed(old(9000)).feed(old(9001)).feed(young(4007)).feed(young(4009));
+    rig.feed(young(4000))
+        .fail(ScrapeFailure::Inconclusive)
+        .feed(old(9000))
+        .feed(old(9001))
+        .feed(young(4007))
+        .feed(young(4009));
     assert_eq!(rig.tokens(), Some(3.0));
-    assert_eq!(rig.incidents(Incident::Flapping), 2);
+    assert_eq!(rig.repairs(Repair::Flapping), 2);
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn a_scrape_caught_mid_update_is_mended_and_is_no_reset() {
     rig.feed(histogram(SOURCE, [100, 29_503, 29_502], 56)).feed(histogram(SOURCE, [101, 29_504, 29_504], 60));
     assert_eq!(buckets(&rig), [1, 3, 0]);
     assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(4, Some(10.0))));
-    assert_eq!((rig.incidents(Incident::Torn), rig.incidents(Incident::Reset)), (1, 0));
+    assert_eq!((rig.repairs(Repair::TornScrape), rig.repairs(Repair::Reset)), (1, 0));
 }
 
 #[test]
@@ -29,9 +29,9 @@ fn no_torn_reading_makes_a_later_one_a_reset() {
         for (counts, sum) in [([100; 3], 50.0), (torn, 55.0), ([111; 3], 55.5), ([120; 3], 60.0)] {
             rig.feed(histogram(SOURCE, counts, sum));
         }
-        let found = (buckets(&rig), rig.totals(QUEUE, &[]), rig.incidents(Incident::Reset));
+        let found = (buckets(&rig), rig.totals(QUEUE, &[]), rig.repairs(Repair::Reset));
         assert_eq!(found, (vec![20, 0, 0], Some(Totals::new(20, Some(10.0))), 0), "{torn:?}");
-        assert_eq!(rig.incidents(Incident::Torn), 1, "{torn:?}");
+        assert_eq!(rig.repairs(Repair::TornScrape), 1, "{torn:?}");
     }
 }
 
@@ -42,7 +42,8 @@ fn a_spoiled_sum_returns_when_the_servers_does() {
         rig.feed(histogram(SOURCE, [count; 3], sum));
     }
     assert_eq!(rig.totals(QUEUE, &[]).unwrap().sum(), None);
-    let totals = rig.miss(true).feed(histogram(SOURCE, [2; 3], 1)).totals(QUEUE, &[]).unwrap();
+    let totals =
+        rig.fail(ScrapeFailure::NoServer).feed(histogram(SOURCE, [2; 3], 1)).totals(QUEUE, &[]).unwrap();
     assert_eq!((totals.count, totals.sum()), (8, Some(4.0)));
 }
 
@@ -64,7 +65,7 @@ fn an_unusable_sum_keeps_buckets_and_count() {
         rig.feed(histogram(SOURCE, [1, 1, 1], 0.5)).feed(histogram(SOURCE, [2, 3, 4], sum));
         assert_eq!(buckets(&rig), [1, 1, 1], "{sum}");
         assert_eq!(rig.totals(QUEUE, &[]).unwrap().sum(), None, "{sum}");
-        assert_eq!((rig.incidents(Incident::SpoiledSum), rig.incidents(Incident::Reset)), (1, 0), "{sum}");
+        assert_eq!((rig.repairs(Repair::SpoiledSum), rig.repairs(Repair::Reset)), (1, 0), "{sum}");
     }
 }
 
@@ -74,7 +75,7 @@ fn jetstreams_infinite_tpot_is_left_out() {
     let mut rig = Rig::new("");
     rig.feed(page([0, 0, 0], "0")).feed(page([9, 9, 10], "+Inf")).feed(page([12, 12, 13], "+Inf"));
     let totals = rig.totals(names::TPOT, &[]).unwrap();
-    assert_eq!((totals.count, rig.incidents(Incident::InfiniteTpot)), (12, 1));
+    assert_eq!((totals.count, rig.repairs(Repair::InfiniteTpot)), (12, 1));
     assert!(totals.sum().is_none_or(|sum| (0.0..=12.0).contains(&sum)));
 }
 
@@ -111,7 +112,7 @@ fn a_bad_line_costs_only_its_own_series_and_never_makes_it_new() {
         let mut rig = Rig::new("");
         rig.feed(page(10, bad)).feed(page(15, bad)).feed(page(16, "vllm:generation_tokens_total 9000"));
         assert_eq!((rig.tokens(), rig.number(names::TOKENS, &[OUTPUT])), (Some(6.0), Some(0.0)));
-        assert_eq!(rig.incidents(Incident::BadLine), 2);
+        assert_eq!(rig.drops(DropReason::BadLine), 2);
 
         let mut converted = Rig::new("").counting_from_zero();
         converted.feed(page(10, bad)).feed(page(16, "vllm:generation_tokens_total 9000"));
@@ -124,7 +125,7 @@ fn many_bad_lines_leave_no_trace_once_they_are_gone() {
     let junk: String = (0..200).map(|n| format!("junk_{n}{{\n")).collect();
     let mut rig = Rig::new("");
     rig.feed(IDLE).feed(junk + IDLE).feed(IDLE).feed(tokens(70));
-    assert_eq!((rig.tokens(), rig.incidents(Incident::TooManySeries)), (Some(70.0), 0));
+    assert_eq!((rig.tokens(), rig.drops(DropReason::TooManySeries)), (Some(70.0), 0));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::latency::{
 };
 use super::{Rig, START, point};
 use crate::config::Layout;
-use crate::engine::Incident;
+use crate::engine::Repair;
 use crate::model::names::{DURATION, STALL_TIME, TPOT, TTFT};
 use crate::model::time::SECOND;
 use crate::sim::trial::{Outcome, Trial};
@@ -99,7 +99,7 @@ fn infinite_tpots_are_left_out_and_the_sum_estimated_from_then_on() {
     let histogram = explicit(value(&rig, TPOT, Layout::Server));
     assert_eq!((histogram.totals.count, &histogram.counts[..]), (5, &[0, 0, 5, 0, 0][..]));
     assert_near(histogram.totals.sum().unwrap(), 0.175, 0.1);
-    assert_eq!(rig.incidents(Incident::InfiniteTpot), 2);
+    assert_eq!(rig.repairs(Repair::InfiniteTpot), 2);
 }
 
 pub fn triton(models: &[&str], requests: u64, microseconds: u64) -> String {

@@ -4,9 +4,9 @@ use super::latency::{SECONDS, assert_near, assert_totals, durations, quantile, r
 use super::latency_derived::triton;
 use super::{Rig, point};
 use crate::config::Layout;
-use crate::engine::Incident;
 use crate::engine::latency::Placed;
 use crate::model::RequestRecord;
+use crate::model::drops::DropReason;
 use crate::model::names::{DURATION, REQUEST_LATENCIES, TPOT, TTFT};
 use crate::model::time::SECOND;
 use crate::sim::trial::Trial;
@@ -110,7 +110,7 @@ fn a_late_span_is_not_counted_again_but_still_leads_to_its_trace() {
     rig.engine.add_request(&request, rig.now);
     idle(&mut rig, &[0.7, 0.9], 8);
     assert_eq!(rig.engine.placed(), Placed { exactly: 0, by_estimate: 2 });
-    assert_eq!(rig.incidents(Incident::UnmatchedSpan), 1);
+    assert_eq!(rig.drops(DropReason::UnmatchedSpan), 1);
     assert_eq!(point(&rig.snapshot(), DURATION, &[]).unwrap().exemplars[0].trace_id, [1; 16]);
 }
 
@@ -143,7 +143,7 @@ fn spans_beyond_the_cap_are_counted_and_their_requests_estimated() {
     (1..=100).for_each(|id| rig.engine.add_request(&just_finished(&rig, id, 0.7), rig.now));
     rig.engine.release_all();
     let (Placed { exactly, by_estimate }, dropped) =
-        (rig.engine.placed(), rig.incidents(Incident::TooManySpans));
+        (rig.engine.placed(), rig.drops(DropReason::TooManySpans));
     assert!(exactly >= 10 && dropped > 0);
     assert_eq!([exactly + dropped, by_estimate], [100, dropped]);
 }

@@ -13,7 +13,7 @@ fn a_long_line_costs_only_itself() {
     let mut rig = Rig::new("limits: {max_line_bytes: 1KiB}");
     rig.feed(long.clone() + &tokens(5)).feed(long + &tokens(8));
     assert_eq!((rig.tokens(), rig.number(names::WAITING, &[])), (Some(3.0), None));
-    assert_eq!(rig.incidents(Incident::LongLine), 2);
+    assert_eq!(rig.drops(DropReason::LongLine), 2);
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn too_many_labels_cost_only_their_series() {
     let mut rig = Rig::new("limits: {max_labels: 8}");
     rig.feed(wide(9) + IDLE).feed(wide(9) + &tokens(8));
     assert_eq!((rig.tokens(), rig.number(names::TOKENS, &[OUTPUT])), (Some(8.0), None));
-    assert_eq!((rig.incidents(Incident::TooManyLabels), rig.incidents(Incident::TooManySeries)), (2, 0));
+    assert_eq!((rig.drops(DropReason::TooManyLabels), rig.drops(DropReason::TooManySeries)), (2, 0));
     rig.reconfigure("limits: {max_labels: 9}");
     assert_eq!(rig.feed(wide(9)).number(names::TOKENS, &[OUTPUT]), Some(0.0));
 }
@@ -42,7 +42,7 @@ fn junk_never_displaces_mapped_series() {
         let mut rig = Rig::new("{limits: {max_series: 100}, metrics: {groups: {runtime: true}}}");
         rig.feed(junk.clone() + &tokens(5)).feed(junk + &tokens(8));
         assert_eq!(rig.tokens(), Some(3.0));
-        assert!(rig.engine.series_count() <= 150 && rig.incidents(Incident::TooManySeries) >= 800);
+        assert!(rig.engine.series_count() <= 150 && rig.drops(DropReason::TooManySeries) >= 800);
     }
 }
 
@@ -51,7 +51,7 @@ fn one_family_may_use_all_the_room() {
     let mut rig = Rig::new("limits: {max_series: 100}");
     rig.feed(flood("vllm:num_requests_waiting", "model_name", 0, 130));
     assert_eq!(rig.snapshot().named(names::WAITING).count(), 100);
-    assert_eq!(rig.incidents(Incident::TooManySeries), 30);
+    assert_eq!(rig.drops(DropReason::TooManySeries), 30);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn an_upgrade_that_renames_leaves_one_unbroken_stream() {
     let old =
         |count| format!("vllm:gpu_cache_usage_perc 0.25\nvllm:gpu_prefix_cache_queries_total {count}\n");
     let before = rig.feed(old(100)).feed(old(132)).snapshot();
-    rig.miss(true).engine.report_version(None);
+    rig.fail(ScrapeFailure::NoServer).engine.report_version(None);
     let after = rig.feed("vllm:kv_cache_usage_perc 0.5\nvllm:prefix_cache_queries_total 8\n").snapshot();
     assert_eq!((number(&after, QUERIES, &[]), number(&after, names::KV_CACHE, &[])), (Some(40.0), Some(0.5)));
     for name in [QUERIES, names::KV_CACHE] {

@@ -18,9 +18,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use prost::Message;
 
-use super::{Engine, Incident, PageError, Scraped};
+use super::{Engine, PageError, Repair, ScrapeFailure, Scraped};
 use crate::config::{self, Layout, Overrides};
 use crate::engine::setup::Setup;
+use crate::model::drops::DropReason;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Point, Snapshot, Totals, names};
 
@@ -107,9 +108,9 @@ impl Rig {
     }
 
     /// A scrape that brings no page.
-    fn miss(&mut self, nothing_listens: bool) -> &mut Self {
+    fn fail(&mut self, failure: ScrapeFailure) -> &mut Self {
         self.now += SECOND;
-        self.engine.miss(nothing_listens);
+        self.engine.handle_failure(failure);
         self
     }
 
@@ -128,8 +129,12 @@ impl Rig {
         self.engine.restore(Message::decode(&*saved).unwrap()).unwrap();
     }
 
-    pub fn incidents(&self, incident: Incident) -> u64 {
-        self.engine.tally().of(incident)
+    pub fn drops(&self, reason: DropReason) -> u64 {
+        self.engine.drops().of(reason)
+    }
+
+    pub fn repairs(&self, repair: Repair) -> u64 {
+        self.engine.repairs().of(repair)
     }
 }
 

@@ -46,13 +46,13 @@ fn totals_are_exact_through_restarts_misses_and_cut_pages() {
             (Rng::with_seed(seed), Rig::of(setup.clone()), Backend::default());
         let mut expected = [0; 3];
         for _life in 0..3 {
-            rig.miss(true);
+            rig.fail(ScrapeFailure::NoServer);
             let mut server = Server::new(flavor, Workload::default(), random.u64(..), rig.now);
             rig.feed(page_at(&mut server, rig.now));
             for _ in 0..random.u32(5..20) {
                 let page = page_at(&mut server, rig.now + SECOND);
                 match random.u32(..8) {
-                    0 => _ = rig.miss(false),
+                    0 => _ = rig.fail(ScrapeFailure::Inconclusive),
                     1 => _ = rig.offer(&page[..random.usize(..page.len())]),
                     2 => _ = rig.offer("<html>502</html>"),
                     3 => rig.restart(),

@@ -52,7 +52,7 @@ fn what_is_switched_off_holds_nothing() {
     switched.feed(unwanted.clone() + &tokens(1)).reconfigure(off);
     switched.feed(unwanted + &tokens(2));
     assert_eq!(held(&switched), held(plain.feed(tokens(2))));
-    assert_eq!((switched.tokens(), switched.incidents(Incident::TooManySeries)), (Some(1.0), 0));
+    assert_eq!((switched.tokens(), switched.drops(DropReason::TooManySeries)), (Some(1.0), 0));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn lines_that_are_switched_off_are_not_parsed() {
     rig.feed(page(1));
     let broken = "vllm:prefix_cache_hits_total{{{\nvllm:num_requests_running{model_name=\"other\",,,\n";
     assert!(!rig.offer(format!("{broken}{}", page(2))).unwrap().reshaped);
-    assert_eq!(rig.incidents(Incident::BadLine), 0);
+    assert_eq!(rig.drops(DropReason::BadLine), 0);
 }
 
 #[test]

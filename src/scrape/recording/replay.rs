@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Content, Event, Problem, Recording};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Identity, PageError};
+use crate::engine::{Engine, Identity, PageError, ScrapeFailure};
 use crate::model::time::nanos;
 use crate::model::{Nanos, RequestRecord};
 use crate::spans::assemble::Assembler;
@@ -100,7 +100,7 @@ impl Player {
                 hook(&self.engine, Step::Scraped);
             }
             Content::Miss(problem) => {
-                self.engine.miss(false);
+                self.engine.handle_failure(ScrapeFailure::Inconclusive);
                 return problem.map_or(Ok(()), Err);
             }
             Content::Traces(request) => {

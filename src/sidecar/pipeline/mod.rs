@@ -19,7 +19,7 @@ pub use target::{Watched, target_key};
 
 use crate::config::{Exporter, Layout, Settings, Target};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Identity, Policy};
+use crate::engine::{Engine, Identity, Policy, ScrapeFailure};
 use crate::export::Outbox;
 use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
@@ -125,7 +125,7 @@ impl Pipeline {
     pub fn retire(&mut self, is_gone: impl Fn(u64) -> bool, now: Nanos) {
         for (_, watched) in self.targets.iter_mut().filter(|(key, it)| it.retired.is_none() && is_gone(**key))
         {
-            watched.engine.miss(false);
+            watched.engine.handle_failure(ScrapeFailure::Inconclusive);
             watched.engine.release_all();
             watched.retired = Some(now.max(self.last_export.saturating_add(1)));
         }

@@ -35,10 +35,6 @@ impl Pipeline {
 fn target(watched: &Watched) -> TargetStatus {
     let (recognition, placed) = (watched.engine.recognition(), watched.engine.placed());
     let coverage = &recognition.coverage;
-    let incidents = |drops: bool| {
-        let chosen = watched.engine.tally().iter().filter(|(incident, _)| incident.is_drop() == drops);
-        chosen.map(|(incident, count)| (incident.reason(), count)).collect()
-    };
     let first_few = |families: &[String]| families.iter().take(MAX_LISTED_FAMILIES).cloned().collect();
     let values = placed.exactly as f64 + placed.by_estimate as f64;
     TargetStatus {
@@ -65,8 +61,8 @@ fn target(watched: &Watched) -> TargetStatus {
         scrape_seconds: watched.took.as_secs_f64(),
         interval_seconds: watched.period.as_secs_f64(),
         exact_ratio: (values > 0.0).then(|| placed.exactly as f64 / values),
-        dropped: incidents(true),
-        repaired: incidents(false),
+        dropped: watched.engine.drops().by_name(),
+        repaired: watched.engine.repairs().by_name(),
     }
 }
 

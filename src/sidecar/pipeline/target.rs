@@ -7,7 +7,7 @@ use std::time::Duration;
 use tracing::{info, warn};
 
 use crate::config::Target;
-use crate::engine::{Engine, Incident, Scraped};
+use crate::engine::{Engine, Scraped};
 use crate::model::text::Printable;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, StableHash};
@@ -52,7 +52,7 @@ struct Told {
     switches: Vec<String>,
     /// A hash of the coverage, and when.
     coverage: (u64, Nanos),
-    incidents: BTreeSet<Incident>,
+    warnings: BTreeSet<&'static str>,
 }
 
 impl Watched {
@@ -104,9 +104,9 @@ impl Watched {
             Ok(scraped) => self.note_page(*scraped, now),
             Err(error) => self.note_failure(error, catalog),
         }
-        for (incident, _) in self.engine.tally().iter() {
-            if let Some(advice) = incident.advice().filter(|_| self.told.incidents.insert(incident)) {
-                warn!("{}: {advice}", self.label);
+        for warning in self.engine.warnings() {
+            if self.told.warnings.insert(warning.reason) {
+                warn!("{}: {}", self.label, warning.advice);
             }
         }
         before != (self.state, self.failure.as_ref().map(|failure| failure.0))

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use super::{Fallible, exported};
 use crate::config::{self, Environment, Layout, Overrides};
+use crate::engine::ScrapeFailure;
 use crate::engine::setup::Setup;
 use crate::export::transport::{Outcome, Payload};
 use crate::model::time::SECOND;
@@ -73,7 +74,7 @@ impl Rig {
         let catalog = self.pipeline.setup().catalog.clone();
         for watched in self.pipeline.targets.values_mut() {
             if page.is_empty() {
-                watched.engine.miss(true);
+                watched.engine.handle_failure(ScrapeFailure::NoServer);
             } else {
                 let outcome = watched.engine.ingest(page, "text/plain", self.now);
                 watched.note(&outcome.map_err(Into::into), &catalog, self.now);

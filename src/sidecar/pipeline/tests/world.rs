@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use super::backend::Backend;
 use super::disk::MemoryDisk;
 use crate::config::{self, Environment, Overrides};
+use crate::engine::ScrapeFailure;
 use crate::engine::setup::Setup;
 use crate::export::transport::Outcome;
 use crate::model::Nanos;
@@ -126,7 +127,10 @@ impl World {
     }
 
     pub fn miss(&mut self) {
-        self.pipeline.targets.values_mut().for_each(|watched| watched.engine.miss(false));
+        self.pipeline
+            .targets
+            .values_mut()
+            .for_each(|watched| watched.engine.handle_failure(ScrapeFailure::Inconclusive));
     }
 
     pub fn export(&mut self) {
