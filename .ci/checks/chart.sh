@@ -70,7 +70,6 @@ harmless='.spec | .volumes as $volumes | .initContainers[] | select(.name == "in
     and ([.env[].valueFrom.secretKeyRef, ($volumes[] | select(.name | startswith("infertap")) | .configMap, .secret)]
       | all(. == null or .optional))'
 
-check "values.schema.json holds the current settings schema" helm/embed-settings-schema.py --check
 check "the chart lints" helm lint --strict $chart
 for value in moed=existing image.tags=1 server.readinesProbe=1 pod.nodeSelectors.a=b resources.limit.cpu=1 \
   settings.scrape.intervall=1s 'settings.exporters[0].protocol=grcp' 'server.ports[0].name=not_a_port'; do

@@ -17,7 +17,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Report every mistake in the settings and schemas; exit 2 if there is one
+    /// Report every error in the settings and schemas; exit 2 if there is one
     Check(Overrides),
     /// Show the effective settings, with secrets hidden
     Print(Overrides),

@@ -64,7 +64,7 @@ impl Sidecar {
     fn url(self) -> Result<Url, Failure> {
         let overrides = Overrides { config: self.config, set: self.set, ..Overrides::default() };
         // A sidecar outlives a mistake in its settings, so its health check must too.
-        let configured = || config::admin_despite_mistakes(&overrides, &Environment::from_process()).listen;
+        let configured = || config::admin_despite_errors(&overrides, &Environment::from_process()).listen;
         let off =
             || Failure::usage("admin.listen is off, so there is no port to ask; set it, or give --admin");
         let address = self.admin.or_else(configured).ok_or_else(off)?;

@@ -113,7 +113,7 @@ impl Keeper {
             error!("{so} until this is mended");
         }
         if !self.has_settings {
-            let admin = config::admin_despite_mistakes(&self.overrides, &Environment::from_process());
+            let admin = config::admin_despite_errors(&self.overrides, &Environment::from_process());
             // Where the admin port is the trouble, `why` says so already.
             self.sidecar.apply(Setup::idle(admin.listen)).await.ok();
         }

@@ -1,10 +1,15 @@
-//! From the sources, lowest first, to the effective settings.
+//! From the sources to the effective settings.
 
-use super::check::Checker;
-use super::keys::ROOT;
-use super::mistakes::Findings;
-use super::tree::{Node, Typed};
-use super::{Admin, Environment, Mistakes, Overrides, Settings, expand, file, otel};
+use config::Value;
+
+use super::diagnostics::{ConfigErrors, Diagnostics};
+use super::environment::Environment;
+use super::key::Key;
+use super::rules;
+use super::settings::{Admin, Settings};
+use super::sources::{self, Overrides};
+use super::structure::schema_of;
+use super::validate::{validate, without_nils};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Loaded {
@@ -13,38 +18,39 @@ pub struct Loaded {
     pub warnings: Vec<String>,
 }
 
-pub fn load(overrides: &Overrides, env: &Environment) -> Result<Loaded, Mistakes> {
-    let (values, findings) = read(overrides, env);
-    if !findings.mistakes.is_empty() {
-        return Err(Mistakes(findings.mistakes));
+pub fn load(overrides: &Overrides, env: &Environment) -> Result<Loaded, ConfigErrors> {
+    let diagnostics = Diagnostics::default();
+    let tree = read(overrides, env, &diagnostics);
+    let mut settings = match without_nils(&tree).try_deserialize() {
+        Ok(settings) => settings,
+        // A required key is missing or refused, and `validate` has said so.
+        Err(_) if diagnostics.has_errors() => return Err(diagnostics.into_errors()),
+        Err(error) => return Err(ConfigErrors(vec![error.to_string()])),
+    };
+    rules::apply(&mut settings, &tree, env, &diagnostics);
+    if diagnostics.has_errors() {
+        return Err(diagnostics.into_errors());
     }
-    let settings =
-        values.map(serde_json::from_value).transpose().map_err(|error| Mistakes(vec![error.to_string()]))?;
-    Ok(Loaded { settings: settings.unwrap_or_default(), warnings: findings.warnings })
+    Ok(Loaded { settings, warnings: diagnostics.into_warnings() })
 }
 
 /// The `admin` section, so far as it can be read. Probes need it whatever else is wrong.
-pub fn admin_despite_mistakes(overrides: &Overrides, env: &Environment) -> Admin {
-    let admin = read(overrides, env).0.and_then(|mut values| Some(values.get_mut("admin")?.take()));
-    admin.and_then(|admin| serde_json::from_value(admin).ok()).unwrap_or_default()
+pub fn admin_despite_errors(overrides: &Overrides, env: &Environment) -> Admin {
+    let diagnostics = Diagnostics::default();
+    let tree = read(overrides, env, &diagnostics);
+    let section_key = Key::default().child("admin");
+    if diagnostics.is_refused(&section_key.child("listen")) && !diagnostics.is_refused(&section_key) {
+        // Another address was meant, so the default one is not taken.
+        return Admin { listen: None };
+    }
+    let section =
+        without_nils(&tree).into_table().ok().and_then(|mut sections| sections.swap_remove("admin"));
+    section.and_then(|section| section.try_deserialize().ok()).unwrap_or_default()
 }
 
-fn read(overrides: &Overrides, env: &Environment) -> (Option<serde_json::Value>, Findings) {
-    let mut findings = Findings::default();
-    let mut root = Node::NOTHING;
-    match overrides.file(env).map(|path| file::read(&path)) {
-        None => {}
-        Some(Err(unreadable)) => findings.mistake("", &unreadable.source, &unreadable.problem),
-        Some(Ok(Node { typed: Typed::Nothing, source })) => {
-            findings.warn("", &source, "is empty, and sets nothing")
-        }
-        Some(Ok(tree)) => root = tree,
-    }
-    expand::expand(&mut root, "", env, &mut findings);
-    otel::apply(env, &mut root, &mut findings);
-    env.apply(&mut root, &mut findings);
-    overrides.apply(&mut root, &mut findings);
-
-    let values = Checker { env, findings: &mut findings }.check(&mut root, &ROOT, "");
-    (values, findings)
+fn read(overrides: &Overrides, env: &Environment, diagnostics: &Diagnostics) -> Value {
+    let schema = schema_of::<Settings>();
+    let mut tree = sources::merge(&schema, overrides, env, diagnostics);
+    validate::<Settings>(&mut tree, &schema, diagnostics);
+    tree
 }

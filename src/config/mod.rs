@@ -1,39 +1,33 @@
 //! Settings: read from a file, variables and flags, checked together, and shown without secrets.
 //!
-//! Every source becomes a `tree` of text as it was typed. `layer` lays the sources over each other and
-//! `check` gives the text its types. `keys` describes each key once, for those two, for `print` and for
-//! the `reference`.
+//! Each setting is one field in `settings`. `schemars` derives a JSON Schema from those fields, which tells
+//! every step what a key takes:
+//!
+//! 1. `sources` merges the file, variables and flags into one `config::Value`, in which scalars are still text.
+//! 2. `validate` checks each value, and collects every error with its key and origin.
+//! 3. `serde` makes the `Settings`.
+//! 4. `rules` checks what must hold between keys.
 
-mod check;
-mod defaults;
+mod diagnostics;
 mod environment;
-mod expand;
-mod file;
-mod keys;
-mod kind;
-mod layer;
+mod key;
 mod load;
-mod mistakes;
-mod otel;
-mod overrides;
+mod notation;
 mod print;
-mod reference;
+mod publish;
 mod rules;
-mod scalar;
 mod settings;
+mod sources;
+mod structure;
 #[cfg(test)]
 mod tests;
-mod tree;
 mod url;
-mod yaml;
+mod validate;
 
+pub use diagnostics::ConfigErrors;
 pub use environment::Environment;
-pub use load::{Loaded, admin_despite_mistakes, load};
-pub use mistakes::Mistakes;
-pub use overrides::Overrides;
-pub use reference::json_schema;
+pub use load::{Loaded, admin_despite_errors, load};
+pub use publish::json_schema;
 pub use settings::*;
+pub use sources::Overrides;
 pub use url::Url;
-
-/// Stands where a secret would be shown.
-const HIDDEN: &str = "***";

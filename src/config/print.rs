@@ -1,11 +1,8 @@
 //! The effective settings as a settings file.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::keys::ROOT;
-use super::kind::Kind;
-use super::rules::{METRICS_PATH, TRACES_PATH};
-use super::{Destination, Metrics, Protocol, Settings};
+use super::settings::{Destination, METRICS_PATH, Protocol, Settings, TRACES_PATH};
 
 impl Settings {
     /// Every key, in one order and one spelling, with secrets hidden. It can be loaded again.
@@ -13,48 +10,67 @@ impl Settings {
         serde_saphyr::to_string(&self.as_written()).unwrap_or_else(|error| format!("# {error}\n"))
     }
 
-    pub(super) fn as_written(&self) -> Value {
+    fn as_written(&self) -> Value {
         // Only a path that is not UTF-8 could fail, and no source can name one.
-        let Ok(mut value) = serde_json::to_value(self) else { return Value::Null };
+        let Ok(mut written) = serde_json::to_value(self) else { return Value::Null };
         for (index, exporter) in self.exporters.iter().enumerate() {
-            write_endpoint(&mut value["exporters"][index], &exporter.destination, METRICS_PATH);
+            if let Value::Object(keys) = &mut written["exporters"][index] {
+                write_base_url(keys, &exporter.destination, METRICS_PATH);
+                // The printed order is released, and has these two among the destination's keys.
+                move_after(keys, "protocol", "temporality");
+                move_after(keys, "temporality", "histograms");
+            }
         }
-        if let Some(forward) = &self.spans.forward {
-            write_endpoint(&mut value["spans"]["forward"], forward, TRACES_PATH);
+        if let (Some(forward), Value::Object(keys)) = (&self.spans.forward, &mut written["spans"]["forward"])
+        {
+            write_base_url(keys, forward, TRACES_PATH);
         }
-        // A group is on unless listed, so listing another as on changes nothing.
-        let (mut groups, listed) = (self.metrics.groups.clone(), Metrics::default().groups);
-        groups.retain(|name, on| !*on || listed.contains_key(name));
-        value["metrics"]["groups"] = json!(groups);
-        value["admin"]["listen"] = json!(self.admin.listen.as_deref().unwrap_or("off"));
-        show(&value, &ROOT)
+        if self.admin.listen.is_none() {
+            // `null` would restore the default address.
+            written["admin"]["listen"] = json!("off");
+        }
+        escape_variables(&mut written);
+        written
     }
 }
 
-/// As the base URL that people write, where one gives this endpoint.
-fn write_endpoint(written: &mut Value, destination: &Destination, signal_path: &str) {
+/// Writes the `endpoint` and `append_path` that load as this destination's whole URL.
+fn write_base_url(keys: &mut Map<String, Value>, destination: &Destination, signal_path: &str) {
     let url = &destination.endpoint;
-    let grpc = destination.protocol == Protocol::Grpc;
-    let base = url.path().strip_suffix(signal_path).filter(|_| !grpc);
-    written["append_path"] = json!(grpc || base.is_some());
-    if let Some(Ok(base)) = base
-        .filter(|base| !base.ends_with(signal_path) && !base.ends_with('/'))
-        .map(|base| url.with_path(base))
+    let is_grpc = destination.protocol == Protocol::Grpc;
+    let base_path = url.path().strip_suffix(signal_path);
+    keys.insert("append_path".to_owned(), json!(is_grpc || base_path.is_some()));
+    move_after(keys, "timeout", "append_path");
+    if let Some(path) = base_path
+        && !is_grpc
+        && !path.ends_with(signal_path)
+        && !path.ends_with('/')
+        && let Ok(base_url) = url.with_path(path)
     {
-        written["endpoint"] = json!(base);
+        keys.insert("endpoint".to_owned(), json!(format!("{base_url:#}")));
     }
 }
 
-fn show(value: &Value, kind: &Kind) -> Value {
-    match (kind, value) {
-        (Kind::Scalar(scalar), _) => scalar.show(value),
-        (Kind::List(kind), Value::Array(items)) => items.iter().map(|item| show(item, kind)).collect(),
-        (Kind::Map(_, scalar), Value::Object(entries)) => {
-            entries.iter().map(|(name, entry)| (name.as_str(), scalar.show(entry))).collect()
+fn move_after(keys: &mut Map<String, Value>, previous: &str, name: &str) {
+    let Some(value) = keys.shift_remove(name) else { return };
+    let index = keys.keys().position(|key| key == previous).map_or(keys.len(), |index| index + 1);
+    keys.shift_insert(index, name.to_owned(), value);
+}
+
+/// A literal `${` must not be read as a variable when the file is loaded.
+fn escape_variables(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = text.replace("${", "$${"),
+        Value::Array(items) => {
+            for item in items {
+                escape_variables(item);
+            }
         }
-        (Kind::Section(section), Value::Object(_)) => {
-            section.keys().map(|key| (key.name, show(&value[key.name], &key.kind))).collect()
+        Value::Object(entries) => {
+            for entry in entries.values_mut() {
+                escape_variables(entry);
+            }
         }
-        _ => Value::Null,
+        _ => {}
     }
 }

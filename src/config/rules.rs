@@ -1,163 +1,201 @@
 //! What must hold between keys, and the values that depend on others.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
-use serde_json::{Map, Value};
+use config::{Value, ValueKind};
 
-use super::defaults::GRPC_ENDPOINT;
-use super::kind::child;
-use super::mistakes::Findings;
-use super::tree::{Node, Source, Typed};
-use super::{Environment, Settings, Target, Url, otel};
+use super::diagnostics::{Diagnostics, InvalidValue};
+use super::environment::Environment;
+use super::key::Key;
+use super::settings::{Access, Destination, METRICS_PATH, Protocol, Settings, TRACES_PATH, Target};
+use super::sources::otel;
+use super::url::Url;
+use super::validate::{is_nil, origin_of};
 
-pub const METRICS_PATH: &str = "/v1/metrics";
-pub const TRACES_PATH: &str = "/v1/traces";
+const GRPC_ENDPOINT: &str = "http://127.0.0.1:4317";
 
-pub type Rule = fn(&mut Checked<'_>);
-
-/// A section whose keys have each been checked alone.
-pub struct Checked<'a> {
-    pub values: &'a mut Map<String, Value>,
-    pub node: &'a Node,
-    pub key: &'a str,
-    pub env: &'a Environment,
-    pub findings: &'a mut Findings,
+/// `tree` is the validated one from which `settings` came.
+pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnostics: &Diagnostics) {
+    let root = Given { key: Key::default(), value: Some(tree), origin: origin_of(tree), diagnostics };
+    let targets = root.get("targets");
+    for (target, given) in settings.targets.iter().zip(targets.items()) {
+        check_access(&target.access, &given);
+    }
+    for (exporter, given) in settings.exporters.iter_mut().zip(root.get("exporters").items()) {
+        let destination = &mut exporter.destination;
+        if destination.protocol == Protocol::Grpc && !given.get("endpoint").is_set() {
+            destination.endpoint = Url::from_static(GRPC_ENDPOINT);
+        }
+        complete_endpoint(destination, METRICS_PATH, &given, env);
+        check_access(&destination.access, &given);
+    }
+    complete_forward(&mut settings.spans.forward, &root.get("spans").get("forward"), env);
+    check_distinct_targets(&settings.targets, &targets);
+    check_distinct_listeners(settings, &root);
 }
 
-impl Checked<'_> {
-    fn source(&self, dotted: &str) -> Source {
-        dotted.split('.').fold(self.node, Node::within).source.clone()
+/// What the user wrote for one key. It tells a default from a set value, and gives a message its origin.
+struct Given<'a> {
+    key: Key,
+    value: Option<&'a Value>,
+    /// The parent's, if the key is absent.
+    origin: &'a str,
+    diagnostics: &'a Diagnostics,
+}
+
+impl<'a> Given<'a> {
+    fn get(&self, name: &str) -> Self {
+        let value = match self.kind() {
+            ValueKind::Table(entries) => entries.get(name),
+            _ => None,
+        };
+        self.nested(self.key.child(name), value)
     }
 
-    fn mistake(&mut self, dotted: &str, problem: &str) {
-        self.findings.mistake(&child(self.key, dotted), &self.source(dotted), problem);
+    /// One for each item of the deserialised list. Nil items are not in that, but count in the indices shown.
+    fn items(&self) -> Vec<Self> {
+        let ValueKind::Array(items) = self.kind() else { return Vec::new() };
+        let present = items.iter().enumerate().filter(|(_, item)| !is_nil(item));
+        present.map(|(index, item)| self.nested(self.key.item(index), Some(item))).collect()
     }
 
-    fn warn(&mut self, dotted: &str, problem: &str) {
-        self.findings.warn(&child(self.key, dotted), &self.source(dotted), problem);
+    fn nested(&self, key: Key, value: Option<&'a Value>) -> Self {
+        Self { key, value, origin: value.map_or(self.origin, origin_of), diagnostics: self.diagnostics }
     }
 
-    fn text(&self, name: &str) -> Option<&str> {
-        self.values.get(name).and_then(Value::as_str)
+    fn kind(&self) -> &'a ValueKind {
+        self.value.map_or(&ValueKind::Nil, |value| &value.kind)
     }
 
-    fn is_grpc(&self) -> bool {
-        self.text("protocol") == Some("grpc")
+    /// The settings then hold the default, from which no rule should conclude anything.
+    fn is_refused(&self) -> bool {
+        self.diagnostics.is_refused(&self.key)
+    }
+
+    /// Whether it was given a value, valid or not.
+    fn is_set(&self) -> bool {
+        !matches!(self.kind(), ValueKind::Nil) || self.is_refused()
+    }
+
+    fn has_keys_set(&self) -> bool {
+        matches!(self.kind(), ValueKind::Table(entries) if entries.keys().any(|name| self.get(name).is_set()))
+    }
+
+    fn error(&self, problem: impl Display) {
+        self.diagnostics.error(&self.key, self.origin, problem);
+    }
+
+    fn warn(&self, problem: &str) {
+        self.diagnostics.warn(&self.key, self.origin, problem);
     }
 }
 
 /// Targets are told apart by their URLs as shown, so two may not differ in a secret alone.
-pub fn distinct_targets(root: &mut Checked<'_>) {
-    let Some(Value::Array(targets)) = root.values.get("targets") else { return };
+fn check_distinct_targets(targets: &[Target], given: &Given<'_>) {
     if targets.is_empty() {
-        return root.warn("targets", "is empty, so nothing is scraped; list a server's metrics page");
+        given.warn("is empty, so nothing is scraped; list a server's metrics page");
     }
-    let urls: Vec<Option<Url>> = targets
-        .iter()
-        .map(|target| match target.as_object()?.get("url") {
-            Some(url) => url.as_str()?.parse().ok(),
-            None => Some(Target::default().url),
-        })
-        .collect();
-    // Empty items have no value, but count in the indices that people see.
-    let Typed::List(items) = &root.node.within("targets").typed else { return };
-    let indices = items.iter().enumerate().filter(|(_, item)| !matches!(item.typed, Typed::Nothing));
-    let mut seen = BTreeMap::new();
-    for ((index, _), url) in indices.zip(urls) {
-        let Some(url) = url else { continue };
-        let first = *seen.entry(url.to_string()).or_insert(index);
-        if first != index {
-            let problem = format!("{url} is also targets.{first}, and would be counted twice; keep one");
-            root.mistake(&format!("targets.{index}.url"), &problem);
+    let mut first_with_url = BTreeMap::new();
+    for (target, given) in targets.iter().zip(given.items()) {
+        let url = given.get("url");
+        if url.is_refused() {
+            continue;
+        }
+        let first = first_with_url.entry(target.url.to_string()).or_insert(given.key.clone());
+        if *first != given.key {
+            url.error(format!("{} is also {first}, and would be counted twice; keep one", target.url));
         }
     }
 }
 
-pub fn distinct_listeners(root: &mut Checked<'_>) {
-    let listen = |section: &str| root.values.get(section).and_then(|section| section.get("listen"));
-    let default = Settings::default().admin.listen;
-    let admin = listen("admin").map_or(default.as_deref(), Value::as_str);
-    if admin.is_some_and(|admin| !admin.ends_with(":0")) && admin == listen("spans").and_then(Value::as_str) {
-        root.mistake("spans.listen", "is also admin.listen; give it a port of its own");
+fn check_distinct_listeners(settings: &Settings, root: &Given<'_>) {
+    let Some(address) = &settings.spans.listen else { return };
+    let takes_free_port = address.ends_with(":0");
+    let is_shared = settings.admin.listen.as_ref() == Some(address);
+    if is_shared && !takes_free_port && !root.get("admin").get("listen").is_refused() {
+        root.get("spans").get("listen").error("is also admin.listen; give it a port of its own");
     }
 }
 
-pub fn certificate_with_key(tls: &mut Checked<'_>) {
-    for (given, needed) in [("cert_file", "key_file"), ("key_file", "cert_file")] {
-        if tls.values.contains_key(given) && !tls.values.contains_key(needed) {
-            tls.mistake(given, &format!("is half of a client certificate; set {needed} too"));
+fn check_access(access: &Access, given: &Given<'_>) {
+    let tls = given.get("tls");
+    for (half, other_half) in [("cert_file", "key_file"), ("key_file", "cert_file")] {
+        if tls.get(half).is_set() && !tls.get(other_half).is_set() {
+            tls.get(half).error(format!("is half of a client certificate; set {other_half} too"));
         }
     }
-}
 
-pub fn one_value_a_header(access: &mut Checked<'_>) {
-    let names = |map: &'static str| {
-        let entries = access.values.get(map).and_then(Value::as_object).into_iter().flatten();
-        entries.map(move |(name, _)| (name.clone(), child(map, name)))
-    };
-    let token =
-        access.text("bearer_token_file").map(|_| ("authorization".into(), "bearer_token_file".into()));
-    let all: Vec<(String, String)> = names("headers").chain(names("header_files")).chain(token).collect();
-    let mut seen = BTreeMap::new();
-    for (name, key) in &all {
-        if let Some(other) = seen.insert(name, key) {
-            access.mistake(key, &format!("sets the same header as {other}; keep one"));
+    // A header has one value, whichever key sets it.
+    let mut set_by = BTreeMap::new();
+    for name in access.headers.keys() {
+        set_by.insert(name.as_str(), format!("headers.{name}"));
+    }
+    for name in access.header_files.keys() {
+        if let Some(other) = set_by.insert(name, format!("header_files.{name}")) {
+            given.get("header_files").get(name).error(format!("sets the same header as {other}; keep one"));
         }
     }
-}
-
-pub fn metrics_endpoint(exporter: &mut Checked<'_>) {
-    if exporter.is_grpc() {
-        exporter.values.entry("endpoint").or_insert(GRPC_ENDPOINT.into());
+    if access.bearer_token_file.is_some()
+        && let Some(other) = set_by.get("authorization")
+    {
+        given.get("bearer_token_file").error(format!("sets the same header as {other}; keep one"));
     }
-    finish_endpoint(exporter, METRICS_PATH);
 }
 
-pub fn traces_endpoint(forward: &mut Checked<'_>) {
-    if !forward.values.contains_key("endpoint") {
-        forward.mistake("endpoint", "is missing; write the URL to which spans are passed on");
+fn complete_forward(forward: &mut Option<Destination>, given: &Given<'_>, env: &Environment) {
+    // Forwarding is off by default, and `{}` leaves it so.
+    if !given.has_keys_set() {
+        *forward = None;
     }
-    finish_endpoint(forward, TRACES_PATH);
+    let Some(destination) = forward else { return };
+    if !given.get("endpoint").is_set() {
+        given.get("endpoint").error("is missing; write the URL to which spans are passed on");
+    }
+    complete_endpoint(destination, TRACES_PATH, given, env);
+    check_access(&destination.access, given);
 }
 
-fn finish_endpoint(destination: &mut Checked<'_>, signal_path: &str) {
-    let url = match whole_url(destination, signal_path) {
-        None => return,
-        Some(Err(problem)) => return destination.mistake("endpoint", &problem),
-        Some(Ok(url)) => url,
-    };
-    match (destination.text("protocol"), url.port()) {
-        (Some("grpc"), 4318) => {
-            destination.warn("endpoint", "port 4318 usually takes HTTP; for the protocol grpc, use 4317");
+/// Turns the base URL that was given into the whole one, and warns of likely errors in it.
+fn complete_endpoint(destination: &mut Destination, signal_path: &str, given: &Given<'_>, env: &Environment) {
+    let endpoint = given.get("endpoint");
+    if let ValueKind::String(text) = endpoint.kind() {
+        let whole_url = if otel::is_endpoint_variable(endpoint.origin) {
+            otel::whole_url(endpoint.origin, text, destination.protocol, env, given.diagnostics)
+        } else {
+            with_signal_path(destination, signal_path, given)
+        };
+        match whole_url {
+            Ok(url) => destination.endpoint = url,
+            Err(problem) => return endpoint.error(problem),
         }
-        (None | Some("http/protobuf" | "http/json"), 4317) => {
-            destination
-                .warn("endpoint", "port 4317 usually takes gRPC; set the protocol to grpc, or use 4318");
+    } else if destination.protocol != Protocol::Grpc {
+        return;
+    }
+    match (destination.protocol, destination.endpoint.port()) {
+        (Protocol::Grpc, 4318) => {
+            endpoint.warn("port 4318 usually takes HTTP; for the protocol grpc, use 4317");
+        }
+        (Protocol::HttpProtobuf | Protocol::HttpJson, 4317) => {
+            endpoint.warn("port 4317 usually takes gRPC; set the protocol to grpc, or use 4318");
         }
         _ => {}
     }
-    if !url.is_tls()
-        && destination.values.get("tls").and_then(Value::as_object).is_some_and(|tls| !tls.is_empty())
-    {
-        destination.warn("tls", "has no effect on an http:// endpoint; begin the endpoint with https://");
+    if !destination.endpoint.is_tls() && given.get("tls").has_keys_set() {
+        given.get("tls").warn("has no effect on an http:// endpoint; begin the endpoint with https://");
     }
-    destination.values.insert("endpoint".to_owned(), url.expose().to_string().into());
 }
 
-fn whole_url(destination: &mut Checked<'_>, signal_path: &str) -> Option<Result<Url, String>> {
-    let (text, grpc) = (destination.text("endpoint")?.to_owned(), destination.is_grpc());
-    Some(match destination.source("endpoint") {
-        Source::Variable(name) if [otel::GENERIC_ENDPOINT, otel::METRICS_ENDPOINT].contains(&&*name) => {
-            let url = otel::endpoint(&text, grpc, destination.env, destination.findings);
-            if grpc || &*name == otel::METRICS_ENDPOINT {
-                url
-            } else {
-                url.and_then(|url| url.join(signal_path))
-            }
-        }
-        _ if grpc || destination.values.get("append_path") == Some(&Value::Bool(false)) => text.parse(),
-        _ => text.parse().and_then(|url: Url| {
-            url.join(if url.path().trim_end_matches('/').ends_with(signal_path) { "" } else { signal_path })
-        }),
-    })
+fn with_signal_path(
+    destination: &Destination,
+    signal_path: &str,
+    given: &Given<'_>,
+) -> Result<Url, InvalidValue> {
+    let url = &destination.endpoint;
+    if destination.protocol == Protocol::Grpc || *given.get("append_path").kind() == ValueKind::Boolean(false)
+    {
+        return Ok(url.clone());
+    }
+    let path = url.path().trim_end_matches('/');
+    if path.ends_with(signal_path) { url.with_path(path) } else { url.join(signal_path) }
 }

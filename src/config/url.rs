@@ -5,9 +5,11 @@ use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 use http::Uri;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::HIDDEN;
+use super::diagnostics::InvalidValue;
+
+/// Stands where a secret would be shown.
+pub const HIDDEN: &str = "***";
 
 /// Query parameters that say what to read. Any other may be a key, whatever it is called.
 const PUBLIC_PARAMETERS: &[&str] = &[
@@ -45,13 +47,13 @@ impl Url {
         self.0.path()
     }
 
-    pub(super) fn with_path(&self, path: &str) -> Result<Self, String> {
+    pub(super) fn with_path(&self, path: &str) -> Result<Self, InvalidValue> {
         let query = self.0.query().map(|query| format!("?{query}")).unwrap_or_default();
         format!("{}://{}{path}{query}", self.scheme(), self.authority()).parse()
     }
 
     /// This URL with `tail` added to its path.
-    pub(super) fn join(&self, tail: &str) -> Result<Self, String> {
+    pub(super) fn join(&self, tail: &str) -> Result<Self, InvalidValue> {
         self.with_path(&format!("{}{tail}", self.path().trim_end_matches('/')))
     }
 
@@ -66,22 +68,22 @@ impl Url {
 
 /// The errors never repeat the text: it may hold a password.
 impl FromStr for Url {
-    type Err = String;
+    type Err = InvalidValue;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, InvalidValue> {
         let (scheme, rest) = split_scheme(text.trim());
         let (authority, tail) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         if tail.contains('@') {
             // Most likely the end of a password, which would otherwise be shown as a path.
-            return Err(
-                "has an @ after the host; write it as %40, and a password's / ? # as %2F %3F %23".into()
-            );
+            return Err(InvalidValue::new(
+                "has an @ after the host; write it as %40, and a password's / ? # as %2F %3F %23",
+            ));
         }
         let (credentials, address) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
         let (host, port) = split_address(address)?;
         let host = match host.as_str() {
             "" if port.is_some() => "127.0.0.1",
-            "" => return Err("has no host; write it like http://HOST:PORT".into()),
+            "" => return Err(InvalidValue::new("has no host; write it like http://HOST:PORT")),
             host => host,
         };
         let tls = match scheme.map(str::to_ascii_lowercase).as_deref() {
@@ -89,17 +91,24 @@ impl FromStr for Url {
             Some("http") => false,
             None => port == Some(443),
             Some(_) => {
-                return Err("has an unknown scheme; begin with http:// or https://, for gRPC too".into());
+                return Err(InvalidValue::new(
+                    "has an unknown scheme; begin with http:// or https://, for gRPC too",
+                ));
             }
         };
         let (scheme, usual_port) = if tls { ("https", 443) } else { ("http", 80) };
-        let port = port.filter(|port| *port != usual_port).map(|port| format!(":{port}")).unwrap_or_default();
+        let port = match port {
+            Some(port) if port != usual_port => format!(":{port}"),
+            _ => String::new(),
+        };
         let tail = tail.split('#').next().unwrap_or_default();
         let slash = if tail.starts_with('/') { "" } else { "/" };
         let whole = format!("{scheme}://{credentials}{host}{port}{slash}{tail}");
         match whole.parse() {
             Ok(uri) if whole.is_ascii() => Ok(Self(uri)),
-            _ => Err("has a character that a URL cannot hold; percent-encode it (a space is %20)".into()),
+            _ => Err(InvalidValue::new(
+                "has a character that a URL cannot hold; percent-encode it (a space is %20)",
+            )),
         }
     }
 }
@@ -112,7 +121,7 @@ pub(super) fn split_scheme(text: &str) -> (Option<&str>, &str) {
 }
 
 /// Splits `HOST[:PORT]`. The host comes back in its canonical form, and may be empty.
-pub(super) fn split_address(address: &str) -> Result<(String, Option<u16>), String> {
+pub(super) fn split_address(address: &str) -> Result<(String, Option<u16>), InvalidValue> {
     let (host, port) = match address.rsplit_once(':') {
         Some((host, port)) if !address.ends_with(']') => (host, Some(port)),
         _ => (address, None),
@@ -121,16 +130,20 @@ pub(super) fn split_address(address: &str) -> Result<(String, Option<u16>), Stri
     let host = if let Some(Ok(address)) = bracketed.map(Ipv6Addr::from_str) {
         format!("[{address}]")
     } else if !host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)) {
-        return Err(
-            "has no valid host; write a name, an IPv4 address, or an IPv6 address in [brackets]".into()
-        );
+        return Err(InvalidValue::new(
+            "has no valid host; write a name, an IPv4 address, or an IPv6 address in [brackets]",
+        ));
     } else if host.parse::<u32>().is_ok() {
-        return Err("has a number in place of a host; write HOST:PORT, such as 127.0.0.1:8000".into());
+        return Err(InvalidValue::new(
+            "has a number in place of a host; write HOST:PORT, such as 127.0.0.1:8000",
+        ));
     } else {
         host.to_ascii_lowercase()
     };
     let port = port.map(str::parse).transpose();
-    Ok((host, port.map_err(|_| "has no valid port; write a number up to 65535 after the colon")?))
+    let port =
+        port.map_err(|_| InvalidValue::new("has no valid port; write a number up to 65535 after the colon"))?;
+    Ok((host, port))
 }
 
 /// The alternate form, `{:#}`, marks where a user name and password were left out.
@@ -175,15 +188,3 @@ impl PartialEq for Url {
 }
 
 impl Eq for Url {}
-
-impl Serialize for Url {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(&format_args!("{self:#}"))
-    }
-}
-
-impl<'de> Deserialize<'de> for Url {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        String::deserialize(input)?.parse().map_err(serde::de::Error::custom)
-    }
-}

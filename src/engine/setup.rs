@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::config::{self, Admin, Environment, Loaded, Mistakes, Overrides, Settings, Target};
+use crate::config::{self, Admin, ConfigErrors, Environment, Loaded, Overrides, Settings, Target};
 use crate::engine::{Engine, Identity, Policy};
 use crate::model::text::{Printable, nearest};
 use crate::model::{Nanos, StableHash};
@@ -28,12 +28,12 @@ pub fn host_name() -> String {
 }
 
 impl Setup {
-    pub fn load(overrides: &Overrides) -> Result<Self, Mistakes> {
+    pub fn load(overrides: &Overrides) -> Result<Self, ConfigErrors> {
         Self::of(config::load(overrides, &Environment::from_process())?)
     }
 
     /// For `run`. The schemas, which are most of what loading costs, wait until it is switched on.
-    pub fn load_to_run(overrides: &Overrides) -> Result<Self, Mistakes> {
+    pub fn load_to_run(overrides: &Overrides) -> Result<Self, ConfigErrors> {
         match config::load(overrides, &Environment::from_process())? {
             loaded if loaded.settings.enabled => Self::of(loaded),
             Loaded { settings, warnings } => {
@@ -42,16 +42,16 @@ impl Setup {
         }
     }
 
-    pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, Mistakes> {
-        let files = read_schemas(&settings.schemas.dirs).map_err(|problem| Mistakes(vec![problem]))?;
-        let catalog = Catalog::load(&files).map_err(|error| Mistakes(vec![error.to_string()]))?;
+    pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, ConfigErrors> {
+        let files = read_schemas(&settings.schemas.dirs).map_err(|problem| ConfigErrors(vec![problem]))?;
+        let catalog = Catalog::load(&files).map_err(|error| ConfigErrors(vec![error.to_string()]))?;
         let mistakes = unknown_names(&settings, &catalog);
         if mistakes.is_empty() {
             let files = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
             let schemas = StableHash::of("").and_pairs(files).finish();
             Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas, is_idle: false })
         } else {
-            Err(Mistakes(mistakes))
+            Err(ConfigErrors(mistakes))
         }
     }
 

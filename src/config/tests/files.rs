@@ -93,7 +93,7 @@ fn variables_fill_values_without_changing_their_structure() {
 }
 
 #[test]
-fn a_variable_that_cannot_be_filled_is_one_mistake() {
+fn a_variable_that_cannot_be_filled_is_one_error() {
     yaml("spans:\n  forward: ${TRACES}")
         .refused("spans.forward (s.yaml, line 2): the variable TRACES is not set");
     for malformed in ["${DIR", "${}", "${A B}", "${A:-${B}}"] {
@@ -102,12 +102,12 @@ fn a_variable_that_cannot_be_filled_is_one_mistake() {
 }
 
 #[test]
-fn all_mistakes_come_together_with_key_source_and_remedy() {
+fn all_errors_come_together_with_key_source_and_remedy() {
     let given = yaml("scrape:\n  intervall: 1s\n  timeout: 5\nexporters:\n  - protocol: udp\n")
         .var("INFERTAP_ENABLED", "perhaps")
         .set("limits.max_labels=0");
     assert_eq!(
-        given.mistakes(),
+        given.errors(),
         [
             "scrape.intervall (s.yaml, line 2): is unknown; did you mean `interval`?",
             "scrape.timeout (s.yaml, line 3): `5` has no unit; write 5s or 5ms",
@@ -161,7 +161,7 @@ fn nesting_and_aliases_are_capped() {
 }
 
 #[test]
-fn a_damaged_file_gives_printable_mistakes_or_settings_that_print_back() {
+fn a_damaged_file_gives_printable_errors_or_settings_that_print_back() {
     let mut random = fastrand::Rng::with_seed(7);
     let (mut loaded, mut refused) = (0, 0);
     for _ in 0..900 {
@@ -179,10 +179,10 @@ fn a_damaged_file_gives_printable_mistakes_or_settings_that_print_back() {
                 assert_eq!(yaml(&printed).settings().to_canonical_yaml(), printed, "{damaged}");
                 loaded += 1;
             }
-            Err(mistakes) => {
+            Err(errors) => {
                 assert!(
-                    mistakes.iter().all(|line| line.contains(name) && !line.contains('\u{1b}')),
-                    "{mistakes:?}"
+                    errors.iter().all(|line| line.contains(name) && !line.contains('\u{1b}')),
+                    "{errors:?}"
                 );
                 refused += 1;
             }

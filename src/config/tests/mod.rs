@@ -1,5 +1,6 @@
 //! Settings are tested from outside: text in, effective settings or messages out.
 
+mod declarations;
 mod files;
 mod layers;
 mod published;
@@ -60,8 +61,8 @@ impl Given {
         if let Some((name, contents)) = &self.file {
             std::fs::write(overrides.config.insert(folder.path().join(name)), contents).unwrap();
         }
-        load(&overrides, &self.variables.iter().cloned().collect()).map_err(|mistakes| {
-            let text = mistakes.to_string().replace(&format!("{}/", folder.path().display()), "");
+        load(&overrides, &self.variables.iter().cloned().collect()).map_err(|errors| {
+            let text = errors.to_string().replace(&format!("{}/", folder.path().display()), "");
             text.lines().map(str::to_owned).collect()
         })
     }
@@ -87,15 +88,15 @@ impl Given {
     }
 
     #[track_caller]
-    fn mistakes(&self) -> Vec<String> {
+    fn errors(&self) -> Vec<String> {
         self.load().unwrap_err()
     }
 
-    /// There is exactly one mistake, and it says this.
+    /// There is exactly one error, and it says this.
     #[track_caller]
     fn refused(&self, words: &str) {
-        let mistakes = self.mistakes();
-        assert!(mistakes.len() == 1 && mistakes[0].contains(words), "no lone `{words}` in {mistakes:#?}");
+        let errors = self.errors();
+        assert!(errors.len() == 1 && errors[0].contains(words), "no lone `{words}` in {errors:#?}");
     }
 
     /// There is exactly one warning, and it says this.

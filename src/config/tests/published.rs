@@ -1,4 +1,4 @@
-//! The examples, the JSON Schema and the manual's tables. `INFERTAP_BLESS=1` rewrites the last two.
+//! The examples, and the files that are generated from the settings. `INFERTAP_BLESS=1` rewrites those.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::*;
-use crate::config::keys::ROOT;
-use crate::config::kind::{Kind, Scalar, child};
+use crate::config::key::Key;
+use crate::config::notation::{INPUT_PATH, OUTPUT_PATH};
+use crate::config::publish::description;
+use crate::config::structure::{Structure, choices, has_type, is_section, keys, schema_of};
 
-const MARK: &str =
-    "<!-- The tables below are generated: INFERTAP_BLESS=1 cargo test config::tests::published -->\n";
+const MARK: &str = "<!-- The tables below are generated: INFERTAP_BLESS=1 cargo test --lib config -->\n";
 
 fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
@@ -21,7 +22,7 @@ fn assert_current(path: &str, wanted: &str) {
         fs::write(in_project(path), wanted).unwrap();
     }
     let found = fs::read_to_string(in_project(path)).unwrap();
-    assert!(found == wanted, "{path} is stale; run this test with INFERTAP_BLESS=1");
+    assert!(found == wanted, "{path} is stale; run INFERTAP_BLESS=1 cargo test --lib config");
 }
 
 #[test]
@@ -29,81 +30,105 @@ fn the_json_schema_is_current() {
     assert_current("config/infertap.schema.json", &format!("{:#}\n", json_schema()));
 }
 
+/// Helm's schema cannot refer to another file, so it holds a copy.
+#[test]
+fn the_charts_schema_is_current() {
+    let path = "helm/infertap/values.schema.json";
+    let mut values: Value = serde_json::from_str(&fs::read_to_string(in_project(path)).unwrap()).unwrap();
+    let mut settings = json_schema();
+    settings.as_object_mut().unwrap().shift_remove("$schema");
+    values["properties"]["settings"] = settings;
+    assert_current(path, &format!("{values:#}\n"));
+}
+
 #[test]
 fn the_manual_is_current() {
     let manual = fs::read_to_string(in_project("docs/settings.md")).unwrap();
     let (prose, _) = manual.split_once(MARK).unwrap();
     let mut tables = Vec::new();
-    tabulate(&ROOT, "", &reference::defaults(), &mut tables);
+    tabulate(&schema_of::<Settings>(), &Key::default(), &mut tables);
     assert_current("docs/settings.md", &format!("{prose}{MARK}{}", tables.concat()));
 }
 
 /// One table a section. Sections that several share are listed where they first come.
-fn tabulate(kind: &Kind, path: &str, defaults: &Value, tables: &mut Vec<String>) {
-    let section = match kind {
-        Kind::List(item) => return tabulate(item, &child(path, "N"), &defaults[0], tables),
-        Kind::Section(section) => section,
-        Kind::Scalar(_) | Kind::Map(..) => return,
-    };
-    let title = match path {
+fn tabulate(schema: &Value, key: &Key, tables: &mut Vec<String>) {
+    match Structure::of(schema) {
+        Structure::List { item } => return tabulate(item, &key.child("N"), tables),
+        Structure::Scalar | Structure::Map { .. } => return,
+        Structure::Section { .. } => {}
+    }
+    let title = match key.to_string().as_str() {
         "" => "Top level".to_owned(),
-        _ if path.ends_with(".tls") => "`tls` of a target, an exporter or `spans.forward`".to_owned(),
-        _ => format!("`{path}`"),
+        path if path.ends_with(".tls") => "`tls` of a target, an exporter or `spans.forward`".to_owned(),
+        path => format!("`{path}`"),
     };
     let mut table = format!("\n### {title}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n");
-    for key in section.keys() {
-        let default = match (&key.kind, &defaults[key.name]) {
-            (Kind::Section(_), _) | (_, Value::Null) => String::new(),
-            (Kind::List(Kind::Section(_)), _) => "one, all defaults".to_owned(),
-            (_, value) => {
-                format!("`{}`", value.to_string().replace("\":", ": ").replace(",\"", ", ").replace('"', ""))
-            }
-        };
-        table += &format!("| `{}` | {} | {default} | {} |\n", key.name, takes(&key.kind), key.meaning);
+    for (name, schema) in keys(schema) {
+        table +=
+            &format!("| `{name}` | {} | {} | {} |\n", takes(schema), default(schema), description(schema));
     }
     if !tables.contains(&table) {
         tables.push(table);
     }
-    section.keys().for_each(|key| tabulate(&key.kind, &child(path, key.name), &defaults[key.name], tables));
+    for (name, schema) in keys(schema) {
+        tabulate(schema, &key.child(name), tables);
+    }
 }
 
-fn takes(kind: &Kind) -> String {
-    let word = match kind {
-        Kind::Scalar(Scalar::Choice(words)) => return format!("`{}`", words.join("`, `")),
-        Kind::Section(_) => "section",
-        Kind::List(_) => "list",
-        Kind::Map(..) => "map",
-        Kind::Scalar(Scalar::Switch) => "switch",
-        Kind::Scalar(Scalar::Count { .. } | Scalar::Share) => "number",
-        Kind::Scalar(Scalar::Size) => "size",
-        Kind::Scalar(Scalar::Time { .. }) => "duration",
-        Kind::Scalar(Scalar::Input | Scalar::Output) => "path",
-        Kind::Scalar(Scalar::Listen) => "address",
-        Kind::Scalar(Scalar::TargetUrl | Scalar::Endpoint) => "URL",
-        Kind::Scalar(Scalar::Text | Scalar::Server | Scalar::Version | Scalar::HeaderValue) => "text",
+fn default(schema: &Value) -> String {
+    let value = &schema["default"];
+    if is_section(schema) || value.is_null() {
+        String::new()
+    } else if value[0].is_object() {
+        "one, all defaults".to_owned()
+    } else {
+        format!("`{}`", value.to_string().replace("\":", ": ").replace(",\"", ", ").replace('"', ""))
+    }
+}
+
+fn takes(schema: &Value) -> String {
+    let choices = choices(schema);
+    let word = match Structure::of(schema) {
+        Structure::Section { .. } => "section",
+        Structure::List { .. } => "list",
+        Structure::Map { .. } => "map",
+        Structure::Scalar if !choices.is_empty() => return format!("`{}`", choices.join("`, `")),
+        Structure::Scalar => match schema["format"].as_str() {
+            Some(INPUT_PATH | OUTPUT_PATH) => "path",
+            Some(format) if has_type(schema, "string") || schema.get("pattern").is_some() => format,
+            Some(_) => "number",
+            None if has_type(schema, "boolean") => "switch",
+            None => "text",
+        },
     };
     word.to_owned()
 }
 
 #[test]
 fn the_keys_and_the_fields_are_the_same() {
-    fn compare(kind: &Kind, value: &Value) {
-        match kind {
-            Kind::List(item) => compare(item, &value[0]),
-            Kind::Section(section) => {
-                // `append_path` is spent in making the endpoint.
-                let mut keys: Vec<_> =
-                    section.keys().map(|key| key.name).filter(|name| *name != "append_path").collect();
+    fn compare(schema: &Value, value: &Value) {
+        match Structure::of(schema) {
+            // Lists and sections that are off by default have nothing to compare.
+            _ if value.is_null() => {}
+            Structure::List { item } => compare(item, &value[0]),
+            Structure::Section { .. } => {
+                // Loading uses up `append_path` to complete the endpoint.
+                let mut names: Vec<_> =
+                    keys(schema).map(|(name, _)| name).filter(|name| *name != "append_path").collect();
                 let mut fields: Vec<_> = value.as_object().unwrap().keys().collect();
-                keys.sort();
+                names.sort();
                 fields.sort();
-                assert_eq!(fields, keys);
-                section.keys().for_each(|key| compare(&key.kind, &value[key.name]));
+                assert_eq!(fields, names);
+                for (name, schema) in keys(schema) {
+                    assert_ne!(description(schema), "", "{name} needs a doc comment");
+                    compare(schema, &value[name]);
+                }
             }
-            Kind::Scalar(_) | Kind::Map(..) => {}
+            Structure::Scalar | Structure::Map { .. } => {}
         }
     }
-    compare(&ROOT, &serde_json::to_value(yaml("spans: {forward: 'c:1'}").settings()).unwrap());
+    let settings = yaml("spans: {forward: 'c:1'}").settings();
+    compare(&schema_of::<Settings>(), &serde_json::to_value(settings).unwrap());
 }
 
 #[test]

@@ -25,7 +25,7 @@ exporters: ['https://user:p@hunter2@c.test?key=hunter2#hunter2']
 }
 
 #[test]
-fn a_slip_next_to_a_secret_does_not_repeat_it() {
+fn a_typo_next_to_a_secret_does_not_repeat_it() {
     for given in [
         nothing().flag("--target", "ftp://user:hunter2@h"),
         nothing().flag("--target", "http://user:12/hunter2@h"),
@@ -49,7 +49,7 @@ fn a_slip_next_to_a_secret_does_not_repeat_it() {
         yaml("exporters:\n- headers:\n    key: \"hunter2\n"),
         file("s.toml", "[[exporters]]\nheaders = { key = hunter2 }"),
     ] {
-        let messages = given.load().map_or_else(|mistakes| mistakes, |loaded| loaded.warnings);
+        let messages = given.load().map_or_else(|errors| errors, |loaded| loaded.warnings);
         assert!(!messages.is_empty() && !messages.concat().contains(SECRET), "{messages:?}");
     }
 }

@@ -104,7 +104,7 @@ fn the_same_target_twice_is_refused() {
     yaml("targets: ['H:80', null, 'http://u:p@h/metrics']")
         .refused("targets.2.url (s.yaml, line 1): http://h/metrics is also targets.0");
     yaml("targets: [{server: vllm}, '127.0.0.1:8000']").refused("is also targets.0");
-    assert_eq!(yaml("targets: ['ftp://a', 'ftp://a']").mistakes().len(), 2);
+    assert_eq!(yaml("targets: ['ftp://a', 'ftp://a']").errors().len(), 2);
     assert_eq!(yaml("targets: ['h?engine=0', 'h?engine=1']").settings().targets.len(), 2);
 }
 

@@ -1,0 +1,139 @@
+//! Where OTLP is sent, and in what form.
+
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use smart_default::SmartDefault;
+
+use super::access::Access;
+use crate::config::notation::{Endpoint, Interval, MIB, Notation, Size, Timeout, Wait};
+use crate::config::url::Url;
+
+pub(in crate::config) const METRICS_PATH: &str = "/v1/metrics";
+pub(in crate::config) const TRACES_PATH: &str = "/v1/traces";
+
+#[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("x-shorthand" = "endpoint"))]
+pub struct Exporter {
+    #[serde(flatten)]
+    pub destination: Destination,
+    /// Running totals, or the change since the last push.
+    #[default(Temporality::Cumulative)]
+    pub temporality: Temporality,
+    /// The buckets of refined histograms. `server` keeps the server's own.
+    #[default(Layout::Explicit)]
+    pub histograms: Layout,
+    /// A push with more data points is split.
+    #[default(1000)]
+    #[schemars(range(min = 1))]
+    pub max_request_points: usize,
+    /// A larger push is split. Measured before compression.
+    #[default(500_000)]
+    #[serde(with = "Size")]
+    pub max_request_bytes: usize,
+    /// Undelivered data. A full queue gives up time resolution and keeps totals.
+    #[default(8 * MIB)]
+    #[serde(with = "Size")]
+    pub max_queue_bytes: usize,
+}
+
+/// Where OTLP goes. Once loaded, an HTTP `endpoint` is the whole URL, with the signal's path.
+#[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(extend("x-shorthand" = "endpoint"), transform = describe_base_url)]
+pub struct Destination {
+    /// Over HTTP, a base URL for `/v1/metrics`. For `grpc` the default port is 4317.
+    #[default(Url::from_static("http://127.0.0.1:4318/v1/metrics"))]
+    #[serde(with = "Endpoint")]
+    pub endpoint: Url,
+    /// How the metrics are sent.
+    #[default(Protocol::HttpProtobuf)]
+    pub protocol: Protocol,
+    /// Of each request.
+    #[default(Compression::Gzip)]
+    pub compression: Compression,
+    /// For one request.
+    #[default(Duration::from_secs(10))]
+    #[serde(with = "Timeout")]
+    pub timeout: Duration,
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+impl Destination {
+    /// For people, without secrets.
+    pub fn shown(&self) -> String {
+        if self.protocol == Protocol::Stdout { "standard output".into() } else { self.endpoint.to_string() }
+    }
+}
+
+/// People write a base URL. `append_path` is a key but not a field: loading uses it up to complete the URL.
+fn describe_base_url(schema: &mut Schema) {
+    let Some(Value::Object(keys)) = schema.get_mut("properties") else { return };
+    let append_path = json!({
+        "description": "`false`: `endpoint` is the whole URL, and nothing is added to it.",
+        "type": "boolean",
+        "default": true,
+    });
+    keys.shift_insert(1, "append_path".to_owned(), append_path);
+    let whole_url = Destination::default().endpoint.to_string();
+    keys["endpoint"]["default"] = json!(whole_url.strip_suffix(METRICS_PATH));
+}
+
+/// How `spans.forward` differs from an exporter's destination.
+pub(super) fn describe_for_spans(schema: &mut Schema) {
+    let Some(keys) = schema.get_mut("properties") else { return };
+    keys["endpoint"]["description"] = json!("Required. Over HTTP, a base URL for `/v1/traces`.");
+    keys["endpoint"]["default"] = Value::Null;
+    keys["protocol"]["description"] = json!("How the spans are sent.");
+    keys["protocol"]["enum"] = json!([Protocol::HttpProtobuf, Protocol::Grpc, Protocol::HttpJson]);
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Protocol {
+    #[serde(rename = "http/protobuf")]
+    HttpProtobuf,
+    Grpc,
+    #[serde(rename = "http/json")]
+    HttpJson,
+    Stdout,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Compression {
+    Gzip,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Temporality {
+    Cumulative,
+    Delta,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Layout {
+    Explicit,
+    Exponential,
+    Server,
+}
+
+#[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Export {
+    /// Between pushes.
+    #[default(Duration::from_secs(10))]
+    #[serde(with = "Interval")]
+    pub interval: Duration,
+    /// How long a shutdown waits for the last push.
+    #[default(Duration::from_secs(5))]
+    #[serde(with = "Wait")]
+    pub shutdown_timeout: Duration,
+}
