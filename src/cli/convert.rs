@@ -72,8 +72,7 @@ fn log_unmapped(families: &BTreeSet<String>, setting: Unmapped) {
 }
 
 fn log_findings(engine: &Engine) {
-    let seen = engine.recognition();
-    for advice in seen.switches.iter().filter(|it| seen.stats_off || !seen.possible_switches.contains(it)) {
+    for advice in engine.recognition().stats_advice() {
         tracing::warn!("some of the server's statistics seem to be off. {advice}");
     }
     for warning in engine.warnings() {

@@ -16,6 +16,6 @@ mod version;
 pub use catalog::{Catalog, SchemaError};
 pub use drift::Drift;
 pub use exposure::Exposure;
-pub use recognise::{Coverage, Hints, Recognition};
+pub use recognise::{Coverage, Hints, Recognition, StatsState};
 pub use rules::*;
 pub use version::Version;

@@ -43,6 +43,16 @@ pub struct Recognition {
     pub variant: Option<String>,
 }
 
+/// Whether the server's statistics are switched on, as far as its page shows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StatsState {
+    On,
+    /// The page has some of a model's metrics, but shows that a switch for others is off.
+    PartlyOff,
+    /// The page has none of a model's metrics, so there is nothing to scrape it often for.
+    Off,
+}
+
 /// Family names, sorted.
 #[derive(Debug, Default, Clone, PartialEq, Serialize)]
 pub struct Coverage {
@@ -56,6 +66,24 @@ pub struct Coverage {
 }
 
 impl Recognition {
+    /// The one rule for "stats off". Users are told of anything but [`StatsState::On`].
+    pub fn stats(&self) -> StatsState {
+        if self.stats_off {
+            StatsState::Off
+        } else if self.stats_advice().next().is_some() {
+            StatsState::PartlyOff
+        } else {
+            StatsState::On
+        }
+    }
+
+    /// How to turn on the statistics that are off; empty while they are on. A switch that only may be
+    /// off is named when the page has no statistics at all.
+    pub fn stats_advice(&self) -> impl Iterator<Item = &str> {
+        let applies = |advice: &&String| self.stats_off || !self.possible_switches.contains(advice);
+        self.switches.iter().filter(applies).map(String::as_str)
+    }
+
     /// The canonical name that a source's family has on this page.
     pub fn key(&self, source: &Source) -> String {
         canonical(&format!("{}{}", if source.prefixed { self.prefix.as_str() } else { "" }, source.family))

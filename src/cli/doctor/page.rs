@@ -6,13 +6,13 @@ use super::findings::{Status, Subject, listed};
 use crate::config::Target;
 use crate::model::{Snapshot, names};
 use crate::prom::canonical;
-use crate::schema::{Recipe, Recognition, Schema};
+use crate::schema::{Recipe, Recognition, Schema, StatsState};
 
 pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, subject: &mut Subject) {
     let Recognition { schema, version, coverage, .. } = recognition;
     subject.server = schema.as_ref().map(|schema| schema.server.clone());
     (subject.version, subject.coverage) = (version.clone(), Some((**coverage).clone()));
-    let is_foreign = !recognition.stats_off && coverage.mapped.is_empty();
+    let is_foreign = recognition.stats() != StatsState::Off && coverage.mapped.is_empty();
     match schema {
         _ if is_foreign && target.server.is_some() => {
             let message =
@@ -56,16 +56,20 @@ pub fn is_shared(metric: &str) -> bool {
 
 /// Returns whether a model's statistics come through.
 fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut Subject) -> bool {
-    let Recognition { switches, possible_switches, .. } = recognition;
-    if recognition.stats_off {
-        let remedy = format!("{} If it is still starting, wait until a model is loaded.", switches.join(" "));
-        subject.problem("stats", "stats are off: the page has no model's metrics", remedy.trim_start());
-        return false;
-    }
-    let mut certain = switches.iter().filter(|switch| !possible_switches.contains(switch)).peekable();
-    if certain.peek().is_some() {
-        certain.for_each(|switch| subject.problem("stats", "some stats are off", switch));
-        return false;
+    match recognition.stats() {
+        StatsState::Off => {
+            let advice = recognition.stats_advice().collect::<Vec<_>>().join(" ");
+            let remedy = format!("{advice} If it is still starting, wait until a model is loaded.");
+            subject.problem("stats", "stats are off: the page has no model's metrics", remedy.trim_start());
+            return false;
+        }
+        StatsState::PartlyOff => {
+            for advice in recognition.stats_advice() {
+                subject.problem("stats", "some stats are off", advice);
+            }
+            return false;
+        }
+        StatsState::On => {}
     }
     if !snapshot.points.iter().any(|point| is_shared(&point.metric.name)) {
         let remedy = "check that a model is loaded, and that metrics.groups, metrics.exclude and metrics.models let it through";
@@ -73,7 +77,9 @@ fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut 
         return false;
     }
     subject.ok("stats", "stats are on");
-    possible_switches.iter().for_each(|switch| subject.note("stats", "more stats may be available", switch));
+    for advice in &recognition.possible_switches {
+        subject.note("stats", "more stats may be available", advice);
+    }
     true
 }
 

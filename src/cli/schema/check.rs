@@ -13,7 +13,7 @@ use crate::engine::Engine;
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::model::text::Printable;
-use crate::schema::Recognition;
+use crate::schema::{Recognition, StatsState};
 use crate::scrape::Scraper;
 
 #[derive(clap::Args)]
@@ -101,8 +101,8 @@ fn page_of_listing(body: &[u8]) -> Option<String> {
 }
 
 fn judge(recognition: &Recognition) -> Answer {
-    let Recognition { schema, version, variant, coverage, switches, possible_switches, .. } = recognition;
-    let stats_off = recognition.stats_off || switches.len() > possible_switches.len();
+    let Recognition { schema, version, variant, coverage, switches, .. } = recognition;
+    let stats_off = recognition.stats() != StatsState::On;
     let is_finding = stats_off || !coverage.missing.is_empty();
     let mut text = Text::default();
     text.line(&schema.as_ref().map_or_else(

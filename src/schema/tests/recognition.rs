@@ -2,6 +2,7 @@
 
 use super::pages::without;
 use super::*;
+use crate::schema::StatsState;
 
 const RUNTIME: &str = "python_info{major=\"3\"} 1\nprocess_open_fds 9\n";
 
@@ -139,6 +140,26 @@ fn tritons_switches_are_told_apart() {
         assert_eq!(recognise(&page).switches, [""; 0]);
     }
     assert!(recognise("nv_cpu_utilization 0.5\n").stats_off);
+}
+
+#[test]
+fn stats_are_on_partly_off_or_off_and_the_advice_follows() {
+    let (vllm, triton) = (pages::vllm("V1", "0.35.0"), pages::triton("2.51.0"));
+    for (page, state, switch) in [
+        (vllm.clone(), StatsState::On, None),
+        ("tgi_queue_size 1\n".to_owned(), StatsState::On, None),
+        // Its vLLM backend's switch may be off, but it may have no such backend.
+        (triton.clone(), StatsState::On, None),
+        (without(&triton, "duration_us"), StatsState::PartlyOff, Some("counter_latencies=false")),
+        (without(&vllm, "vllm:num_requests_running{"), StatsState::PartlyOff, Some("--disable-log-stats")),
+        ("nv_cpu_utilization 0.5\n".to_owned(), StatsState::Off, Some("REPORT_CUSTOM_METRICS")),
+        (RUNTIME.to_owned(), StatsState::Off, Some("--enable-metrics")),
+    ] {
+        let recognition = recognise(&page);
+        let advice: String = recognition.stats_advice().collect();
+        assert_eq!(recognition.stats(), state, "{page}");
+        assert!(switch.map_or(advice.is_empty(), |switch| advice.contains(switch)), "{advice}");
+    }
 }
 
 #[test]
