@@ -47,10 +47,10 @@ const TARGETS: [(&str, Answer); 9] = [
     }),
 ];
 
-/// Returns whether every peak keeps to the bar.
+/// Returns whether every peak is under `MAX_MEBIBYTES`.
 pub fn hostile() -> io::Result<bool> {
     println!("{:<36} scrapes  peak MiB  scrapes  peak MiB", "Backend up, then down");
-    let mut holds = true;
+    let mut passes = true;
     for (title, answer) in TARGETS {
         let backends = [Mock::backend()?.address, serve(unavailable)?.0];
         let runs = backends.map(|backend| start(answer, backend));
@@ -58,13 +58,14 @@ pub fn hostile() -> io::Result<bool> {
         print!("{title:<36}");
         for run in runs {
             let (process, scrapes) = run?;
-            let (scrapes, peak) = (scrapes.load(Ordering::Relaxed), process.mebibytes("VmHWM:")?);
+            let scrapes = scrapes.load(Ordering::Relaxed);
+            let peak = process.mebibytes("VmHWM:")?;
             print!("{scrapes:>8}{peak:>10.1} ");
-            holds &= scrapes > 1 && peak < MAX_MEBIBYTES;
+            passes &= scrapes > 1 && peak < MAX_MEBIBYTES;
         }
         println!();
     }
-    Ok(holds)
+    Ok(passes)
 }
 
 fn start(answer: Answer, backend: SocketAddr) -> io::Result<(Process, Arc<AtomicUsize>)> {
@@ -79,7 +80,8 @@ fn start(answer: Answer, backend: SocketAddr) -> io::Result<(Process, Arc<Atomic
 /// One request on each connection. Also gives the count of answers.
 fn serve(answer: Answer) -> io::Result<(SocketAddr, Arc<AtomicUsize>)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let (address, answered) = (listener.local_addr()?, Arc::new(AtomicUsize::new(0)));
+    let address = listener.local_addr()?;
+    let answered = Arc::new(AtomicUsize::new(0));
     let count = answered.clone();
     let respond = move |mut stream: TcpStream| {
         let mut reader = BufReader::new(&stream);
@@ -92,8 +94,12 @@ fn serve(answer: Answer) -> io::Result<(SocketAddr, Arc<AtomicUsize>)> {
         }
         io::Result::Ok(())
     };
-    // The sidecar hangs up on most of these answers.
-    std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(respond(stream))));
+    std::thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            // The sidecar hangs up on most of these answers.
+            respond(stream).ok();
+        }
+    });
     Ok((address, answered))
 }
 
@@ -109,7 +115,7 @@ fn endless(out: &mut dyn Write, _: usize) -> io::Result<()> {
     }
 }
 
-/// 8 GiB in 8 MiB: near enough to `limits.max_body_bytes` that both forms take room.
+/// 8 GiB in 8 MiB: close enough to `limits.max_body_bytes` that the compressed body takes memory too.
 fn bomb(out: &mut dyn Write, _: usize) -> io::Result<()> {
     let mut member = GzEncoder::new(Vec::new(), flate2::Compression::default());
     member.write_all(&vec![b'\n'; 1 << 20])?;

@@ -30,14 +30,14 @@ struct Cost {
     resident: f64,
 }
 
-struct Rig {
+struct Testbed {
     server: Mock,
     backend: Mock,
     targets: usize,
     folder: tempfile::TempDir,
 }
 
-impl Rig {
+impl Testbed {
     fn new(pages: Pages, targets: usize) -> io::Result<Self> {
         Ok(Self {
             server: Mock::server(pages)?,
@@ -82,15 +82,19 @@ impl Rig {
 
     fn measure(&self, title: &str, process: &Process) -> io::Result<Cost> {
         sleep(WARM_UP);
-        let (scrapes, pushes, cpu) = (self.server.answered(), self.backend.answered(), process.cpu()?);
-        let (mut anonymous, mut resident) = (0.0, 0.0);
+        let scrapes_before = self.server.answered();
+        let pushes_before = self.backend.answered();
+        let cpu_before = process.cpu()?;
+        let mut anonymous = 0.0;
+        let mut resident = 0.0;
         for _ in 0..SECONDS {
             sleep(Duration::from_secs(1));
             anonymous += process.mebibytes("RssAnon:")? / f64::from(SECONDS);
             resident += process.mebibytes("VmRSS:")? / f64::from(SECONDS);
         }
-        let cpu_ms = process.cpu()?.saturating_sub(cpu).as_secs_f64() * 1000.0;
-        let (scrapes, pushes) = (self.server.answered() - scrapes, self.backend.answered() - pushes);
+        let cpu_ms = process.cpu()?.saturating_sub(cpu_before).as_secs_f64() * 1000.0;
+        let scrapes = self.server.answered() - scrapes_before;
+        let pushes = self.backend.answered() - pushes_before;
         let cost = Cost { scrapes, pushes, cpu_ms, anonymous, resident };
         println!("{title:<36}{cost}");
         Ok(cost)
@@ -98,7 +102,7 @@ impl Rig {
 }
 
 impl Cost {
-    fn each_scrape(&self) -> f64 {
+    fn cpu_ms_per_scrape(&self) -> f64 {
         self.cpu_ms / self.scrapes as f64
     }
 }
@@ -106,70 +110,72 @@ impl Cost {
 impl std::fmt::Display for Cost {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { scrapes, pushes, cpu_ms, anonymous, resident } = self;
-        let each = if *scrapes == 0 { "-".into() } else { format!("{:.3}", self.each_scrape()) };
+        let each = if *scrapes == 0 { "-".into() } else { format!("{:.3}", self.cpu_ms_per_scrape()) };
         write!(out, "{scrapes:>8}{pushes:>8}{cpu_ms:>10.1}{each:>11}{anonymous:>10.1}{resident:>10.1}")
     }
 }
 
-fn alone(title: &str, pages: Recorded, targets: usize, set: &[&str]) -> io::Result<Cost> {
-    let rig = Rig::new(pages.replay(), targets)?;
-    rig.measure(title, &rig.infertap(set)?)
+fn measure_infertap(title: &str, pages: Recorded, targets: usize, set: &[&str]) -> io::Result<Cost> {
+    let testbed = Testbed::new(pages.replay(), targets)?;
+    testbed.measure(title, &testbed.infertap(set)?)
 }
 
 /// Returns whether infertap keeps to a quarter of vmagent's CPU and half its anonymous memory.
 fn compare(pages: &Recorded) -> io::Result<bool> {
-    let mut holds = true;
+    let mut passes = true;
     for targets in [1, 100] {
-        let ours = alone(&format!("infertap, {targets} target(s)"), pages.clone(), targets, &[])?;
-        let rig = Rig::new(pages.clone().replay(), targets)?;
-        let theirs = rig.measure(&format!("vmagent, {targets} target(s)"), &rig.vmagent()?)?;
-        let (cpu, memory) = (ours.each_scrape() / theirs.each_scrape(), ours.anonymous / theirs.anonymous);
+        let ours = measure_infertap(&format!("infertap, {targets} target(s)"), pages.clone(), targets, &[])?;
+        let testbed = Testbed::new(pages.clone().replay(), targets)?;
+        let theirs = testbed.measure(&format!("vmagent, {targets} target(s)"), &testbed.vmagent()?)?;
+        let cpu = ours.cpu_ms_per_scrape() / theirs.cpu_ms_per_scrape();
+        let memory = ours.anonymous / theirs.anonymous;
         println!(
             "  infertap takes {:.0}% of vmagent's CPU and {:.0}% of its memory",
             cpu * 100.0,
             memory * 100.0
         );
-        holds &= cpu <= 0.25 && memory <= 0.5 && ours.pushes > 0 && (targets > 1 || ours.resident <= 12.0);
+        passes &= cpu <= 0.25 && memory <= 0.5 && ours.pushes > 0 && (targets > 1 || ours.resident <= 12.0);
     }
-    Ok(holds)
+    Ok(passes)
 }
 
 fn scale(pages: &Recorded) -> io::Result<bool> {
-    let usual = alone("100 targets", pages.clone(), 100, &[])?.each_scrape();
-    let many = alone("1000 targets", pages.clone(), 1000, &[])?.each_scrape();
-    let large = alone("100 targets, ten times the page", pages.times(10), 100, &[])?.each_scrape();
+    let usual = measure_infertap("100 targets", pages.clone(), 100, &[])?.cpu_ms_per_scrape();
+    let many = measure_infertap("1000 targets", pages.clone(), 1000, &[])?.cpu_ms_per_scrape();
+    let large =
+        measure_infertap("100 targets, ten times the page", pages.times(10), 100, &[])?.cpu_ms_per_scrape();
     Ok(many <= usual * 1.25 && large <= usual * 10.0)
 }
 
 fn toggles(pages: &Recorded) -> io::Result<bool> {
     const USUAL: &str = "export.interval=10s";
-    alone("defaults: a push every 10 s", pages.clone(), 1, &[USUAL])?;
-    alone("state_dir", pages.clone(), 1, &[USUAL, "state_dir=state"])?;
-    alone("latency group off", pages.clone(), 1, &[USUAL, "metrics.groups.latency=false"])?;
-    alone("histograms: server", pages.clone(), 1, &[USUAL, "exporters.0.histograms=server"])?;
-    alone("an idle server", pages.first_only(), 1, &[USUAL])?;
-    alone("a server with its stats off", pages.runtime_only(), 1, &[USUAL])?;
-    let off = alone("enabled: false", pages.clone(), 1, &["enabled=false"])?;
+    measure_infertap("defaults: a push every 10 s", pages.clone(), 1, &[USUAL])?;
+    measure_infertap("state_dir", pages.clone(), 1, &[USUAL, "state_dir=state"])?;
+    measure_infertap("latency group off", pages.clone(), 1, &[USUAL, "metrics.groups.latency=false"])?;
+    measure_infertap("histograms: server", pages.clone(), 1, &[USUAL, "exporters.0.histograms=server"])?;
+    measure_infertap("an idle server", pages.first_only(), 1, &[USUAL])?;
+    measure_infertap("a server with its stats off", pages.runtime_only(), 1, &[USUAL])?;
+    let off = measure_infertap("enabled: false", pages.clone(), 1, &["enabled=false"])?;
     Ok(off.cpu_ms == 0.0 && off.scrapes + off.pushes == 0 && off.resident <= 8.0)
 }
 
 /// Returns whether memory at the end is within a tenth of that after the first fifth.
 fn soak(pages: &Recorded) -> io::Result<bool> {
-    let rig = Rig::new(pages.clone().replay_with_new_models(), 40)?;
+    let testbed = Testbed::new(pages.clone().replay_with_new_models(), 40)?;
     let fast = ["scrape.interval=10ms", "scrape.idle_interval=10ms", "scrape.max_server_share=1"];
-    let process =
-        rig.infertap(&[&fast[..], &["limits.series_ttl=2s", "exporters.0.temporality=delta"]].concat())?;
-    let mut readings = Vec::new();
+    let process = testbed
+        .infertap(&[&fast[..], &["limits.series_ttl=2s", "exporters.0.temporality=delta"]].concat())?;
+    let mut peaks = Vec::new();
     for fifth in 1..=5 {
-        let mut most = 0f64;
-        while rig.server.answered() < SOAK_SCRAPES * fifth / 5 {
+        let mut peak = 0f64;
+        while testbed.server.answered() < SOAK_SCRAPES * fifth / 5 {
             sleep(Duration::from_millis(200));
-            most = most.max(process.mebibytes("RssAnon:")?);
+            peak = peak.max(process.mebibytes("RssAnon:")?);
         }
-        println!("up to {:>7} scrapes: at most {most:.1} MiB anonymous", SOAK_SCRAPES * fifth / 5);
-        readings.push(most);
+        println!("up to {:>7} scrapes: at most {peak:.1} MiB anonymous", SOAK_SCRAPES * fifth / 5);
+        peaks.push(peak);
     }
-    Ok(readings[4] <= readings[0] * 1.1)
+    Ok(peaks[4] <= peaks[0] * 1.1)
 }
 
 fn main() -> io::Result<ExitCode> {
@@ -181,7 +187,7 @@ fn main() -> io::Result<ExitCode> {
         ("soak", soak),
         ("hostile", |_| hostile::hostile()),
     ];
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with("--")).collect();
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let Some((recording, chosen)) = arguments.split_first() else {
         println!(
             "usage: cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak] [hostile]"
@@ -191,13 +197,13 @@ fn main() -> io::Result<ExitCode> {
     let pages = Recorded::read(Path::new(recording))?;
     println!("Pages of {} bytes; {SECONDS} s each; memory in MiB", pages.mean_bytes());
     println!("{:<36} scrapes  pushes    CPU ms  ms/scrape anonymous  resident", "");
-    let mut holds = true;
+    let mut passes = true;
     for (name, part) in
-        parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+        parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|word| word == name))
     {
-        let held = part(&pages)?;
-        println!("{name}: {}\n", if held { "within the bar" } else { "MISSED" });
-        holds &= held;
+        let passed = part(&pages)?;
+        println!("{name}: {}\n", if passed { "within the bar" } else { "MISSED" });
+        passes &= passed;
     }
-    Ok(if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if passes { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -36,26 +36,28 @@ impl Mock {
         let answered = mock.answered.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (answer, answered) = (answer.clone(), answered.clone());
+                let answer = answer.clone();
+                let answered = answered.clone();
                 let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-                thread.spawn(move || converse(&stream, &*answer, &answered)).ok();
+                thread.spawn(move || serve_connection(&stream, &*answer, &answered)).ok();
             }
         });
         Ok(mock)
     }
 }
 
-fn converse(
+fn serve_connection(
     mut stream: &TcpStream,
     answer: &impl Fn(&str, usize) -> Option<Arc<str>>,
     answered: &AtomicU64,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    let (mut reader, mut nth) = (BufReader::new(stream), 0);
+    let mut reader = BufReader::new(stream);
+    let mut nth = 0;
     loop {
         let lines = reader.by_ref().lines().map_while(Result::ok);
         let head: Vec<String> =
-            lines.take_while(|line| !line.is_empty()).map(|it| it.to_lowercase()).collect();
+            lines.take_while(|line| !line.is_empty()).map(|line| line.to_lowercase()).collect();
         let Some(first) = head.first() else { return Ok(()) };
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
         io::copy(&mut reader.by_ref().take(length.unwrap_or(0)), &mut io::sink())?;

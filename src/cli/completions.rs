@@ -2,9 +2,7 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
-use super::{Cli, Outcome, print};
+use super::support::{Outcome, print};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -15,8 +13,8 @@ pub struct Args {
     shell: clap_complete::Shell,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(args: Args, mut cli: clap::Command) -> Outcome {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "infertap", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "infertap", &mut script);
     print(script).map(|()| ExitCode::SUCCESS)
 }

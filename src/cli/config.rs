@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Outcome, load, print};
+use super::support::{Outcome, load, print};
 use crate::config::{Overrides, json_schema};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{Failure, Outcome, load, print};
+use super::support::{Failure, Outcome, load, print};
 use crate::config::{Overrides, Unmapped};
 use crate::engine::Engine;
 use crate::export::encode;

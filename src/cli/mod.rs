@@ -1,4 +1,6 @@
-//! The command line: one file for each command.
+//! The command line: a file or a folder for each command, which exports its `Args` and `run`.
+//!
+//! In a folder, start at `command.rs`. `support`, `simulation` and `watching` serve several commands.
 
 mod completions;
 mod config;
@@ -11,6 +13,7 @@ mod report;
 mod run;
 mod schema;
 mod simulate;
+mod simulation;
 mod support;
 mod top;
 mod watching;
@@ -18,8 +21,7 @@ mod watching;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use support::{Failure, Outcome, block_on, load, parse_duration, print, stop_requested};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// An OpenTelemetry sidecar for vLLM, Triton, JetStream and SGLang
 #[derive(Parser)]
@@ -38,13 +40,13 @@ enum Command {
     /// Scrape model servers and push their metrics over OTLP
     Run(run::Args),
     /// Run the whole pipeline on a simulated server, and compare what arrives with the truth
-    Demo(demo::command::Args),
+    Demo(demo::Args),
     /// Find out why a dashboard is empty
-    Doctor(doctor::command::Args),
+    Doctor(doctor::Args),
     /// Watch a server live in the terminal
-    Top(top::command::Args),
+    Top(top::Args),
     /// Summarise a recording, or a live server for a time or a command
-    Report(report::command::Args),
+    Report(report::Args),
     /// Save a server's scrapes and spans as a recording
     Record(record::Args),
     /// Turn a recording or saved scrapes into OTLP/JSON
@@ -69,10 +71,10 @@ pub fn main() -> ExitCode {
     crate::sidecar::logging::start();
     let outcome = match command {
         Command::Run(args) => run::run(args),
-        Command::Demo(args) => demo::command::run(args),
-        Command::Doctor(args) => doctor::command::run(args),
-        Command::Top(args) => top::command::run(args),
-        Command::Report(args) => report::command::run(args),
+        Command::Demo(args) => demo::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Top(args) => top::run(args),
+        Command::Report(args) => report::run(args),
         Command::Record(args) => record::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Config(args) => config::run(args),
@@ -80,11 +82,13 @@ pub fn main() -> ExitCode {
         Command::Flush(args) => probe::flush(args),
         Command::Health(args) => probe::health(args),
         Command::Simulate(args) => simulate::run(args),
-        Command::Completions(args) => completions::run(args),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     };
     outcome.unwrap_or_else(|failure| {
-        // With standard error closed, the exit code is all that is left to say.
-        failure.message.lines().try_for_each(|line| writeln!(std::io::stderr(), "error: {line}")).ok();
+        for line in failure.message.lines() {
+            // If standard error is closed, the exit code still reports the failure.
+            writeln!(std::io::stderr(), "error: {line}").ok();
+        }
         failure.code
     })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::Method;
 
-use super::{Failure, Outcome, block_on, parse_duration, print};
+use super::support::{Failure, Outcome, block_on, parse_duration, print};
 use crate::config::{self, Access, Environment, Overrides, Url};
 use crate::model::text::Printable;
 use crate::net::{self, Body, Peer};
@@ -19,7 +19,7 @@ const MAX_ANSWER_BYTES: usize = 64 << 10;
   infertap health --admin 127.0.0.1:19464")]
 pub struct HealthArgs {
     #[command(flatten)]
-    sidecar: Sidecar,
+    address: AdminAddress,
     /// How long to wait for the answer
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = parse_duration)]
     timeout: Duration,
@@ -33,14 +33,14 @@ Examples:
   infertap flush --admin 127.0.0.1:19464")]
 pub struct FlushArgs {
     #[command(flatten)]
-    sidecar: Sidecar,
+    address: AdminAddress,
     /// How long to wait for the answer
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     timeout: Duration,
 }
 
 #[derive(clap::Args)]
-struct Sidecar {
+struct AdminAddress {
     /// The sidecar's admin address [default: admin.listen in the settings]
     #[arg(long, value_name = "HOST:PORT")]
     admin: Option<String>,
@@ -53,17 +53,17 @@ struct Sidecar {
 }
 
 pub fn health(args: HealthArgs) -> Outcome {
-    call(args.sidecar, Method::GET, "/healthz", args.timeout)
+    call(args.address, Method::GET, "/healthz", args.timeout)
 }
 
 pub fn flush(args: FlushArgs) -> Outcome {
-    call(args.sidecar, Method::POST, "/flush", args.timeout)
+    call(args.address, Method::POST, "/flush", args.timeout)
 }
 
-impl Sidecar {
+impl AdminAddress {
     fn url(self) -> Result<Url, Failure> {
         let overrides = Overrides { config: self.config, set: self.set, ..Overrides::default() };
-        // A sidecar outlives a mistake in its settings, so its health check must too.
+        // A sidecar keeps running after an error in its settings, so its health check must work then too.
         let configured = || config::admin_despite_errors(&overrides, &Environment::from_process()).listen;
         let off =
             || Failure::usage("admin.listen is off, so there is no port to ask; set it, or give --admin");
@@ -78,8 +78,8 @@ impl Sidecar {
     }
 }
 
-fn call(sidecar: Sidecar, method: Method, path: &str, timeout: Duration) -> Outcome {
-    let url = sidecar.url()?;
+fn call(address: AdminAddress, method: Method, path: &str, timeout: Duration) -> Outcome {
+    let url = address.url()?;
     let exchange = async {
         let (mut peer, mut body) = (Peer::new(&url, &Access::default()), Vec::new());
         let mut reply = peer.send(method, Some(path), &[], Body::default()).await?;
@@ -90,7 +90,8 @@ fn call(sidecar: Sidecar, method: Method, path: &str, timeout: Duration) -> Outc
         let answer = tokio::time::timeout(timeout, exchange).await.unwrap_or(Err(net::Error::Timeout));
         answer.map_err(|error| Failure::failed(format!("no sidecar answers at {url}: {error}")))
     })?;
-    let lines: Vec<_> = String::from_utf8_lossy(&body).lines().map(|it| Printable(it).to_string()).collect();
+    let lines: Vec<_> =
+        String::from_utf8_lossy(&body).lines().map(|line| Printable(line).to_string()).collect();
     if status.is_success() {
         print(lines.join("\n")).map(|()| ExitCode::SUCCESS)
     } else {

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::support::{Failure, Outcome, block_on, print, stop_requested};
 use super::watching::{Watching, only_target};
-use super::{Failure, Outcome, block_on, print, stop_requested};
 use crate::model::clock;
 use crate::scrape::recorder::Recorder;
 use crate::scrape::watch::{Observer, Watch, span_port};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{error, info, warn};
 
-use super::{Failure, Outcome, block_on, stop_requested};
+use super::support::{Failure, Outcome, block_on, stop_requested};
 use crate::config::{self, Environment, Overrides};
 use crate::engine::setup::Setup;
 use crate::sidecar::tasks::{Sidecar, watch};

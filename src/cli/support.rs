@@ -34,13 +34,16 @@ impl Failure {
 pub fn load(overrides: &Overrides) -> Result<Setup, Failure> {
     let setup = Setup::load(overrides).map_err(Failure::usage)?;
     crate::sidecar::logging::set_level(setup.settings.log.level);
-    setup.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    for warning in &setup.warnings {
+        tracing::warn!("{warning}");
+    }
     Ok(setup)
 }
 
-/// Writes to standard output, ending with a newline. A reader that has had enough is no failure.
+/// Writes to standard output, ending with a newline. A closed pipe, as after `| head`, is not an error.
 pub fn print(text: impl AsRef<[u8]>) -> Result<(), Failure> {
-    let (text, mut out) = (text.as_ref(), std::io::stdout().lock());
+    let text = text.as_ref();
+    let mut out = std::io::stdout().lock();
     let ending: &[u8] = if text.ends_with(b"\n") { b"" } else { b"\n" };
     match out.write_all(text).and_then(|()| out.write_all(ending)).and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -65,7 +68,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, 
 pub fn stop_requested() -> Result<impl Future<Output = ()>, Failure> {
     let listen =
         |kind| signal(kind).map_err(|error| Failure::failed(format!("cannot take signals ({error})")));
-    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut interrupt = listen(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -74,10 +78,14 @@ pub fn stop_requested() -> Result<impl Future<Output = ()>, Failure> {
     })
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("write a time above 0, such as 500ms, 30s or 5m")]
+pub struct InvalidDuration;
+
 /// For clap: `500ms`, `2m`, `1.5s`, or a bare number of seconds. At most a year.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
     let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = bare.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok());
     let in_range = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= 366 * 86_400;
-    duration.filter(in_range).ok_or_else(|| "write a time above 0, such as 500ms, 30s or 5m".to_owned())
+    duration.filter(in_range).ok_or(InvalidDuration)
 }

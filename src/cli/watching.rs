@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Failure, load, parse_duration};
+use super::support::{Failure, load, parse_duration};
 use crate::config::{Overrides, Target};
 use crate::engine::setup::Setup;
 

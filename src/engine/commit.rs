@@ -242,9 +242,7 @@ fn merged(feeds: &[Feed], merge: Merge, plan: &Plan) -> Option<f64> {
     };
     let views = || feeds.chunk_by(|a, b| a.view == b.view).filter_map(greatest);
     match merge {
-        Merge::Sum => views().reduce(|a, b| a + b),
-        Merge::Mean => views().reduce(|a, b| a + b).map(|sum| sum / views().count() as f64),
-        Merge::Max => greatest(feeds),
+        Merge::Sum | Merge::Mean | Merge::Max => merge.combine(views()),
         Merge::Newest => feeds
             .iter()
             .filter_map(|feed| gauge_of(feed, plan))

@@ -15,11 +15,16 @@ pub const WAITING: &str = "inference.requests.waiting";
 pub const KV_CACHE: &str = "inference.kv_cache.utilization";
 pub const SLOTS: &str = "inference.slots.utilization";
 pub const STALL_TIME: &str = "inference.engine.stall_time";
+pub const INPUT_TOKENS: &str = "inference.request.input_tokens";
+pub const PREFIX_QUERIES: &str = "inference.prefix_cache.queries";
+pub const PREFIX_HITS: &str = "inference.prefix_cache.hits";
+pub const PREEMPTIONS: &str = "inference.preemptions";
 pub const TARGET_INFO: &str = "infertap.target.info";
 
 pub const MODEL: &str = "gen_ai.request.model";
 pub const PROVIDER: &str = "gen_ai.provider.name";
 pub const OPERATION: &str = "gen_ai.operation.name";
+pub const TOKEN_TYPE: &str = "gen_ai.token.type";
 pub const ENGINE: &str = "inference.engine.index";
 pub const SOURCE: &str = "infertap.source";
 pub const QUANTILE: &str = "quantile";

@@ -58,6 +58,28 @@ pub enum Merge {
     Newest,
 }
 
+impl Merge {
+    /// Merges the values of a gauge's series into one. `None` if there are none, or their sum overflows.
+    ///
+    /// Bare values carry no timestamps, so `Newest` takes the greatest here.
+    pub fn combine(self, values: impl IntoIterator<Item = f64>) -> Option<f64> {
+        let mut count = 0;
+        let mut sum = 0.0;
+        let mut max = f64::NEG_INFINITY;
+        for value in values {
+            count += 1;
+            sum += value;
+            max = max.max(value);
+        }
+        let merged = match self {
+            Self::Sum => sum,
+            Self::Mean => sum / f64::from(count),
+            Self::Max | Self::Newest => max,
+        };
+        (count > 0 && merged.is_finite()).then_some(merged)
+    }
+}
+
 #[derive(Debug)]
 pub struct Source {
     /// As the server writes it, without the schema's prefix if `prefixed`.

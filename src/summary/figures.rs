@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::stats::finite;
 use crate::model::time::seconds;
 use crate::model::{Exponential, Histogram, Nanos};
 
@@ -11,7 +12,7 @@ pub struct Interval {
     pub start: Nanos,
     pub end: Nanos,
     pub scrapes: u64,
-    /// Under `None` is what names no model.
+    /// By model name. The key `None` holds the metrics that have no model attribute.
     pub models: BTreeMap<Option<String>, Figures>,
 }
 
@@ -21,7 +22,8 @@ impl Interval {
         if self.scrapes == 0 {
             self.start = next.start;
         }
-        (self.end, self.scrapes) = (next.end, self.scrapes + next.scrapes);
+        self.end = next.end;
+        self.scrapes += next.scrapes;
         for (model, figures) in &next.models {
             self.models.entry(model.clone()).or_default().extend(figures);
         }
@@ -31,7 +33,7 @@ impl Interval {
         seconds(self.end.saturating_sub(self.start))
     }
 
-    /// So many a second.
+    /// `count` per second of this interval.
     pub fn rate(&self, count: Option<f64>) -> Option<f64> {
         ratio(count, Some(self.seconds()))
     }
@@ -50,13 +52,13 @@ pub struct Figures {
     pub batched_inputs: Option<f64>,
     pub batches: Option<f64>,
 
-    pub running: Level,
-    pub running_per_engine: Level,
-    pub waiting: Level,
-    pub kv_cache: Level,
-    pub cpu_cache: Level,
-    pub slots: Level,
-    pub stall_time: Level,
+    pub running: TimeWeightedGauge,
+    pub running_per_engine: TimeWeightedGauge,
+    pub waiting: TimeWeightedGauge,
+    pub kv_cache: TimeWeightedGauge,
+    pub cpu_cache: TimeWeightedGauge,
+    pub slots: TimeWeightedGauge,
+    pub stall_time: TimeWeightedGauge,
 
     pub ttft: Option<Exponential>,
     pub tpot: Option<Exponential>,
@@ -79,36 +81,44 @@ impl Figures {
         ] {
             add_count(total, more);
         }
-        for (level, next) in self.levels_mut().into_iter().zip(next.levels()) {
-            level.extend(next);
+        for (gauge, next) in self.gauges_mut().into_iter().zip(next.gauges()) {
+            gauge.extend(next);
         }
         for (total, more) in
             [(&mut self.ttft, &next.ttft), (&mut self.tpot, &next.tpot), (&mut self.duration, &next.duration)]
         {
-            more.iter().for_each(|more| total.get_or_insert_default().add(more));
+            if let Some(more) = more {
+                total.get_or_insert_default().add(more);
+            }
         }
-        next.output_lengths.iter().for_each(|more| self.add_lengths(more));
+        if let Some(lengths) = &next.output_lengths {
+            self.add_lengths(lengths);
+        }
     }
 
     pub(super) fn add_lengths(&mut self, more: &Histogram) {
         self.output_lengths.get_or_insert_with(|| Histogram::empty(more.bounds.clone())).add(more);
     }
 
-    pub(super) fn levels(&self) -> [Level; 7] {
+    pub(super) fn gauges(&self) -> [TimeWeightedGauge; 7] {
         let Self { running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time, .. } = *self;
         [running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time]
     }
 
-    pub(super) fn levels_mut(&mut self) -> [&mut Level; 7] {
+    pub(super) fn gauges_mut(&mut self) -> [&mut TimeWeightedGauge; 7] {
         let Self { running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time, .. } = self;
         [running, running_per_engine, waiting, kv_cache, cpu_cache, slots, stall_time]
     }
 
-    /// Requests that an engine worked on at once. A backend that generates tokens forms its batches
-    /// behind the server's back, so the server's count of batches says nothing then.
+    /// How many requests an engine worked on at once: the mean of its running requests, or else the
+    /// server's inputs per batch.
     pub fn mean_batch_size(&self) -> Option<f64> {
-        let counted = ratio(self.batched_inputs, self.batches).filter(|_| self.output_tokens.is_none());
-        self.running_per_engine.mean().or(counted)
+        let running = self.running_per_engine.mean();
+        // A backend that generates tokens forms its own batches, which the server does not count.
+        if running.is_some() || self.output_tokens.is_some() {
+            return running;
+        }
+        ratio(self.batched_inputs, self.batches)
     }
 
     pub fn prefix_hit_share(&self) -> Option<f64> {
@@ -123,32 +133,35 @@ pub(super) fn add_count(total: &mut Option<f64>, more: Option<f64>) {
 }
 
 fn ratio(part: Option<f64>, whole: Option<f64>) -> Option<f64> {
-    Some(part? / whole?).filter(|ratio| ratio.is_finite())
+    finite(part? / whole?)
 }
 
-/// A gauge over time.
+/// A gauge's last value, and its integral over time.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Level {
+pub struct TimeWeightedGauge {
     /// At the interval's end.
     pub last: Option<f64>,
     area: f64,
     seconds: f64,
 }
 
-impl Level {
+impl TimeWeightedGauge {
     /// Weighted by time, since a busy server is scraped more often than an idle one.
     pub fn mean(&self) -> Option<f64> {
         ratio(Some(self.area), Some(self.seconds)).or(self.last)
     }
 
-    /// Takes the gauge to have moved in a straight line from `before`.
-    pub(super) fn reach_back(&mut self, before: Option<f64>, seconds: f64) {
+    /// Integrates over the `seconds` since the `previous` sample, by the trapezoid rule.
+    pub(super) fn integrate_since(&mut self, previous: Option<f64>, seconds: f64) {
         if let Some(last) = self.last {
-            (self.area, self.seconds) = (last.midpoint(before.unwrap_or(last)) * seconds, seconds);
+            self.area = last.midpoint(previous.unwrap_or(last)) * seconds;
+            self.seconds = seconds;
         }
     }
 
     fn extend(&mut self, next: Self) {
-        *self = Self { last: next.last, area: self.area + next.area, seconds: self.seconds + next.seconds };
+        self.last = next.last;
+        self.area += next.area;
+        self.seconds += next.seconds;
     }
 }

@@ -1,42 +1,54 @@
 //! What a histogram of token counts proves about its shortest and longest request.
 
+use super::stats::{finite, mean_of};
 use crate::model::Histogram;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Lengths {
+pub struct LengthBounds {
     pub requests: u64,
     pub mean: Option<f64>,
     /// No request was shorter.
-    pub least: f64,
+    pub min: f64,
     /// No request was longer. `None` if nothing limits it.
-    pub greatest: Option<f64>,
+    pub max: Option<f64>,
 }
 
-impl Lengths {
+/// A bucket that holds at least one request.
+struct Bucket {
+    shortest: f64,
+    longest: f64,
+    requests: f64,
+}
+
+impl LengthBounds {
     /// `None` without a request.
     pub fn of(histogram: &Histogram) -> Option<Self> {
         // Lengths are whole, so (10, 20] holds 11 to 20.
         let lowers = [0.0].into_iter().chain(histogram.bounds.iter().map(|bound| bound.floor() + 1.0));
         let uppers = histogram.bounds.iter().map(|bound| bound.floor()).chain([f64::INFINITY]);
         let buckets = lowers.zip(uppers).zip(&histogram.counts).filter(|(_, count)| **count > 0);
-        let occupied: Vec<_> = buckets.map(|((lower, upper), count)| (lower, upper, *count as f64)).collect();
-        let (first, last) = (occupied.first()?, occupied.last()?);
-        let (mut least, mut greatest) = (first.0, last.1);
-        let (requests, sum) = (histogram.totals.count, histogram.totals.sum());
-        let floor: f64 = occupied.iter().map(|(lower, _, count)| lower * count).sum();
-        let ceiling: f64 = occupied.iter().map(|(_, upper, count)| upper * count).sum();
+        let occupied: Vec<_> = buckets
+            .map(|((shortest, longest), count)| Bucket { shortest, longest, requests: *count as f64 })
+            .collect();
+        let first = occupied.first()?;
+        let last = occupied.last()?;
+        let requests = histogram.totals.count;
+        let mut min = first.shortest;
+        let mut max = last.longest;
+        let min_sum: f64 = occupied.iter().map(|bucket| bucket.shortest * bucket.requests).sum();
+        let max_sum: f64 = occupied.iter().map(|bucket| bucket.longest * bucket.requests).sum();
         // A sum that the buckets contradict comes from a page caught mid-update, and proves nothing.
-        if let Some(sum) = sum.filter(|sum| (floor..=ceiling).contains(sum)) {
-            // A request has what is left when all others are as short, or as long, as they can be.
-            greatest = greatest.min(sum - (floor - last.0));
-            least = if requests == 1 { sum } else { least.max(first.1.min(sum) - (ceiling - sum)) };
+        if let Some(sum) = histogram.totals.sum().filter(|sum| (min_sum..=max_sum).contains(sum)) {
+            // One request is longest when all others are as short as their buckets allow, and the reverse.
+            // Of two requests in (10, 20] with a sum of 25, neither is longer than 25 - 11 = 14.
+            max = max.min(sum - (min_sum - last.shortest));
+            min = if requests == 1 { sum } else { min.max(first.longest.min(sum) - (max_sum - sum)) };
         }
-        let mean = sum.map(|sum| sum / requests as f64).filter(|mean| mean.is_finite());
-        Some(Self { requests, mean, least, greatest: greatest.is_finite().then_some(greatest) })
+        Some(Self { requests, mean: mean_of(&histogram.totals), min, max: finite(max) })
     }
 
-    /// Whether the two limits are lengths that requests had.
+    /// Whether the bounds meet, so that every request had that very length.
     pub fn is_exact(&self) -> bool {
-        self.greatest == Some(self.least)
+        self.max == Some(self.min)
     }
 }

@@ -1,16 +1,25 @@
-//! Rates, means and percentiles for each model over a stretch of time. It is told the time and opens nothing.
+//! Figures over a window of time: rates, means and percentiles for each model.
 //!
-//! A [`Meter`] turns each scrape into an [`Interval`], and intervals add up to any window.
+//! - An [`IntervalTracker`] turns each scrape into an [`Interval`], and intervals add up to any window.
+//!   `top` and the stats log show these.
+//! - [`GaugeSamples`] and [`Distribution`] give the [`Stats`] of one metric over a whole run, for `report`.
+//!
+//! Only [`stats_log`] reads the clock or writes a file.
 
+mod distribution;
 mod figures;
+mod gauge;
 mod lengths;
-mod meter;
+mod stats;
 pub mod stats_log;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
 mod tests;
+mod tracker;
 
+pub use distribution::{Distribution, HistogramStats, ProvenRange};
 pub use figures::{Figures, Interval};
-pub use lengths::Lengths;
-pub use meter::Meter;
+pub use gauge::{GaugeSamples, GaugeStats, merge_gauge};
+pub use stats::Stats;
+pub use tracker::IntervalTracker;

@@ -1,4 +1,4 @@
-//! A simulated server under an engine's watch, for the tests of what shows vitals.
+//! A simulated server and an engine that scrapes it, for the tests of `summary` and `top`.
 
 use crate::config::{Loaded, Settings};
 use crate::engine::Engine;
@@ -14,19 +14,19 @@ pub fn engine(now: Nanos) -> Engine {
     setup.engine(&setup.settings.targets[0], now)
 }
 
-pub struct Watched {
+pub struct ScrapedServer {
     pub server: Server,
     pub engine: Engine,
     pub now: Nanos,
 }
 
-impl Watched {
+impl ScrapedServer {
     /// Its first scrape, before any request, has been taken.
     pub fn new(flavor: Flavor, workload: Workload) -> Self {
-        let mut watched =
+        let mut scraped =
             Self { server: Server::new(flavor, workload, 7, START), engine: engine(START), now: START };
-        watched.scrape_after(0);
-        watched
+        scraped.scrape_after(0);
+        scraped
     }
 
     pub fn scrape_after(&mut self, pause: Nanos) {

@@ -1,4 +1,5 @@
-use super::testing::{START, Watched, engine};
+use super::lengths::LengthBounds;
+use super::testing::{START, ScrapedServer, engine};
 use super::*;
 use crate::model::time::SECOND;
 use crate::model::{Histogram, Totals};
@@ -6,10 +7,12 @@ use crate::sim::{Flavor, MODEL, Workload, percentile};
 
 /// The sum of these pages, each taken so many seconds after the start.
 fn window(pages: &[(u64, String)]) -> Interval {
-    let (mut engine, mut meter, mut window) = (engine(START), Meter::new(START, START), Interval::default());
+    let mut engine = engine(START);
+    let mut tracker = IntervalTracker::new(START, START);
+    let mut window = Interval::default();
     for (second, page) in pages {
         engine.ingest(page.as_bytes(), "text/plain", START + second * SECOND).unwrap();
-        window.extend(&meter.read(&engine, START + second * SECOND));
+        window.extend(&tracker.read(&engine, START + second * SECOND));
     }
     window
 }
@@ -17,18 +20,20 @@ fn window(pages: &[(u64, String)]) -> Interval {
 #[test]
 fn a_window_agrees_with_what_each_simulated_server_did() {
     for flavor in [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream] {
-        let mut watched = Watched::new(flavor, Workload::default());
-        let (mut meter, mut window) = (Meter::new(START, START), Interval::default());
+        let mut scraped = ScrapedServer::new(flavor, Workload::default());
+        let mut tracker = IntervalTracker::new(START, START);
+        let mut window = Interval::default();
         for _ in 0..60 {
-            watched.scrape_after(SECOND);
-            window.extend(&meter.read(&watched.engine, watched.now));
+            scraped.scrape_after(SECOND);
+            window.extend(&tracker.read(&scraped.engine, scraped.now));
         }
         let figures = window.models.values().next().unwrap();
-        let truth = watched.server.totals();
+        let truth = scraped.server.totals();
         assert_eq!(window.models.len(), 1, "{flavor:?}");
         assert_eq!(window.rate(figures.output_tokens), Some(truth.output_tokens as f64 / 60.0), "{flavor:?}");
         assert_eq!(figures.input_tokens, Some(truth.input_tokens as f64), "{flavor:?}");
-        let mut tpots: Vec<f64> = watched.server.take_finished().iter().filter_map(|it| it.tpot).collect();
+        let mut tpots: Vec<f64> =
+            scraped.server.take_finished().iter().filter_map(|request| request.tpot).collect();
         tpots.sort_by(f64::total_cmp);
         let error = figures.tpot.as_ref().unwrap().quantile(0.5).unwrap() / percentile(&tpots, 0.5).unwrap();
         assert!((0.8..1.2).contains(&error), "{flavor:?}: {error}");
@@ -36,15 +41,15 @@ fn a_window_agrees_with_what_each_simulated_server_did() {
 }
 
 #[test]
-fn totals_from_before_the_meter_are_not_counted() {
-    let mut watched = Watched::new(Flavor::Vllm, Workload::default());
-    watched.scrape_after(30 * SECOND);
-    let before = watched.server.totals().requests;
-    let mut meter = Meter::new(watched.now, watched.now);
-    let mut window = meter.read(&watched.engine, watched.now);
-    watched.scrape_after(10 * SECOND);
-    window.extend(&meter.read(&watched.engine, watched.now));
-    let since = watched.server.totals().requests - before;
+fn totals_from_before_the_tracker_are_not_counted() {
+    let mut scraped = ScrapedServer::new(Flavor::Vllm, Workload::default());
+    scraped.scrape_after(30 * SECOND);
+    let before = scraped.server.totals().requests;
+    let mut tracker = IntervalTracker::new(scraped.now, scraped.now);
+    let mut window = tracker.read(&scraped.engine, scraped.now);
+    scraped.scrape_after(10 * SECOND);
+    window.extend(&tracker.read(&scraped.engine, scraped.now));
+    let since = scraped.server.totals().requests - before;
     assert!(before > 0 && since > 0);
     assert_eq!(window.models[&Some(MODEL.into())].finished, Some(since as f64));
 }
@@ -52,10 +57,13 @@ fn totals_from_before_the_meter_are_not_counted() {
 #[test]
 fn a_gauge_is_weighted_by_time_and_a_batch_is_one_engines() {
     let page = |running: u32| {
-        ["0", "1"]
-            .map(|it| format!("vllm:num_requests_running{{model_name=\"m\",engine=\"{it}\"}} {running}\n"))
+        ["0", "1"].map(|engine| {
+            format!("vllm:num_requests_running{{model_name=\"m\",engine=\"{engine}\"}} {running}\n")
+        })
     };
-    let window = window(&[(0, 0), (8, 0), (9, 10), (10, 10)].map(|(second, it)| (second, page(it).concat())));
+    let window = window(
+        &[(0, 0), (8, 0), (9, 10), (10, 10)].map(|(second, running)| (second, page(running).concat())),
+    );
     let figures = &window.models[&Some("m".into())];
     assert_eq!((figures.running.last, figures.running.mean()), (Some(20.0), Some(3.0)));
     assert_eq!(figures.mean_batch_size(), Some(1.5));
@@ -70,11 +78,13 @@ fn the_cpu_cache_is_read_under_either_name() {
     }
 }
 
-fn lengths_of(lengths: &[f64]) -> Option<Lengths> {
+fn lengths_of(lengths: &[f64]) -> Option<LengthBounds> {
     let mut histogram = Histogram::empty([1.0, 2.0, 5.0, 10.0, 20.0, 50.0].into());
-    lengths.iter().for_each(|length| histogram.place(*length, 1));
+    for length in lengths {
+        histogram.place(*length, 1);
+    }
     histogram.totals = Totals::new(lengths.len() as u64, Some(lengths.iter().sum()));
-    Lengths::of(&histogram)
+    LengthBounds::of(&histogram)
 }
 
 #[test]
@@ -83,15 +93,16 @@ fn bounds_on_lengths_always_hold() {
     for _ in 0..2000 {
         let values: Vec<f64> = (0..random.usize(1..6)).map(|_| f64::from(random.u8(0..70))).collect();
         let lengths = lengths_of(&values).unwrap();
-        let holds = |value: &f64| (lengths.least..=lengths.greatest.unwrap()).contains(value);
+        let holds = |value: &f64| (lengths.min..=lengths.max.unwrap()).contains(value);
         assert!(values.iter().all(holds), "{values:?}: {lengths:?}");
     }
 }
 
 #[test]
 fn the_sum_narrows_the_buckets() {
-    let limits =
-        |values: &[f64]| lengths_of(values).map(|it| (it.least, it.greatest.unwrap(), it.is_exact()));
+    let limits = |values: &[f64]| {
+        lengths_of(values).map(|bounds| (bounds.min, bounds.max.unwrap(), bounds.is_exact()))
+    };
     assert_eq!(limits(&[]), None);
     assert_eq!(limits(&[1.0, 1.0, 1.0]), Some((1.0, 1.0, true)));
     assert_eq!(limits(&[64.0]), Some((64.0, 64.0, true)));

@@ -4,6 +4,7 @@
 mod convert;
 mod demo;
 mod doctor;
+mod gauge_merge;
 mod record;
 mod released;
 mod report;

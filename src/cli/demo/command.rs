@@ -1,4 +1,4 @@
-//! `infertap demo`.
+//! The flags of `demo`, and the loop that runs it.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -8,9 +8,10 @@ use prost::Message;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cli::demo::{Receiver, Stage, Truth, render};
-use crate::cli::simulate::Traffic;
-use crate::cli::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
+use super::receiver::Receiver;
+use super::table::{Truth, render};
+use crate::cli::simulation::{LiveServer, Traffic};
+use crate::cli::support::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::config::{
     self, Compression, Destination, Environment, Exporter, Layout, LogLevel, Overrides, Url,
 };
@@ -21,8 +22,8 @@ use crate::sidecar::tasks::Sidecar;
 use crate::sim::{self, Flavor};
 
 const TICK: Duration = Duration::from_secs(1);
-/// Where the output is no terminal, a line of progress comes this many ticks apart.
-const TICKS_A_LINE: u32 = 5;
+/// If the output is not a terminal, a line of progress is printed every so many ticks.
+const TICKS_PER_LINE: u32 = 5;
 const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
 
 #[derive(clap::Args)]
@@ -58,7 +59,8 @@ pub fn run(args: Args) -> Outcome {
     block_on(async {
         let mut stop = std::pin::pin!(stop_requested()?);
         let mut demo = Demo::start(&args).await?;
-        let (started, mut ticks) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut ticks = 0;
         while started.elapsed() < args.duration {
             ticks += 1;
             tokio::select! {
@@ -66,19 +68,19 @@ pub fn run(args: Args) -> Outcome {
                 () = sleep_until(started + (TICK * ticks + TICK / 4).min(args.duration)) => {}
                 () = &mut stop => break,
             }
-            demo.gather().await;
+            demo.collect_finished().await;
             let heading = format!(
                 "{ticks} s of {}; what arrived is a second behind",
                 humantime::Duration::from(args.duration)
             );
-            if demo.is_live {
+            if demo.is_terminal {
                 demo.draw(&heading)?;
-            } else if ticks % TICKS_A_LINE == 0 {
+            } else if ticks % TICKS_PER_LINE == 0 {
                 print(format!("{ticks} s: {} requests so far", demo.truth.totals.requests))?;
             }
         }
-        demo.stage.drain();
-        demo.gather().await;
+        demo.live.drain();
+        demo.collect_finished().await;
         let delivered = demo.sidecar.wind_down().await;
         demo.draw(&format!("Done: {} series arrived over OTLP.", demo.refined.series()))?;
         Ok(if delivered { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -86,13 +88,15 @@ pub fn run(args: Args) -> Outcome {
 }
 
 struct Demo {
-    stage: Stage,
+    live: LiveServer,
     sidecar: Sidecar,
+    /// Gets infertap's refined buckets.
     refined: Receiver,
+    /// Gets the server's own buckets, for comparison.
     plain: Receiver,
     tracer: Option<Transport>,
     truth: Truth,
-    is_live: bool,
+    is_terminal: bool,
     drawn_lines: usize,
 }
 
@@ -102,7 +106,8 @@ impl Demo {
             async || net::bind(ANY_LOOPBACK_PORT, "a loopback interface").await.map_err(Failure::failed);
         let (page, page_address) = bind().await?;
         let mut setup = settings(args, format!("http://{page_address}/metrics"))?;
-        let (refined, plain) = (Receiver::default(), Receiver::default());
+        let refined = Receiver::default();
+        let plain = Receiver::default();
         for (receiver, histograms) in [(&refined, Layout::Exponential), (&plain, Layout::Server)] {
             let (listener, address) = bind().await?;
             let destination = destination(address, Signal::Metrics)?;
@@ -114,21 +119,30 @@ impl Demo {
         let spans =
             sidecar.spans_address().map(|address| destination(address, Signal::Traces)).transpose()?;
         // The first page is the baseline, so no request may come before it.
-        let stage = args.traffic.stage();
-        stage.set_paused(true);
-        spawn_local(stage.clone().serve(page));
+        let live = args.traffic.start();
+        live.set_paused(true);
+        spawn_local(live.clone().serve(page));
         sidecar.scrape_now().await;
-        stage.set_paused(false);
+        live.set_paused(false);
         print(format!("A simulated {} -> infertap -> an OTLP receiver", args.traffic.describe()))?;
         let tracer = spans.map(|spans| Transport::new(&spans, Signal::Traces).via(None));
-        let is_live = std::io::stdout().is_terminal();
-        Ok(Self { stage, sidecar, refined, plain, tracer, truth: Truth::default(), is_live, drawn_lines: 0 })
+        let is_terminal = std::io::stdout().is_terminal();
+        Ok(Self {
+            live,
+            sidecar,
+            refined,
+            plain,
+            tracer,
+            truth: Truth::default(),
+            is_terminal,
+            drawn_lines: 0,
+        })
     }
 
     /// Notes the requests that have finished, and sends their spans.
-    async fn gather(&mut self) {
-        let finished = self.stage.server().take_finished();
-        self.truth.totals = self.stage.server().totals();
+    async fn collect_finished(&mut self) {
+        let finished = self.live.server().take_finished();
+        self.truth.totals = self.live.server().totals();
         self.truth.add(&finished);
         if let Some(tracer) = &mut self.tracer {
             tracer
@@ -154,7 +168,9 @@ fn settings(args: &Args, target: String) -> Result<Setup, Failure> {
     let spans = if args.spans { ANY_LOOPBACK_PORT } else { "off" };
     let mut set = vec!["enabled=true".into(), "admin.listen=off".into(), format!("spans.listen={spans}")];
     set.extend(["export.interval=1s", "spans.hold=2s", "log.level=warn"].map(String::from));
-    set.extend(args.otlp_endpoint.is_none().then(|| "exporters=[]".into()));
+    if args.otlp_endpoint.is_none() {
+        set.push("exporters=[]".into());
+    }
     let overrides = Overrides {
         set,
         target: vec![target],

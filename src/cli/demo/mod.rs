@@ -1,10 +1,7 @@
-//! A simulated server and a receiver, to stand on either side of the real pipeline.
+//! `infertap demo`: the real sidecar between a simulated server and an OTLP receiver.
 
-pub mod command;
+mod command;
 mod receiver;
-mod stage;
 mod table;
 
-pub use receiver::Receiver;
-pub use stage::Stage;
-pub use table::{Truth, render};
+pub use command::{Args, run};

@@ -25,9 +25,10 @@ impl Receiver {
         let handler = move |request, _| {
             let receiver = self.clone();
             async move {
-                let received = receive::read(request, MAX_REQUEST_BYTES).await;
-                let stored =
-                    received.and_then(|it| it.metrics().map(|metrics| receiver.store(metrics)).map(|()| it));
+                let stored = receive::read(request, MAX_REQUEST_BYTES).await.and_then(|received| {
+                    receiver.store(received.metrics()?);
+                    Ok(received)
+                });
                 stored.map_or_else(|refusal| refusal.response(), |received| received.accepted())
             }
         };
@@ -48,14 +49,16 @@ impl Receiver {
         let scopes = request.resource_metrics.into_iter().flat_map(|resource| resource.scope_metrics);
         for metric in scopes.flat_map(|scope| scope.metrics) {
             let points = match metric.data {
-                Some(Data::Gauge(it)) => {
-                    it.data_points.into_iter().map(|it| number(it, Value::Gauge)).collect()
+                Some(Data::Gauge(gauge)) => {
+                    gauge.data_points.into_iter().map(|point| number(point, Value::Gauge)).collect()
                 }
-                Some(Data::Sum(it)) => {
-                    it.data_points.into_iter().map(|it| number(it, Value::Counter)).collect()
+                Some(Data::Sum(sum)) => {
+                    sum.data_points.into_iter().map(|point| number(point, Value::Counter)).collect()
                 }
-                Some(Data::Histogram(it)) => it.data_points.into_iter().map(histogram).collect(),
-                Some(Data::ExponentialHistogram(it)) => it.data_points.into_iter().map(exponential).collect(),
+                Some(Data::Histogram(data)) => data.data_points.into_iter().map(histogram).collect(),
+                Some(Data::ExponentialHistogram(data)) => {
+                    data.data_points.into_iter().map(exponential).collect()
+                }
                 _ => Vec::new(),
             };
             let keyed =
@@ -75,17 +78,21 @@ fn number(point: otlp::NumberDataPoint, kind: fn(f64) -> Value) -> (Vec<KeyValue
 }
 
 fn histogram(point: otlp::HistogramDataPoint) -> (Vec<KeyValue>, Value) {
-    let (bounds, totals) = (point.explicit_bounds.into(), Totals::new(point.count, point.sum));
+    let bounds = point.explicit_bounds.into();
+    let totals = Totals::new(point.count, point.sum);
     (point.attributes, Value::Histogram(Histogram { bounds, counts: point.bucket_counts, totals }))
 }
 
 fn exponential(point: otlp::ExponentialHistogramDataPoint) -> (Vec<KeyValue>, Value) {
-    let (positive, totals) = (point.positive.unwrap_or_default(), Totals::new(point.count, point.sum));
-    let (scale, offset, zeros) = (point.scale, positive.offset, point.zero_count);
-    (
-        point.attributes,
-        Value::Exponential(Exponential { scale, offset, counts: positive.bucket_counts, zeros, totals }),
-    )
+    let positive = point.positive.unwrap_or_default();
+    let histogram = Exponential {
+        scale: point.scale,
+        offset: positive.offset,
+        counts: positive.bucket_counts,
+        zeros: point.zero_count,
+        totals: Totals::new(point.count, point.sum),
+    };
+    (point.attributes, Value::Exponential(histogram))
 }
 
 fn attributes(pairs: &[KeyValue]) -> Attributes {

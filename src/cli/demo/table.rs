@@ -1,6 +1,6 @@
 //! What arrived, beside the truth.
 
-use super::Receiver;
+use super::receiver::Receiver;
 use crate::model::{RequestRecord, Value, names};
 use crate::sim::Totals;
 
@@ -21,10 +21,38 @@ pub struct Truth {
 impl Truth {
     pub fn add(&mut self, requests: &[RequestRecord]) {
         let readers: [fn(&RequestRecord) -> Option<f64>; 3] =
-            [|it| it.ttft, |it| it.tpot, |it| Some(it.duration)];
+            [|request| request.ttft, |request| request.tpot, |request| Some(request.duration)];
         for (values, read) in self.latencies.iter_mut().zip(readers) {
             values.extend(requests.iter().filter_map(read).take(MAX_REQUESTS - values.len()));
             values.sort_by(f64::total_cmp);
+        }
+    }
+}
+
+/// One receiver's percentiles, and their errors so far.
+struct Column<'a> {
+    receiver: &'a Receiver,
+    percent_errors: Vec<f64>,
+}
+
+impl<'a> Column<'a> {
+    fn new(receiver: &'a Receiver) -> Self {
+        Self { receiver, percent_errors: Vec::new() }
+    }
+
+    /// Formats a percentile with its error, which also goes into the mean.
+    fn cell(&mut self, metric: &str, q: f64, truth: Option<f64>) -> String {
+        let estimate = quantile(self.receiver, metric, q);
+        let error = estimate.zip(truth).map(|(estimate, truth)| 100.0 * (estimate / truth - 1.0));
+        self.percent_errors.extend(error.map(f64::abs));
+        let error = error.map_or(String::new(), |error| format!("{error:+.1}%"));
+        format!("{:>12}{error:>9}", time(estimate))
+    }
+
+    fn mean_error(&self) -> String {
+        match self.percent_errors.len() {
+            0 => "-".into(),
+            count => format!("{:.1}%", self.percent_errors.iter().sum::<f64>() / count as f64),
         }
     }
 }
@@ -37,41 +65,39 @@ pub fn render(truth: &Truth, refined: &Receiver, plain: &Receiver) -> Vec<String
         ("input tokens", names::TOKENS, Some("input"), truth.totals.input_tokens),
         ("output tokens", names::TOKENS, Some("output"), truth.totals.output_tokens),
     ] {
-        let points =
-            refined.points(metric).into_iter().filter(|(it, _)| it.get("gen_ai.token.type") == token_type);
+        let points = refined
+            .points(metric)
+            .into_iter()
+            .filter(|(attributes, _)| attributes.get(names::TOKEN_TYPE) == token_type);
         let arrived = points.filter_map(|(_, value)| value.number()).reduce(|a, b| a + b);
         lines.push(format!(
             "{title:<16}{true_total:>12}{:>12}",
-            arrived.map_or("-".into(), |it| it.to_string())
+            arrived.map_or("-".into(), |total| total.to_string())
         ));
     }
     lines.push(String::new());
     lines.push(format!("{:<16}{:>12}{:>12}{:>9}{:>23}", "", "truth", "infertap", "", "plain interpolation"));
-    let mut errors = [Vec::new(), Vec::new()];
+    let mut refined_column = Column::new(refined);
+    let mut plain_column = Column::new(plain);
     let mut absent = Vec::new();
     for ((title, metric), values) in LATENCIES.into_iter().zip(&truth.latencies) {
         for (label, q) in QUANTILES {
             // By rank, as a histogram's percentile is defined.
             let real = values.get(((q * values.len() as f64).ceil() as usize).saturating_sub(1)).copied();
-            let read = [refined, plain].map(|receiver| quantile(receiver, metric, q));
-            let [ours, theirs] = [0, 1].map(|column| {
-                let error = read[column].zip(real).map(|(read, real)| 100.0 * (read / real - 1.0));
-                errors[column].extend(error.map(f64::abs));
-                format!(
-                    "{:>12}{:>9}",
-                    time(read[column]),
-                    error.map_or(String::new(), |it| format!("{it:+.1}%"))
-                )
-            });
+            let ours = refined_column.cell(metric, q, real);
+            let theirs = plain_column.cell(metric, q, real);
             lines.push(format!("{:<16}{:>12}{ours}  {theirs}", format!("{title} {label}"), time(real)));
         }
-        absent.extend((refined.series() > 0 && refined.points(metric).is_empty()).then_some(title));
+        if refined.series() > 0 && refined.points(metric).is_empty() {
+            absent.push(title);
+        }
     }
-    let [ours, theirs] = errors.map(|errors| match errors.len() {
-        0 => "-".into(),
-        count => format!("{:.1}%", errors.iter().sum::<f64>() / count as f64),
-    });
-    lines.push(format!("{:<28}{ours:>21}{theirs:>23}", "mean error"));
+    lines.push(format!(
+        "{:<28}{:>21}{:>23}",
+        "mean error",
+        refined_column.mean_error(),
+        plain_column.mean_error()
+    ));
     if !absent.is_empty() {
         lines.push(format!("This server's page gives no {}; see docs/latency.md.", absent.join(" or ")));
     }

@@ -1,7 +1,7 @@
-//! Sends a backend an export with nothing in it, which proves the whole way there and stores nothing.
+//! Sends a backend an export with nothing in it, which tests the network, TLS and credentials and stores nothing.
 
-use super::PATIENCE;
-use super::findings::{Status, Subject};
+use super::diagnosis::{Status, Subject};
+use super::wait::MAX_WAIT;
 use crate::config::{Destination, Protocol};
 use crate::export::transport::{Outcome, Payload, Signal, Transport};
 
@@ -22,18 +22,18 @@ pub async fn check(mut to: Destination, signal: Signal) -> Subject {
             format!("leave {suffix} out of the endpoint: it is always added to OTEL_EXPORTER_OTLP_ENDPOINT");
         subject.problem("path", format!("the path has {suffix} twice"), remedy);
     }
-    to.timeout = to.timeout.min(PATIENCE);
+    to.timeout = to.timeout.min(MAX_WAIT);
     match Transport::new(&to, signal).send(&Payload::new(&[], to.compression)).await {
         Outcome::Accepted => subject.ok("export", success(&to)),
         Outcome::Partial { message, .. } => {
             subject.ok("export", success(&to));
             subject.note("export", format!("the backend remarks: {message}"), "see the backend's log");
         }
-        // The transport gives the same advice again.
+        // The doubled path is reported above already.
         Outcome::Rejected { cause } if is_doubled && cause.contains(suffix) => {}
         Outcome::Retry { cause, .. } | Outcome::Rejected { cause } => {
-            subject.relay(Status::Problem, "export", &cause, SEE_BACKEND);
-            if let Some((message, remedy)) = port_slip(to.protocol, to.endpoint.port()) {
+            subject.add_message(Status::Problem, "export", &cause, SEE_BACKEND);
+            if let Some((message, remedy)) = port_mismatch(to.protocol, to.endpoint.port()) {
                 subject.problem("port", message, remedy);
             }
         }
@@ -54,7 +54,7 @@ fn success(to: &Destination) -> String {
 }
 
 /// Only a hint, since any port may serve either protocol.
-fn port_slip(protocol: Protocol, port: u16) -> Option<(&'static str, &'static str)> {
+fn port_mismatch(protocol: Protocol, port: u16) -> Option<(&'static str, &'static str)> {
     match (protocol == Protocol::Grpc, port) {
         (true, 4318) => Some((
             "gRPC is sent to port 4318, which usually takes HTTP",
@@ -75,9 +75,12 @@ mod tests {
 
     #[test]
     fn each_protocol_on_the_others_port_is_named() {
-        assert!(port_slip(Protocol::Grpc, 4318).unwrap().1.contains("4317"));
-        assert!(port_slip(Protocol::HttpJson, 4317).unwrap().1.contains("protocol: grpc"));
-        assert_eq!((port_slip(Protocol::Grpc, 4317), port_slip(Protocol::HttpProtobuf, 4318)), (None, None));
+        assert!(port_mismatch(Protocol::Grpc, 4318).unwrap().1.contains("4317"));
+        assert!(port_mismatch(Protocol::HttpJson, 4317).unwrap().1.contains("protocol: grpc"));
+        assert_eq!(
+            (port_mismatch(Protocol::Grpc, 4317), port_mismatch(Protocol::HttpProtobuf, 4318)),
+            (None, None)
+        );
     }
 
     #[test]

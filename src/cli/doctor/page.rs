@@ -1,8 +1,8 @@
-//! Whose page it is, and what it lacks.
+//! Checks that a schema knows the page, and which metrics the page lacks.
 
 use std::collections::BTreeSet;
 
-use super::findings::{Status, Subject, listed};
+use super::diagnosis::{Status, Subject, abridged_list};
 use crate::config::Target;
 use crate::model::{Snapshot, names};
 use crate::prom::canonical;
@@ -11,16 +11,20 @@ use crate::schema::{Recipe, Recognition, Schema, StatsState};
 pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, subject: &mut Subject) {
     let Recognition { schema, version, coverage, .. } = recognition;
     subject.server = schema.as_ref().map(|schema| schema.server.clone());
-    (subject.version, subject.coverage) = (version.clone(), Some((**coverage).clone()));
+    subject.version = version.clone();
+    subject.coverage = Some((**coverage).clone());
     let is_foreign = recognition.stats() != StatsState::Off && coverage.mapped.is_empty();
     match schema {
         _ if is_foreign && target.server.is_some() => {
-            let message =
-                format!("the page has nothing of the server that is set, but {}", listed(&coverage.unmapped));
+            let message = format!(
+                "the page has nothing of the server that is set, but {}",
+                abridged_list(&coverage.unmapped)
+            );
             return subject.problem("server", message, "check the URL, or set server: auto");
         }
         _ if is_foreign => {
-            let message = format!("no schema knows this page, which has {}", listed(&coverage.unmapped));
+            let message =
+                format!("no schema knows this page, which has {}", abridged_list(&coverage.unmapped));
             let remedy = "check the URL's port; for another kind of server, add a schema to schemas.dirs";
             return subject.problem("server", message, remedy);
         }
@@ -36,11 +40,11 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
         check_synchronous(schema, snapshot, subject);
     }
     if !coverage.deprecated.is_empty() {
-        let message = format!("deprecated by the server: {}", listed(&coverage.deprecated));
+        let message = format!("deprecated by the server: {}", abridged_list(&coverage.deprecated));
         subject.note("deprecated", message, "move your own queries off these names; infertap's names stay");
     }
     if !coverage.unmapped.is_empty() {
-        let message = format!("not in the schema: {}", listed(&coverage.unmapped));
+        let message = format!("not in the schema: {}", abridged_list(&coverage.unmapped));
         subject.note(
             "unmapped",
             message,
@@ -49,8 +53,8 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
     }
 }
 
-/// A metric that every server has under the same name, so that dashboards rest on it.
-pub fn is_shared(metric: &str) -> bool {
+/// Whether the metric has the same name for every server. Dashboards are built on these.
+pub fn is_portable(metric: &str) -> bool {
     metric.starts_with("gen_ai.") || metric.starts_with("inference.")
 }
 
@@ -71,7 +75,7 @@ fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut 
         }
         StatsState::On => {}
     }
-    if !snapshot.points.iter().any(|point| is_shared(&point.metric.name)) {
+    if !snapshot.points.iter().any(|point| is_portable(&point.metric.name)) {
         let remedy = "check that a model is loaded, and that metrics.groups, metrics.exclude and metrics.models let it through";
         subject.problem("models", "there is nothing to export on requests, tokens or latency", remedy);
         return false;
@@ -84,21 +88,23 @@ fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut 
 }
 
 fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot, subject: &mut Subject) {
-    // The shared metrics that are empty for want of a family.
+    // The portable metrics that this family would feed, and that have no point.
     let emptied_by = |family: &str| {
         let key = canonical(family);
-        let rules = schema.metrics.iter().filter(|rule| is_shared(&rule.metric.name));
+        let rules = schema.metrics.iter().filter(|rule| is_portable(&rule.metric.name));
         let fed = rules.filter(move |rule| rule.sources.iter().any(|source| recognition.key(source) == key));
         fed.map(|rule| rule.metric.name.as_str()).filter(|name| snapshot.named(name).next().is_none())
     };
     let missing = &recognition.coverage.missing;
     if !missing.is_empty() {
-        let empty = Vec::from_iter(missing.iter().flat_map(|it| emptied_by(it)).collect::<BTreeSet<_>>());
-        let (status, effect) = match empty.is_empty() {
-            true => (Status::Note, String::new()),
-            false => (Status::Problem, format!(", so there is no {}", listed(&empty))),
+        let empty =
+            Vec::from_iter(missing.iter().flat_map(|family| emptied_by(family)).collect::<BTreeSet<_>>());
+        let (status, effect) = if empty.is_empty() {
+            (Status::Note, String::new())
+        } else {
+            (Status::Problem, format!(", so there is no {}", abridged_list(&empty)))
         };
-        let message = format!("this release should have {}{effect}", listed(missing));
+        let message = format!("this release should have {}{effect}", abridged_list(missing));
         let remedy = "send it a request, since some appear only then; check any filter in between, and the target's version";
         subject.add(status, "missing", message, remedy);
     }
@@ -108,13 +114,12 @@ fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot,
         let flags = recognition.coverage.behind_flag.iter();
         let helpful = flags.filter(|(family, _)| emptied_by(family).any(|metric| lacking.contains(&metric)));
         let flags = Vec::from_iter(helpful.map(|(_, flag)| flag.as_str()).collect::<BTreeSet<_>>());
-        let remedy = match flags.is_empty() {
-            true => {
-                "some servers show them after a request, and old ones never: see infertap schema show".into()
-            }
-            false => format!("the server gives more with {}", flags.join("; or with ")),
+        let remedy = if flags.is_empty() {
+            "some servers show them after a request, and old ones never: see infertap schema show".into()
+        } else {
+            format!("the server gives more with {}", flags.join("; or with "))
         };
-        subject.note("latencies", format!("there is no {}", listed(&lacking)), remedy);
+        subject.note("latencies", format!("there is no {}", abridged_list(&lacking)), remedy);
     }
 }
 
@@ -127,13 +132,14 @@ fn check_synchronous(schema: &Schema, snapshot: &Snapshot, subject: &mut Subject
     let Some(time) = time else { return };
     let models = |metric| snapshot.named(metric).filter_map(|point| point.attributes.get(names::MODEL));
     let served: BTreeSet<_> = models(names::DURATION).collect();
-    let lacking = Vec::from_iter(models(time).filter(|it| !served.contains(it)).collect::<BTreeSet<_>>());
+    let lacking =
+        Vec::from_iter(models(time).filter(|model| !served.contains(model)).collect::<BTreeSet<_>>());
     if !lacking.is_empty() {
         let message = format!(
             "there is no {} for {}: the server stops its clock when an asynchronous model accepts a request, \
              and the page does not tell which models are",
             names::DURATION,
-            listed(&lacking)
+            abridged_list(&lacking)
         );
         let remedy =
             "list in metrics.synchronous_models those that answer before they return; never a vLLM backend";

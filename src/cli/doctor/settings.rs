@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use super::findings::{Status, Subject, listed};
+use super::diagnosis::{Status, Subject, abridged_list};
 use crate::config::Metrics;
 use crate::engine::setup::Setup;
 
@@ -26,31 +26,22 @@ pub fn check(Setup { settings, warnings, .. }: &Setup) -> Subject {
     }
     let off_by_default = Metrics::default().groups;
     let groups = settings.metrics.groups.iter();
-    let off: Vec<_> =
-        groups.filter(|(name, on)| !**on && off_by_default.get(*name) != Some(on)).map(|it| it.0).collect();
+    let off: Vec<_> = groups
+        .filter(|(name, on)| !**on && off_by_default.get(*name) != Some(on))
+        .map(|(name, _)| name)
+        .collect();
     if !off.is_empty() {
-        let message = format!("these groups are not exported: {}", listed(&off));
+        let message = format!("these groups are not exported: {}", abridged_list(&off));
         subject.note("groups", message, "if a panel needs one, switch it on in metrics.groups");
     }
-    let log = settings.stats_log.file.as_deref();
-    for (key, path, outcome) in [
-        settings.state_dir.as_deref().map(|folder| ("state_dir", folder, try_folder(folder))),
-        log.map(|file| ("stats_log.file", file, try_file(file))),
-    ]
-    .into_iter()
-    .flatten()
-    {
-        if let Err(error) = outcome {
-            let message = format!("{key}: cannot write to {} ({error})", path.display());
-            subject.problem(
-                key,
-                message,
-                "mount a writable volume there, give it to this user, or choose another path",
-            );
-        }
+    if let Some(folder) = &settings.state_dir {
+        check_writable("state_dir", folder, try_folder, &mut subject);
+    }
+    if let Some(file) = &settings.stats_log.file {
+        check_writable("stats_log.file", file, try_file, &mut subject);
     }
     for warning in warnings {
-        subject.relay(Status::Note, "warning", warning, "see infertap config check");
+        subject.add_message(Status::Note, "warning", warning, "see infertap config check");
     }
     if !subject.has_problem() {
         subject.ok("valid", "the settings are valid");
@@ -58,8 +49,21 @@ pub fn check(Setup { settings, warnings, .. }: &Setup) -> Subject {
     subject
 }
 
-/// Really writes, since permissions do not tell of a full disk, and leaves nothing behind. A folder
-/// that is yet to be made is judged by the one that it would be made in.
+fn check_writable(
+    key: &'static str,
+    path: &Path,
+    try_write: fn(&Path) -> io::Result<()>,
+    subject: &mut Subject,
+) {
+    if let Err(error) = try_write(path) {
+        let message = format!("{key}: cannot write to {} ({error})", path.display());
+        let remedy = "mount a writable volume there, give it to this user, or choose another path";
+        subject.problem(key, message, remedy);
+    }
+}
+
+/// Writes and removes a file, since permissions do not show a full disk. If the folder does not exist
+/// yet, its nearest existing ancestor is tried.
 fn try_folder(folder: &Path) -> io::Result<()> {
     let existing = folder.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
     let probe = existing.join(format!(".infertap-doctor-{:08x}", fastrand::u32(..)));
@@ -69,7 +73,9 @@ fn try_folder(folder: &Path) -> io::Result<()> {
 
 fn try_file(file: &Path) -> io::Result<()> {
     match file.metadata() {
-        Ok(about) if about.is_file() || about.is_dir() => File::options().append(true).open(file).map(drop),
+        Ok(metadata) if metadata.is_file() || metadata.is_dir() => {
+            File::options().append(true).open(file).map(drop)
+        }
         // Opening a pipe would disturb its reader.
         Ok(_) => Ok(()),
         Err(_) => try_folder(file.parent().unwrap_or(file)),

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::findings::{Status, Subject};
-use super::{PATIENCE, all, page, plausible};
+use super::diagnosis::{Status, Subject};
+use super::wait::{MAX_WAIT, join_in_order};
+use super::{histograms, page};
 use crate::config::{Discover, Layout, Settings, Target};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Repair};
@@ -29,7 +30,7 @@ pub async fn check(setup: Rc<Setup>, target: Target) -> Vec<Subject> {
     }
     let mut subject = Subject::new("target", &target.url);
     let host = target.url.host();
-    let found = timeout(PATIENCE, tokio::net::lookup_host((host, target.url.port()))).await;
+    let found = timeout(MAX_WAIT, tokio::net::lookup_host((host, target.url.port()))).await;
     let mut addresses: Vec<SocketAddr> = found.into_iter().flatten().flatten().collect();
     addresses.sort();
     addresses.dedup();
@@ -47,7 +48,8 @@ pub async fn check(setup: Rc<Setup>, target: Target) -> Vec<Subject> {
         ),
     }
     let each = addresses.into_iter().take(MAX_ADDRESSES);
-    let examined = all(each.map(|address| examine(setup.clone(), target.clone(), Some(address)))).await;
+    let examined =
+        join_in_order(each.map(|address| examine(setup.clone(), target.clone(), Some(address)))).await;
     [subject].into_iter().chain(examined).collect()
 }
 
@@ -55,12 +57,17 @@ async fn examine(setup: Rc<Setup>, target: Target, address: Option<SocketAddr>) 
     let mut subject = Subject::new("target", &target.url);
     subject.address = address.map(|address| address.to_string());
     let mut settings = setup.settings.clone();
-    settings.scrape.timeout = settings.scrape.timeout.min(PATIENCE);
+    settings.scrape.timeout = settings.scrape.timeout.min(MAX_WAIT);
     // A server's whole history says more about its buckets than the next second would.
     let mut engine = setup.engine(&target, clock::now()).counting_from_zero();
     let fail = |subject: &mut Subject, error: ScrapeError| {
         let text = error.explain(&setup.catalog, target.server.as_deref());
-        subject.relay(Status::Problem, "reachable", &text, "check the target's URL and its access settings");
+        subject.add_message(
+            Status::Problem,
+            "reachable",
+            &text,
+            "check the target's URL and its access settings",
+        );
     };
 
     let (started, mut body) = (Instant::now(), Vec::new());
@@ -74,7 +81,7 @@ async fn examine(setup: Rc<Setup>, target: Target, address: Option<SocketAddr>) 
     engine.release_all();
     let snapshot = engine.snapshot(Layout::Server, clock::now());
     page::check(engine.recognition(), &snapshot, &target, &mut subject);
-    plausible::check(&snapshot, &mut subject);
+    histograms::check(&snapshot, &mut subject);
 
     match scrape_again(&settings, &target, address, &mut engine, started).await {
         Ok(repeats) => judge_counters(&engine, &repeats, &mut subject),
@@ -113,7 +120,7 @@ async fn scrape_again(
 fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject: &mut Subject) {
     if *falls > 1 || engine.repairs().of(Repair::Flapping) > 0 {
         let advice = Repair::Flapping.advice().unwrap_or_default();
-        subject.relay(Status::Problem, "counters", advice, "scrape each worker by its own address");
+        subject.add_message(Status::Problem, "counters", advice, "scrape each worker by its own address");
     } else if *falls == 1 {
         let remedy = "run doctor again: a restart shows once, several workers at one URL every time";
         subject.note("counters", "counters fell once", remedy);
@@ -125,10 +132,10 @@ fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject
     }
 }
 
-/// What the engine had to drop is a problem; what it could mend is not.
+/// What the engine had to drop is a problem; what it could fix is not.
 fn judge_incidents(engine: &Engine, subject: &mut Subject) {
     for warning in engine.warnings().filter(|warning| warning.reason != <&str>::from(Repair::Flapping)) {
         let status = if warning.is_drop { Status::Problem } else { Status::Note };
-        subject.relay(status, warning.reason, warning.advice, "see the server's log");
+        subject.add_message(status, warning.reason, warning.advice, "see the server's log");
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BinaryHeap;
 
 use serde::Serialize;
 
-use super::distribution::Distribution;
 use crate::model::Nanos;
+use crate::summary::Distribution;
 
 /// Spans come as requests end. This many are held to put them back in the order of arrival.
 const MAX_UNSORTED: usize = 65_536;
@@ -27,15 +27,43 @@ pub struct Padding {
     pub padded: u64,
 }
 
-/// Forms batches from spans. Pairs are input, then output.
+/// One request's token counts. They sort by arrival.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestLengths {
+    pub arrived: Nanos,
+    pub input: u64,
+    pub output: u64,
+}
+
+/// Counts the padding of one kind of token, input or output.
+#[derive(Debug, Clone, Default)]
+struct PaddingCounter {
+    longest_in_batch: u64,
+    tokens: Padding,
+}
+
+impl PaddingCounter {
+    fn add(&mut self, length: u64) {
+        self.tokens.actual = self.tokens.actual.saturating_add(length);
+        self.longest_in_batch = self.longest_in_batch.max(length);
+    }
+
+    fn close_batch(&mut self, requests: u64) {
+        self.tokens.padded =
+            self.tokens.padded.saturating_add(self.longest_in_batch.saturating_mul(requests));
+        self.longest_in_batch = 0;
+    }
+}
+
+/// Forms batches from spans, in the order in which the requests arrived.
 #[derive(Debug, Clone, Default)]
 pub struct Batches {
     size: u64,
-    unsorted: BinaryHeap<Reverse<(Nanos, [u64; 2])>>,
+    unsorted: BinaryHeap<Reverse<RequestLengths>>,
     requests: u64,
     in_batch: u64,
-    longest: [u64; 2],
-    tokens: [Padding; 2],
+    input: PaddingCounter,
+    output: PaddingCounter,
 }
 
 impl Batches {
@@ -43,19 +71,19 @@ impl Batches {
         Self { size: size.max(1), ..Self::default() }
     }
 
-    pub fn add(&mut self, arrived: Nanos, lengths: [u64; 2]) {
-        self.unsorted.push(Reverse((arrived, lengths)));
-        self.batch_until(MAX_UNSORTED);
+    pub fn add(&mut self, request: RequestLengths) {
+        self.unsorted.push(Reverse(request));
+        self.batch_all_but(MAX_UNSORTED);
     }
 
-    fn batch_until(&mut self, left: usize) {
-        while self.unsorted.len() > left
-            && let Some(Reverse((_, lengths))) = self.unsorted.pop()
+    fn batch_all_but(&mut self, latest: usize) {
+        while self.unsorted.len() > latest
+            && let Some(Reverse(request)) = self.unsorted.pop()
         {
-            for ((tokens, longest), length) in self.tokens.iter_mut().zip(&mut self.longest).zip(lengths) {
-                (tokens.actual, *longest) = (tokens.actual.saturating_add(length), length.max(*longest));
-            }
-            (self.requests, self.in_batch) = (self.requests + 1, self.in_batch + 1);
+            self.input.add(request.input);
+            self.output.add(request.output);
+            self.requests += 1;
+            self.in_batch += 1;
             if self.in_batch == self.size {
                 self.close_batch();
             }
@@ -63,33 +91,46 @@ impl Batches {
     }
 
     fn close_batch(&mut self) {
-        for (tokens, longest) in self.tokens.iter_mut().zip(self.longest) {
-            tokens.padded = tokens.padded.saturating_add(longest.saturating_mul(self.in_batch));
-        }
-        (self.in_batch, self.longest) = (0, [0; 2]);
+        self.input.close_batch(self.in_batch);
+        self.output.close_batch(self.in_batch);
+        self.in_batch = 0;
     }
 
-    /// From the spans if they tell of every request, and otherwise from the histograms of lengths.
+    /// From the spans if they cover every request, and otherwise from the histograms of lengths.
     pub fn finish(
         mut self,
         input: Option<&Distribution>,
         output: Option<&Distribution>,
     ) -> Option<StaticBatching> {
-        self.batch_until(0);
+        self.batch_all_but(0);
         self.close_batch();
         let counted = output.map_or(0, Distribution::count);
-        let (method, requests, [input_tokens, output_tokens]) = if self.requests >= counted.max(1) {
-            ("spans", self.requests, self.tokens)
-        } else {
-            ("estimate", counted, [estimate(input?, self.size)?, estimate(output?, self.size)?])
-        };
-        Some(StaticBatching { batch_size: self.size, method, requests, input_tokens, output_tokens })
+        if self.requests >= counted.max(1) {
+            return Some(StaticBatching {
+                batch_size: self.size,
+                method: "spans",
+                requests: self.requests,
+                input_tokens: self.input.tokens,
+                output_tokens: self.output.tokens,
+            });
+        }
+        Some(StaticBatching {
+            batch_size: self.size,
+            method: "estimate",
+            requests: counted,
+            input_tokens: estimate(input?, self.size)?,
+            output_tokens: estimate(output?, self.size)?,
+        })
     }
 }
 
-/// The mean over all orders in which the requests might have arrived.
+/// The mean padding over all orders in which the requests might have arrived.
 fn estimate(lengths: &Distribution, size: u64) -> Option<Padding> {
-    let (count, actual) = (lengths.count(), lengths.sum().filter(|_| lengths.count() > 0)?);
+    let count = lengths.count();
+    if count == 0 {
+        return None;
+    }
+    let actual = lengths.sum()?;
     let in_last = count % size;
     let padded = (count - in_last) as f64 * expected_longest(lengths, size.min(count))
         + in_last as f64 * expected_longest(lengths, in_last);
@@ -98,18 +139,24 @@ fn estimate(lengths: &Distribution, size: u64) -> Option<Padding> {
     Some(Padding { actual: actual.round() as u64, padded: (actual * ratio.max(1.0)).round() as u64 })
 }
 
-/// Of `drawn` requests, taken without putting any back.
+/// The expected maximum of `drawn` requests, sampled without replacement.
+///
+/// The maximum is at most a given length if every draw is among the requests up to that length. That
+/// chance is hypergeometric, and its rise from one length to the next is the chance of that maximum.
 fn expected_longest(lengths: &Distribution, drawn: u64) -> f64 {
-    let all_among = |shortest: u64| -> f64 {
+    let chance_all_among = |shortest: u64| -> f64 {
         (0..drawn)
             .map(|taken| shortest.saturating_sub(taken) as f64 / (lengths.count() - taken) as f64)
             .product()
     };
-    let (mut shortest, mut chance, mut expected) = (0u64, 0.0, 0.0);
+    let mut up_to_length = 0u64;
+    let mut previous_chance = 0.0;
+    let mut expected = 0.0;
     for (length, times) in lengths.values() {
-        shortest = shortest.saturating_add(times);
-        let before = std::mem::replace(&mut chance, all_among(shortest));
-        expected += length * (chance - before);
+        up_to_length = up_to_length.saturating_add(times);
+        let chance = chance_all_among(up_to_length);
+        expected += length * (chance - previous_chance);
+        previous_chance = chance;
     }
     expected
 }
@@ -121,8 +168,8 @@ mod tests {
     #[test]
     fn spans_are_batched_as_they_arrived_and_the_last_batch_is_short() {
         let mut batches = Batches::new(2);
-        for (arrived, lengths) in [(3, [7, 1]), (1, [10, 2]), (2, [4, 9])] {
-            batches.add(arrived, lengths);
+        for (arrived, input, output) in [(3, 7, 1), (1, 10, 2), (2, 4, 9)] {
+            batches.add(RequestLengths { arrived, input, output });
         }
         let result = batches.finish(None, None).unwrap();
         assert_eq!(result.input_tokens, Padding { actual: 21, padded: 2 * 10 + 7 });

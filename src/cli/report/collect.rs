@@ -4,80 +4,36 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
-use serde::Serialize;
 
-use super::gauge::Samples;
-use super::requests::Requests;
-use super::{Objective, Report};
+use super::document::{Coverage, Report};
+use super::requests::{Questions, Requests};
+use super::summarise::{Collected, Key};
 use crate::config::{Layout, Target};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, PageError, Policy, Repair, ScrapeFailure};
 use crate::model::text::Printable;
 use crate::model::time::nanos;
-use crate::model::{Descriptor, Nanos, Point, Value, names};
-use crate::schema::Merge;
+use crate::model::{Nanos, Value, names};
 use crate::scrape::ScrapeError;
 use crate::scrape::recording::{Content, Recording};
 use crate::scrape::watch::Observer;
 use crate::spans::assemble::Assembler;
 use crate::spans::port::{self, Arrival};
+use crate::summary::{GaugeSamples, merge_gauge};
 
 const MAX_LISTED_PROBLEMS: usize = 5;
-/// They tell apart streams that a report adds up, or are the same on all.
-const MERGED_ATTRIBUTES: [&str; 5] =
-    [names::MODEL, names::ENGINE, names::PROVIDER, names::OPERATION, names::SOURCE];
-
-/// What was asked, beyond the usual figures.
-#[derive(Debug, Clone, Default)]
-pub struct Questions {
-    pub batch_size: Option<u64>,
-    pub objectives: Vec<Objective>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Coverage {
-    /// From the first scrape to the last.
-    Window,
-    /// The same, of saved scrapes that carry no time.
-    UntimedWindow,
-    /// One saved scrape, counted whole.
-    SinceServerStart,
-}
-
-/// One row of a report.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    pub model: Option<String>,
-    pub name: String,
-    pub unit: String,
-    pub attributes: BTreeMap<String, String>,
-}
-
-impl Key {
-    pub fn of(point: &Point) -> Self {
-        let own = point.attributes.iter().filter(|(key, _)| !MERGED_ATTRIBUTES.contains(key));
-        let Descriptor { name, unit, .. } = &*point.metric;
-        Self {
-            model: point.attributes.get(names::MODEL).map(str::to_owned),
-            name: name.clone(),
-            unit: unit.clone(),
-            attributes: own.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
-        }
-    }
-}
 
 pub struct Collector {
-    pub(super) engine: Engine,
-    pub(super) questions: Questions,
-    pub(super) coverage: Coverage,
+    engine: Engine,
+    questions: Questions,
+    coverage: Coverage,
     /// The times of the first and the latest page.
-    pub(super) window: Option<(Nanos, Nanos)>,
-    pub(super) scrapes: u64,
-    pub(super) failed_scrapes: u64,
-    pub(super) gauges: BTreeMap<Key, Samples>,
-    pub(super) requests: Requests,
-    pub(super) warnings: Vec<String>,
+    window: Option<(Nanos, Nanos)>,
+    scrapes: u64,
+    failed_scrapes: u64,
+    gauges: BTreeMap<Key, GaugeSamples>,
+    requests: Requests,
+    warnings: Vec<String>,
     assembler: Assembler,
     expects_spans: bool,
     max_held_spans: usize,
@@ -198,15 +154,10 @@ impl Collector {
                 readings.entry(Key::of(point)).or_default().push(*value);
             }
         }
-        let schema = self.engine.recognition().schema.as_ref();
         for (key, values) in readings {
-            let rule = schema.and_then(|schema| schema.metrics.iter().find(|it| it.metric.name == key.name));
-            let merged = match rule.map_or(Merge::Max, |rule| rule.merge) {
-                Merge::Sum => values.iter().sum(),
-                Merge::Mean => values.iter().sum::<f64>() / values.len() as f64,
-                Merge::Max | Merge::Newest => values.iter().copied().fold(f64::MIN, f64::max),
-            };
-            self.gauges.entry(key).or_default().add(merged);
+            if let Some(merged) = merge_gauge(self.engine.recognition(), &key.name, values) {
+                self.gauges.entry(key).or_default().add(merged);
+            }
         }
     }
 
@@ -229,7 +180,18 @@ impl Collector {
         self.engine.release_all();
         let caveats = self.caveats();
         self.warnings.extend(caveats);
-        Ok(self.summarise())
+        let collected = Collected {
+            engine: &self.engine,
+            gauges: self.gauges,
+            spans_by_model: self.requests.by_model,
+            questions: self.questions,
+            coverage: self.coverage,
+            window: self.window,
+            scrapes: self.scrapes,
+            failed_scrapes: self.failed_scrapes,
+            warnings: self.warnings,
+        };
+        Ok(collected.summarise())
     }
 
     fn caveats(&self) -> Vec<String> {

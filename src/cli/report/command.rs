@@ -8,9 +8,13 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
-use crate::cli::report::{Collector, Coverage, Format, Objective, Questions};
+use super::collect::Collector;
+use super::document::Coverage;
+use super::format::Format;
+use super::objective::Objective;
+use super::requests::Questions;
+use crate::cli::support::{Failure, Outcome, block_on, print, stop_requested};
 use crate::cli::watching::{Watching, only_target};
-use crate::cli::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::model::text::Printable;
@@ -49,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Add the share of requests within a limit on ttft, tpot or request_latency (repeatable)
-    #[arg(long, value_name = "LATENCY=TIME", value_delimiter = ',', value_parser = parse_objective)]
+    #[arg(long, value_name = "LATENCY=TIME", value_delimiter = ',')]
     slo: Vec<Objective>,
     /// Add the tokens that static batches of this size would have processed
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=65_536))]
@@ -59,15 +63,6 @@ pub struct Args {
     /// Watch for as long as this runs; its standard output goes to standard error
     #[arg(last = true, value_name = "COMMAND", conflicts_with = "duration")]
     command: Vec<OsString>,
-}
-
-fn parse_objective(text: &str) -> Result<Objective, String> {
-    let usage = || "write ttft, tpot or request_latency, then = and a time, such as ttft=500ms".to_owned();
-    let (name, limit) = text.split_once('=').ok_or_else(usage)?;
-    if limit.trim().parse::<f64>().is_ok() {
-        return Err(format!("{limit} has no unit; write {limit}ms or {limit}s"));
-    }
-    Objective::new(name, parse_duration(limit.trim())?).ok_or_else(usage)
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -99,7 +94,7 @@ pub fn run(args: Args) -> Outcome {
         if !args.paths.is_empty() {
             return Err(Failure::usage(unknown));
         }
-        // A watch cannot be read again, so a slip in the name must not cost its figures.
+        // A watch cannot be read again, so a typo in the name must not cost its figures.
         failures.push(format!("{unknown}. The report is as if without --model"));
     }
     let rendered = report.render(args.format, clock::now());
@@ -120,7 +115,7 @@ fn shown(path: impl AsRef<Path>) -> String {
     Printable(&path.as_ref().to_string_lossy()).to_string()
 }
 
-/// Finds the usual slip before a long watch rather than after it.
+/// Finds a mistyped path before a long watch rather than after it.
 fn check_output(path: &Path) -> Result<(), Failure> {
     let has_folder = path.parent().is_some_and(|folder| folder.as_os_str().is_empty() || folder.is_dir());
     if has_folder && !path.is_dir() {

@@ -1,11 +1,13 @@
 //! The share of requests that were fast enough.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::distribution::Distribution;
+use crate::cli::support::{InvalidDuration, parse_duration};
 use crate::model::{RequestRecord, names};
+use crate::summary::Distribution;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Latency {
@@ -20,6 +22,7 @@ pub const LATENCIES: [Latency; 3] = [
     Latency { key: "request_latency", metric: names::DURATION, of_span: |request| Some(request.duration) },
 ];
 
+/// A limit on one latency, as given with `--slo`.
 #[derive(Debug, Clone, Copy)]
 pub struct Objective {
     pub(super) latency: Latency,
@@ -28,7 +31,7 @@ pub struct Objective {
 
 /// How many spans had the latency, and how many of those met the objective.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Tested {
+pub struct SpanCounts {
     pub requests: u64,
     pub met: u64,
 }
@@ -44,6 +47,28 @@ pub struct Attainment {
     pub exact: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum InvalidObjective {
+    #[error("write ttft, tpot or request_latency, then = and a time, such as ttft=500ms")]
+    Syntax,
+    #[error("{0} has no unit; write {0}ms or {0}s")]
+    NoUnit(String),
+    #[error(transparent)]
+    Limit(#[from] InvalidDuration),
+}
+
+impl FromStr for Objective {
+    type Err = InvalidObjective;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, limit) = text.split_once('=').ok_or(InvalidObjective::Syntax)?;
+        if limit.trim().parse::<f64>().is_ok() {
+            return Err(InvalidObjective::NoUnit(limit.to_owned()));
+        }
+        Self::new(name, parse_duration(limit.trim())?).ok_or(InvalidObjective::Syntax)
+    }
+}
+
 impl Objective {
     pub fn new(name: &str, limit: Duration) -> Option<Self> {
         let name = name.trim().to_lowercase();
@@ -53,15 +78,18 @@ impl Objective {
         LATENCIES.into_iter().find(|latency| latency.key == key).map(|latency| Self { latency, seconds })
     }
 
-    pub(super) fn judge(&self, values: Option<&Distribution>, spans: Tested) -> Attainment {
+    /// The share is exact if every request has a span. Otherwise it is estimated from the refined values,
+    /// and clamped to the range that the server's buckets prove.
+    pub(super) fn attainment(&self, values: Option<&Distribution>, spans: SpanCounts) -> Attainment {
         let values = values.filter(|values| values.count() > 0);
         let requests = values.map_or(0, Distribution::count);
         let by_buckets = values.and_then(|values| values.proven_within(self.seconds));
         let fits_buckets = by_buckets.is_none_or(|(least, most)| (least..=most).contains(&spans.met));
-        let spans_tell_all = requests > 0 && spans.requests == requests && fits_buckets;
-        let proven = if spans_tell_all { Some((spans.met, spans.met)) } else { by_buckets };
+        let spans_cover_all = requests > 0 && spans.requests == requests && fits_buckets;
+        let proven = if spans_cover_all { Some((spans.met, spans.met)) } else { by_buckets };
         let (least, most) = proven.unwrap_or((0, requests));
-        let met = values.map(|it| it.estimated_within(self.seconds).max(least as f64).min(most as f64));
+        let met =
+            values.map(|values| values.estimated_within(self.seconds).max(least as f64).min(most as f64));
         let share = |count: f64| count / requests as f64;
         Attainment {
             latency: self.latency.key,
@@ -79,22 +107,22 @@ impl Objective {
 mod tests {
     use super::*;
 
-    fn judged(milliseconds: u64, spans: Tested) -> Attainment {
+    fn attained(milliseconds: u64, spans: SpanCounts) -> Attainment {
         let values = Distribution::of(&[0.1, 0.25, 0.4, 0.9, 3.0], &[0.3, 1.0], "s");
-        Objective::new("TTFT", Duration::from_millis(milliseconds)).unwrap().judge(Some(&values), spans)
+        Objective::new("TTFT", Duration::from_millis(milliseconds)).unwrap().attainment(Some(&values), spans)
     }
 
     #[test]
     fn a_bucket_edge_is_exact() {
-        let at_edge = judged(300, Tested::default());
+        let at_edge = attained(300, SpanCounts::default());
         assert_eq!((at_edge.share, at_edge.at_most, at_edge.exact), (Some(0.4), Some(0.4), true));
     }
 
     #[test]
     fn between_edges_the_buckets_give_a_range_until_every_request_has_a_span() {
-        let sampled = judged(500, Tested { requests: 4, met: 2 });
+        let sampled = attained(500, SpanCounts { requests: 4, met: 2 });
         assert_eq!([sampled.at_least, sampled.share, sampled.at_most], [Some(0.4), Some(0.6), Some(0.8)]);
-        assert!(!sampled.exact && judged(500, Tested { requests: 5, met: 3 }).exact);
-        assert_eq!(judged(5000, Tested::default()).at_most, Some(1.0));
+        assert!(!sampled.exact && attained(500, SpanCounts { requests: 5, met: 3 }).exact);
+        assert_eq!(attained(5000, SpanCounts::default()).at_most, Some(1.0));
     }
 }

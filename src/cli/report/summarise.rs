@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::collect::{Collector, Key};
-use super::distribution::Distribution;
-use super::objective::LATENCIES;
-use super::requests::Traced;
-use super::{
-    CounterStats, Coverage, FORMAT_VERSION, Metric, Model, NativeName, Report, Stats, Window, total,
+use super::document::{
+    CounterStats, Coverage, FORMAT_VERSION, Metric, MetricStats, Model, NativeName, Report, Window,
 };
+use super::objective::LATENCIES;
+use super::requests::{Questions, Traced};
 use crate::config::Layout;
+use crate::engine::Engine;
 use crate::model::time::{MILLISECOND, seconds};
-use crate::model::{Value, names};
+use crate::model::{Descriptor, Nanos, Point, Value, names};
 use crate::schema::{Recipe, Recognition, Take};
+use crate::summary::{Distribution, GaugeSamples};
 
-const INPUT_LENGTHS: &str = "inference.request.input_tokens";
-const TOKEN_TYPE: &str = "gen_ai.token.type";
+/// Attributes that do not make a row of their own: a report adds up over them, or they never vary.
+const MERGED_ATTRIBUTES: [&str; 5] =
+    [names::MODEL, names::ENGINE, names::PROVIDER, names::OPERATION, names::SOURCE];
 const NOT_EXPOSED: &str = "the server does not expose it; `infertap doctor` says if a switch would";
 const NOT_TRUSTED: &str =
     "the server's clock may stop early; use spans, or list the model in metrics.synchronous_models";
@@ -25,9 +26,46 @@ const NO_LENGTHS: &str = "no request's token counts are known";
 type Distributions = BTreeMap<Key, Distribution>;
 type Metrics = BTreeMap<Option<String>, Vec<Metric>>;
 
-impl Collector {
-    pub(super) fn summarise(mut self) -> Report {
-        let timed = self.window.filter(|_| self.coverage == Coverage::Window);
+/// Identifies one row of a report.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub model: Option<String>,
+    pub name: String,
+    pub unit: String,
+    pub attributes: BTreeMap<String, String>,
+}
+
+impl Key {
+    pub fn of(point: &Point) -> Self {
+        let own = point.attributes.iter().filter(|(key, _)| !MERGED_ATTRIBUTES.contains(key));
+        let Descriptor { name, unit, .. } = &*point.metric;
+        Self {
+            model: point.attributes.get(names::MODEL).map(str::to_owned),
+            name: name.clone(),
+            unit: unit.clone(),
+            attributes: own.map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+        }
+    }
+}
+
+/// All that a report is made from.
+pub struct Collected<'a> {
+    /// Holds the counters and histograms, counted over the window.
+    pub engine: &'a Engine,
+    pub gauges: BTreeMap<Key, GaugeSamples>,
+    pub spans_by_model: BTreeMap<Option<String>, Traced>,
+    pub questions: Questions,
+    pub coverage: Coverage,
+    /// The times of the first and the last page.
+    pub window: Option<(Nanos, Nanos)>,
+    pub scrapes: u64,
+    pub failed_scrapes: u64,
+    pub warnings: Vec<String>,
+}
+
+impl Collected<'_> {
+    pub fn summarise(mut self) -> Report {
+        let timed = if self.coverage == Coverage::Window { self.window } else { None };
         let window = Window {
             coverage: self.coverage,
             start_unix_ms: timed.map(|(first, _)| first / MILLISECOND),
@@ -43,15 +81,19 @@ impl Collector {
         let is_alone = metrics.len() == 1;
         let mut models = Vec::new();
         for (name, own) in metrics {
-            // Where there is one model, what names none is that model's too.
-            let shared = shared_metrics.as_deref().filter(|_| is_alone);
-            let by_model = &mut self.requests.by_model;
-            let traced = by_model.remove(&name).or_else(|| by_model.remove(&None).filter(|_| is_alone));
+            let mut traced = self.spans_by_model.remove(&name);
+            let mut shared = None;
+            // If there is just one model, metrics and spans that name no model are that model's too.
+            if is_alone {
+                traced = traced.or_else(|| self.spans_by_model.remove(&None));
+                shared = shared_metrics.as_deref();
+            }
             let traced = traced.unwrap_or_else(|| Traced::new(&self.questions));
             models.push(self.model(name, own, shared, &distributions, traced));
         }
         let size = |model: &Model| {
-            [model.output_tokens, model.requests].map(|it| it.map_or(0, |it| it.total as u64))
+            [model.output_tokens, model.requests]
+                .map(|counter| counter.map_or(0, |counter| counter.total as u64))
         };
         models.sort_by_key(|model| std::cmp::Reverse(size(model)));
         let recognition = self.engine.recognition();
@@ -73,10 +115,11 @@ impl Collector {
     }
 
     fn metrics(&self, seconds: Option<f64>) -> (Metrics, Distributions) {
-        let (mut counters, mut distributions) = (BTreeMap::<Key, f64>::new(), Distributions::new());
+        let mut counters = BTreeMap::<Key, f64>::new();
+        let mut distributions = Distributions::new();
         // Both layouts have the same points in the same order.
         let [refined, server] =
-            [Layout::Exponential, Layout::Server].map(|it| self.engine.snapshot(it, 0).points);
+            [Layout::Exponential, Layout::Server].map(|layout| self.engine.snapshot(layout, 0).points);
         for (point, as_served) in refined.iter().zip(server) {
             match (&point.value, as_served.value) {
                 (Value::Counter(total), _) => *counters.entry(Key::of(point)).or_default() += total,
@@ -89,12 +132,18 @@ impl Collector {
             }
         }
         let counters = counters.iter().map(|(key, &total)| {
-            (key, Stats::Counter(CounterStats { total, per_second: seconds.map(|seconds| total / seconds) }))
+            (
+                key,
+                MetricStats::Counter(CounterStats {
+                    total,
+                    per_second: seconds.map(|seconds| total / seconds),
+                }),
+            )
         });
         let gauges =
-            self.gauges.iter().filter_map(|(key, samples)| Some((key, Stats::Gauge(samples.stats()?))));
+            self.gauges.iter().filter_map(|(key, samples)| Some((key, MetricStats::Gauge(samples.stats()?))));
         let histograms =
-            distributions.iter().map(|(key, values)| (key, Stats::Histogram(values.stats().into())));
+            distributions.iter().map(|(key, values)| (key, MetricStats::Histogram(values.stats().into())));
         let mut metrics = Metrics::new();
         for (key, stats) in histograms.chain(gauges).chain(counters) {
             let Key { model, name, unit, attributes } = key.clone();
@@ -119,18 +168,22 @@ impl Collector {
         traced: Traced,
     ) -> Model {
         let values = |metric: &str| {
-            let is_its = |key: &Key| key.model == name || (key.model.is_none() && shared.is_some());
-            let mut parts = distributions.iter().filter(|(key, _)| key.name == metric && is_its(key));
+            let is_own = |key: &Key| key.model == name || (key.model.is_none() && shared.is_some());
+            let mut parts = distributions.iter().filter(|(key, _)| key.name == metric && is_own(key));
             let mut all = parts.next()?.1.clone();
-            parts.for_each(|(_, part)| all.add(part));
+            for (_, part) in parts {
+                all.add(part);
+            }
             Some(all)
         };
         let counted = |metric: &str, token_type: Option<&str>| {
-            let named = metrics.iter().chain(shared.unwrap_or_default()).filter(|it| it.name == metric);
-            total(named.filter(|it| it.attributes.get(TOKEN_TYPE).map(String::as_str) == token_type))
+            let named = metrics.iter().chain(shared.unwrap_or_default()).filter(|part| part.name == metric);
+            CounterStats::sum(
+                named.filter(|part| part.attributes.get(names::TOKEN_TYPE).map(String::as_str) == token_type),
+            )
         };
         let mut missing = BTreeMap::new();
-        let mut note = |key: &str, reason| missing.insert(key.to_owned(), reason);
+        let mut mark_missing = |key: &str, reason| missing.insert(key.to_owned(), reason);
         let [requests, input_tokens, output_tokens] = [
             ("requests", counted(names::FINISHED, None)),
             ("input_tokens", counted(names::TOKENS, Some("input"))),
@@ -138,27 +191,32 @@ impl Collector {
         ]
         .map(|(key, counter)| {
             if counter.is_none() {
-                note(key, NOT_EXPOSED);
+                mark_missing(key, NOT_EXPOSED);
             }
             counter
         });
         let [ttft, tpot, request_latency] = LATENCIES.map(|latency| {
             let stats = values(latency.metric).map(|values| values.stats());
             if stats.as_ref().is_none_or(|stats| stats.count == 0) {
-                note(latency.key, if stats.is_some() { NO_VALUES } else { self.why_absent(latency.metric) });
+                mark_missing(
+                    latency.key,
+                    if stats.is_some() { NO_VALUES } else { self.why_absent(latency.metric) },
+                );
             }
             stats.filter(|stats| stats.count > 0)
         });
         let static_batching = traced.batches.and_then(|batches| {
             let result =
-                batches.finish(values(INPUT_LENGTHS).as_ref(), values(names::OUTPUT_TOKENS).as_ref());
+                batches.finish(values(names::INPUT_TOKENS).as_ref(), values(names::OUTPUT_TOKENS).as_ref());
             if result.is_none() {
-                note("static_batching", NO_LENGTHS);
+                mark_missing("static_batching", NO_LENGTHS);
             }
             result
         });
-        let objectives = self.questions.objectives.iter().zip(traced.tested);
-        let slo = objectives.map(|(it, spans)| it.judge(values(it.latency.metric).as_ref(), spans)).collect();
+        let objectives = self.questions.objectives.iter().zip(traced.span_counts);
+        let slo = objectives
+            .map(|(objective, spans)| objective.attainment(values(objective.latency.metric).as_ref(), spans))
+            .collect();
         Model {
             model: name,
             requests,
@@ -175,7 +233,8 @@ impl Collector {
     }
 }
 
-/// Retired names are kept because pipelines are keyed on them.
+/// The server's own name for each metric that is one family, scaled. Deprecated names are kept, because
+/// pipelines are keyed on them.
 fn native_names(recognition: &Recognition) -> Vec<NativeName> {
     let Some(schema) = &recognition.schema else { return Vec::new() };
     let retired = schema.facts.families.iter().filter(|family| family.deprecated.is_some());
@@ -183,8 +242,10 @@ fn native_names(recognition: &Recognition) -> Vec<NativeName> {
     wanted.extend(recognition.coverage.mapped.iter().cloned());
     let mut names = Vec::new();
     for rule in &schema.metrics {
-        let plain =
-            rule.sources.iter().filter(|it| it.take == Take::Whole && it.select.is_empty() && it.scale > 0.0);
+        let plain = rule
+            .sources
+            .iter()
+            .filter(|source| source.take == Take::Whole && source.select.is_empty() && source.scale > 0.0);
         for source in plain.filter(|source| source.offset == 0.0) {
             let family =
                 format!("{}{}", if source.prefixed { &*recognition.prefix } else { "" }, source.family);

@@ -4,15 +4,20 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::foreign::{Figure, SUCCESSES};
-use super::*;
+use super::collect::Collector;
+use super::document::{Coverage, Report};
+use super::format::inference_perf::{Field, SUCCESSES};
+use super::format::{Format, Rendered};
+use super::objective::Objective;
+use super::requests::Questions;
 use crate::config::{self, Environment, Overrides};
 use crate::engine::setup::Setup;
-use crate::model::RequestRecord;
 use crate::model::time::SECOND;
+use crate::model::{Nanos, RequestRecord};
 use crate::scrape::watch::Observer;
 use crate::sim::{self, Flavor, Server, Workload, percentile};
 use crate::spans::port::Arrival;
+use crate::summary::Stats;
 
 const START: Nanos = 1_767_225_600 * SECOND;
 const FLAVORS: [Flavor; 3] = [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream];
@@ -75,13 +80,14 @@ fn page(engines: &[(&str, u64, u64, f64)]) -> String {
         + &family("kv_cache_usage_perc", "gauge", |engine| engine.3)
 }
 
-fn stats_of<'a>(report: &'a Report, name: &str) -> &'a Stats {
-    &report.models[0].metrics.iter().find(|metric| metric.name == name).unwrap().stats
+fn stats_of(report: &Report, name: &str) -> Stats {
+    report.models[0].metrics.iter().find(|metric| metric.name == name).unwrap().stats.stats().unwrap()
 }
 
 fn padded(truth: &mut [RequestRecord]) -> u64 {
     truth.sort_by_key(|request| request.start);
-    let longest = |batch: &[RequestRecord]| batch.iter().filter_map(|it| it.output_tokens).max().unwrap();
+    let longest =
+        |batch: &[RequestRecord]| batch.iter().filter_map(|request| request.output_tokens).max().unwrap();
     truth.chunks(8).map(|batch| batch.len() as u64 * longest(batch)).sum()
 }
 
@@ -89,25 +95,26 @@ fn padded(truth: &mut [RequestRecord]) -> u64 {
 fn latencies_are_those_of_the_requests_that_ended_in_the_window() {
     for flavor in FLAVORS {
         let (report, truth) = watch(flavor, Workload::default(), 20, false);
-        let stats = report.models[0].request_latency.as_ref().unwrap();
+        let latency = report.models[0].request_latency.as_ref().unwrap();
         let mut durations: Vec<f64> = truth.iter().map(|request| request.duration).collect();
         durations.sort_by(f64::total_cmp);
-        assert_eq!(stats.count, truth.len() as u64, "{flavor:?}");
+        assert_eq!(latency.count, truth.len() as u64, "{flavor:?}");
         let mean = durations.iter().sum::<f64>() / durations.len() as f64;
-        let tolerance = if stats.source == "server" { 1e-6 } else { 0.03 };
-        assert!((stats.mean.unwrap() / mean - 1.0).abs() < tolerance, "{flavor:?}");
-        for (q, estimate) in [(0.5, stats.median), (0.9, stats.p90)] {
+        let tolerance = if latency.source == "server" { 1e-6 } else { 0.03 };
+        assert!((latency.stats.mean.unwrap() / mean - 1.0).abs() < tolerance, "{flavor:?}");
+        for (q, estimate) in [(0.5, latency.stats.median), (0.9, latency.stats.p90)] {
             let error = estimate.unwrap() / percentile(&durations, q).unwrap() - 1.0;
             assert!(error.abs() < 0.15, "{flavor:?} {q}: {error}");
         }
-        assert_eq!(stats.bounds.is_some(), flavor != Flavor::Jetstream);
+        assert_eq!(latency.bounds.is_some(), flavor != Flavor::Jetstream);
     }
 }
 
 #[test]
 fn without_spans_objectives_get_a_range_and_padding_an_estimate() {
     let (report, mut truth) = watch(Flavor::Vllm, Workload::default(), 20, false);
-    let (slo, batching) = (&report.models[0].slo[0], report.models[0].static_batching.as_ref().unwrap());
+    let slo = &report.models[0].slo[0];
+    let batching = report.models[0].static_batching.as_ref().unwrap();
     let share = truth.iter().filter(|request| request.duration <= 0.65).count() as f64 / truth.len() as f64;
     assert!(!slo.exact && (slo.at_least.unwrap()..=slo.at_most.unwrap()).contains(&share));
     assert!((slo.share.unwrap() - share).abs() < 0.05);
@@ -118,7 +125,8 @@ fn without_spans_objectives_get_a_range_and_padding_an_estimate() {
 #[test]
 fn spans_make_both_exact_and_those_outside_the_window_are_left_out() {
     let (report, mut truth) = watch(Flavor::Vllm, Workload::default(), 20, true);
-    let (slo, batching) = (&report.models[0].slo[0], report.models[0].static_batching.as_ref().unwrap());
+    let slo = &report.models[0].slo[0];
+    let batching = report.models[0].static_batching.as_ref().unwrap();
     let met = truth.iter().filter(|request| request.duration <= 0.65).count();
     assert_eq!((slo.exact, slo.share), (true, Some(met as f64 / truth.len() as f64)));
     assert_eq!((batching.method, batching.requests), ("spans", truth.len() as u64));
@@ -134,7 +142,7 @@ fn one_token_requests_have_a_length_of_one_and_no_tpot() {
         assert!(model.tpot.is_none() && model.missing.contains_key("tpot"), "{flavor:?}");
         assert_eq!(model.ttft.as_ref().unwrap().count, truth.len() as u64);
         assert_eq!(model.output_tokens.unwrap().total, truth.len() as f64);
-        let lengths = stats_of(&report, crate::model::names::OUTPUT_TOKENS).seven().unwrap();
+        let lengths = stats_of(&report, crate::model::names::OUTPUT_TOKENS).to_array();
         assert_eq!(lengths.map(Option::unwrap), [1.0, 1.0, 0.0, 1.0, 1.0, 1.0, 1.0]);
         let padding = model.static_batching.as_ref().unwrap().output_tokens;
         assert_eq!(padding.padded, padding.actual);
@@ -150,7 +158,7 @@ fn a_percentile_beyond_the_top_bucket_is_flagged() {
     let tpot = report.models[0].tpot.as_ref().unwrap();
     let bounds = serde_json::to_value(tpot.bounds.as_ref().unwrap().p99).unwrap();
     assert_eq!(bounds, json!({"lower": 2.5, "upper": null, "beyond_top": true}));
-    assert!(tpot.p99.unwrap() > 3.0);
+    assert!(tpot.stats.p99.unwrap() > 3.0);
     let table = report.render(Format::Table, START).text;
     assert!(table.lines().any(|line| line.starts_with("tpot") && line.ends_with('*')), "{table}");
 }
@@ -182,9 +190,9 @@ fn engines_add_up_at_each_scrape() {
     let pages = [page(&[("m", 0, 4, 0.25), ("m", 0, 0, 0.75)]), page(&[("m", 5, 0, 1.0), ("m", 7, 4, 0.0)])];
     let report = of_pages(Coverage::Window, &pages);
     assert_eq!(report.models[0].output_tokens.unwrap().total, 12.0);
-    let seven = |name| stats_of(&report, name).seven().unwrap().map(Option::unwrap);
-    assert_eq!(seven("inference.requests.running"), [4.0, 4.0, 0.0, 4.0, 4.0, 4.0, 4.0]);
-    assert_eq!(seven("inference.kv_cache.utilization"), [0.5, 0.5, 0.0, 0.5, 0.5, 0.5, 0.5]);
+    let figures = |name| stats_of(&report, name).to_array().map(Option::unwrap);
+    assert_eq!(figures("inference.requests.running"), [4.0, 4.0, 0.0, 4.0, 4.0, 4.0, 4.0]);
+    assert_eq!(figures("inference.kv_cache.utilization"), [0.5, 0.5, 0.0, 0.5, 0.5, 0.5, 0.5]);
 }
 
 #[test]
@@ -193,7 +201,7 @@ fn a_format_for_one_model_takes_the_busiest_in_the_window_unless_told() {
         [page(&[("a", 900, 0, 0.0), ("b", 0, 0, 0.0)]), page(&[("a", 901, 0, 0.0), ("b", 9, 0, 0.0)])];
     let mut report = of_pages(Coverage::Window, &pages);
     assert_eq!(parsed(&report, Format::Lpg2024).0["config"]["model"], "b");
-    assert_eq!(report.keep_model("c").unwrap_err(), "there is no model c; choose from: b, a");
+    assert_eq!(report.keep_model("c").unwrap_err().to_string(), "there is no model c; choose from: b, a");
     report.keep_model("a").unwrap();
     assert_eq!(parsed(&report, Format::InferencePerf).0["successes"]["output_len"]["rate"], 1.0);
 }
@@ -237,8 +245,10 @@ fn inference_perf_names_only_metrics_that_the_schemas_give() {
     let rules = &catalog.get("vllm").unwrap().metrics;
     for (key, figure) in SUCCESSES {
         let names = match figure {
-            Figure::Spread(it) | Figure::Mean(it) | Figure::Total(it) | Figure::TotalAsMean(it) => vec![it],
-            Figure::Percent(hits, queries) => vec![hits, queries],
+            Field::Spread(name) | Field::Mean(name) | Field::Total(name) | Field::TotalAsMean(name) => {
+                vec![name]
+            }
+            Field::Percent(hits, queries) => vec![hits, queries],
             _ => Vec::new(),
         };
         assert!(names.iter().all(|name| rules.iter().any(|rule| rule.metric.name == *name)), "{key}");

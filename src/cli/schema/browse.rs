@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::answer::{Answer, FORMAT};
 use super::text::Text;
-use super::{Answer, FORMAT, joined};
-use crate::cli::Failure;
+use crate::cli::support::Failure;
 use crate::schema::{Catalog, Drift, Exposure, Schema, Version};
 
 pub fn list(catalog: &Catalog) -> Answer {
     let mut servers = Vec::new();
     let mut rows = Vec::new();
     for schema in catalog.schemas() {
-        let (facts, releases) = (&schema.facts, &schema.facts.releases);
+        let facts = &schema.facts;
+        let releases = &facts.releases;
         let variants: Vec<_> =
-            facts.variants.iter().map(|it| &*it.name).filter(|it| !it.is_empty()).collect();
+            facts.variants.iter().map(|variant| &*variant.name).filter(|name| !name.is_empty()).collect();
         let names: Vec<_> = releases.all().map(|release| releases.name(release)).collect();
         let aliases = releases.all().filter_map(|release| releases.written(release).split_once('/'));
         let mut row = facts.title.clone();
@@ -40,7 +41,7 @@ pub fn list(catalog: &Catalog) -> Answer {
     let mut text = Text::default();
     text.table("Servers", rows);
     text.paragraph("A newer release uses the newest schema. Any other server's families pass through.");
-    Answer { text, json: json!({"format": FORMAT, "servers": servers}), is_finding: false }
+    Answer { text, json: json!({"format": FORMAT, "servers": servers}), has_failed: false }
 }
 
 #[derive(clap::Args)]
@@ -62,10 +63,11 @@ impl Show {
     pub fn answer(&self, catalog: &Catalog) -> Result<Answer, Failure> {
         let schema = catalog.named(&self.server).map_err(Failure::usage)?;
         let exposure = expose(schema, self.version.as_deref(), self.variant.as_deref())?;
-        let (families, outputs) = (exposure.families(), exposure.outputs());
+        let families = exposure.families();
+        let outputs = exposure.outputs();
         let mut text = Text::default();
         text.line(&format!("{} {}", schema.facts.title, label(&exposure)));
-        note_stand_in(&mut text, &exposure, self.version.as_deref());
+        note_substitute_release(&mut text, &exposure, self.version.as_deref());
         let mut by_flag: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for family in &families {
             let note = if family.deprecated { " (deprecated)" } else { "" };
@@ -84,7 +86,7 @@ impl Show {
         text.table("Output metrics", rows);
         let head = joined(json!({"format": FORMAT, "server": schema.server}), describe(&exposure));
         let json = joined(head, json!({"families": families, "metrics": outputs}));
-        Ok(Answer { text, json, is_finding: false })
+        Ok(Answer { text, json, has_failed: false })
     }
 }
 
@@ -113,9 +115,10 @@ impl Diff {
         let drift = Drift::between(&from, &to);
         let mut text = Text::default();
         text.line(&format!("{} {} to {}", schema.facts.title, label(&from), label(&to)));
-        note_stand_in(&mut text, &from, Some(&self.from));
-        note_stand_in(&mut text, &to, Some(&self.to));
-        let renames = drift.renamed.iter().map(|it| (it.from.as_str(), format!("-> {}", it.to.join(", "))));
+        note_substitute_release(&mut text, &from, Some(&self.from));
+        note_substitute_release(&mut text, &to, Some(&self.to));
+        let renames =
+            drift.renamed.iter().map(|rename| (rename.from.as_str(), format!("-> {}", rename.to.join(", "))));
         text.table("Families renamed", renames);
         text.list("Families removed", &drift.removed);
         let flag = schema.facts.hidden_flag.as_deref().unwrap_or("a flag");
@@ -132,10 +135,19 @@ impl Diff {
         }
         let head =
             json!({"format": FORMAT, "server": schema.server, "from": describe(&from), "to": describe(&to)});
-        Ok(Answer { text, json: joined(head, json!(drift)), is_finding: false })
+        Ok(Answer { text, json: joined(head, json!(drift)), has_failed: false })
     }
 }
 
+/// One object with the fields of both.
+fn joined(mut first: Value, second: Value) -> Value {
+    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
+        first.extend(second);
+    }
+    first
+}
+
+/// Rows for these metrics, which say whether each needs a flag.
 fn marking_flags<'a>(metrics: &[&str], exposure: &Exposure<'a>) -> Vec<(&'a str, String)> {
     let outputs = exposure.outputs().into_iter().filter(|output| metrics.contains(&output.name));
     let mark = |needs: &[&str]| if needs.is_empty() { "" } else { "behind a flag" }.to_owned();
@@ -163,7 +175,7 @@ fn describe(exposure: &Exposure) -> Value {
     json!({"version": version, "variant": exposure.variant()})
 }
 
-fn note_stand_in(text: &mut Text, exposure: &Exposure, typed: Option<&str>) {
+fn note_substitute_release(text: &mut Text, exposure: &Exposure, typed: Option<&str>) {
     let releases = &exposure.schema.facts.releases;
     let unlisted = typed.filter(|typed| !releases.is_empty() && releases.exact(typed).is_err());
     if let Some(version) = unlisted.and_then(Version::parse) {

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 
 use serde_json::json;
 
+use super::answer::{Answer, FORMAT};
 use super::text::Text;
-use super::{Answer, FORMAT};
-use crate::cli::{Failure, block_on, load};
+use crate::cli::support::{Failure, block_on, load};
 use crate::config::{Overrides, Target};
 use crate::engine::Engine;
 use crate::engine::setup::Setup;
@@ -51,7 +51,8 @@ impl Check {
             block_on(scrape(&setup, &target, &mut engine))?;
         } else {
             let failed = |problem| Failure::failed(format!("{}: {problem}", Printable(&self.page)));
-            let body = read(&self.page, setup.settings.limits.max_body_bytes).map_err(failed)?;
+            let body = read(&self.page, setup.settings.limits.max_body_bytes)
+                .map_err(|error| failed(error.to_string()))?;
             let body = page_of_listing(&body).map_or(body, String::into_bytes);
             engine.ingest(&body, "", clock::now()).map_err(|error| failed(error.to_string()))?;
         }
@@ -66,11 +67,19 @@ async fn scrape(setup: &Setup, target: &Target, engine: &mut Engine) -> Result<(
     let mut body = Vec::new();
     let scraped = Scraper::new(&setup.settings, target, None).scrape(engine, &mut body).await;
     scraped.map_err(|error| failed(error.explain(&setup.catalog, target.server.as_deref())))?;
-    // The version is asked for after the page, so the page is read again in its light.
+    // The version is asked for after the page, so the page is read again once the version is known.
     engine.ingest(&body, "", clock::now()).map(drop).map_err(|error| failed(error.to_string()))
 }
 
-fn read(path: &str, max_bytes: usize) -> Result<Vec<u8>, String> {
+#[derive(Debug, thiserror::Error)]
+enum ReadError {
+    #[error("the page is over {0} bytes; raise limits.max_body_bytes")]
+    TooLarge(usize),
+    #[error("cannot read it ({0}); name a saved page, or a URL with its http://")]
+    Io(#[from] io::Error),
+}
+
+fn read(path: &str, max_bytes: usize) -> Result<Vec<u8>, ReadError> {
     let mut body = Vec::new();
     let mut fill =
         |from: &mut dyn Read| from.take((max_bytes as u64).saturating_add(1)).read_to_end(&mut body);
@@ -78,11 +87,10 @@ fn read(path: &str, max_bytes: usize) -> Result<Vec<u8>, String> {
         "-" => fill(&mut io::stdin()),
         _ => std::fs::File::open(path).and_then(|mut file| fill(&mut file)),
     };
-    match length {
-        Ok(length) if length <= max_bytes => Ok(body),
-        Ok(_) => Err(format!("the page is over {max_bytes} bytes; raise limits.max_body_bytes")),
-        Err(error) => Err(format!("cannot read it ({error}); name a saved page, or a URL with its http://")),
+    if length? > max_bytes {
+        return Err(ReadError::TooLarge(max_bytes));
     }
+    Ok(body)
 }
 
 /// A page for a list of `NAME TYPE` lines, which is how upgrade tests often keep a release's names.
@@ -103,7 +111,7 @@ fn page_of_listing(body: &[u8]) -> Option<String> {
 fn judge(recognition: &Recognition) -> Answer {
     let Recognition { schema, version, variant, coverage, switches, .. } = recognition;
     let stats_off = recognition.stats() != StatsState::On;
-    let is_finding = stats_off || !coverage.missing.is_empty();
+    let has_failed = stats_off || !coverage.missing.is_empty();
     let mut text = Text::default();
     text.line(&schema.as_ref().map_or_else(
         || "No schema knows this server. To hold it to one, give --server.".to_owned(),
@@ -123,8 +131,10 @@ fn judge(recognition: &Recognition) -> Answer {
     text.list("Unmapped, so passed through", &coverage.unmapped);
     text.list("Deprecated", &coverage.deprecated);
     text.list("Expected and missing", &coverage.missing);
-    switches.iter().for_each(|advice| text.paragraph(advice));
-    let verdict = match (stats_off, is_finding) {
+    for advice in switches {
+        text.paragraph(advice);
+    }
+    let verdict = match (stats_off, has_failed) {
         (true, _) => "FAILED, statistics are off",
         (false, true) => "FAILED",
         (false, false) => "OK",
@@ -141,7 +151,7 @@ fn judge(recognition: &Recognition) -> Answer {
         coverage.behind_flag.iter().map(|(family, flag)| json!({"family": family, "flag": flag})).collect();
     let json = json!({
         "format": FORMAT,
-        "ok": !is_finding,
+        "ok": !has_failed,
         "server": schema.as_ref().map(|schema| &schema.server),
         "version": version,
         "variant": variant,
@@ -153,5 +163,5 @@ fn judge(recognition: &Recognition) -> Answer {
         "mapped": coverage.mapped,
         "behind_flag": behind_flag,
     });
-    Answer { text, json, is_finding }
+    Answer { text, json, has_failed }
 }

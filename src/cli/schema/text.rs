@@ -10,12 +10,14 @@ pub struct Text(Vec<String>);
 
 impl Text {
     pub fn paragraph(&mut self, text: &str) {
-        self.0.extend((!self.0.is_empty()).then(String::new));
+        if !self.0.is_empty() {
+            self.0.push(String::new());
+        }
         self.line(text);
     }
 
     pub fn line(&mut self, text: &str) {
-        self.flow(String::new(), 0, text);
+        self.wrap(String::new(), 0, text);
     }
 
     /// A counted heading over one name a line; nothing for no names.
@@ -34,14 +36,15 @@ impl Text {
         let width = rows.iter().map(|row| row.0.len()).filter(|width| *width <= MAX_LEFT).max();
         let width = width.unwrap_or(MAX_LEFT);
         for (left, right) in rows {
-            self.flow(format!("  {left:width$} "), width + 4, &right);
+            self.wrap(format!("  {left:width$} "), width + 4, &right);
         }
     }
 
     /// Continues `line` with the words of `text`. Later lines start at `indent`, or as near as fits.
-    fn flow(&mut self, mut line: String, indent: usize, text: &str) {
+    fn wrap(&mut self, mut line: String, indent: usize, text: &str) {
         for word in Printable(text).to_string().split_whitespace() {
-            let (used, wanted) = (line.chars().count(), word.chars().count());
+            let used = line.chars().count();
+            let wanted = word.chars().count();
             if used > 0 && used + 1 + wanted > WIDTH {
                 self.0.push(line.trim_end().to_owned());
                 line = " ".repeat(indent.min(WIDTH.saturating_sub(wanted)));

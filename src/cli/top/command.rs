@@ -1,11 +1,12 @@
-//! `infertap top`.
+//! The flags of `top`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::cli::top::{self, Pace};
-use crate::cli::{Failure, Outcome, block_on, load, parse_duration, stop_requested};
+use super::display;
+use super::watch::Pace;
+use crate::cli::support::{Failure, Outcome, block_on, load, parse_duration, stop_requested};
 use crate::config::Overrides;
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ pub fn run(Args { urls, target, config, set, interval, window, duration, count }
                 () = tokio::time::sleep(duration.unwrap_or(Duration::MAX)) => {}
             }
         };
-        top::run(setup, pace, end).await.map_err(Failure::failed)
+        display::run(setup, pace, end).await.map_err(Failure::failed)
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -3,44 +3,43 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::Boards;
-use super::board::Board;
-use super::figure::{LATENCIES, LOADS, QUANTILES, Reading, Unit};
+use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit};
+use super::target_view::{TargetView, TargetViews};
 use super::watch::Updates;
 
-pub async fn show(boards: &Boards, mut updates: Updates) -> io::Result<()> {
+pub async fn show(views: &TargetViews, mut updates: Updates) -> io::Result<()> {
     while let Some(index) = updates.recv().await {
         let time = humantime::format_rfc3339_seconds(SystemTime::now());
-        for line in boards.borrow().get(index).into_iter().flat_map(lines) {
+        for line in views.borrow().get(index).into_iter().flat_map(lines) {
             writeln!(io::stdout(), "{time} {line}")?;
         }
     }
     Ok(())
 }
 
-pub fn lines(board: &Board) -> Vec<String> {
-    let models = board.models.iter().filter_map(|(model, readings)| Some(pairs(model, readings.back()?)));
-    board.trouble.iter().cloned().chain(models).map(|text| format!("{} {text}", board.url)).collect()
+pub fn lines(view: &TargetView) -> Vec<String> {
+    let models = view.models.iter().filter_map(|(model, rows)| Some(key_values(model, rows.back()?)));
+    view.problem.iter().cloned().chain(models).map(|text| format!("{} {text}", view.url)).collect()
 }
 
-/// What is unknown is left out.
-fn pairs(model: &str, reading: &Reading) -> String {
-    let mut line = match model.contains([' ', '"', '=']) {
-        true => format!("model={model:?}"),
-        false => format!("model={model}"),
-    };
+/// Writes `key=value` pairs. What is unknown is left out.
+fn key_values(model: &str, row: &ModelRow) -> String {
+    let mut line =
+        if model.contains([' ', '"', '=']) { format!("model={model:?}") } else { format!("model={model}") };
     let mut add = |key: &str, unit: Unit, value: Option<f64>| {
         if value.is_some() {
-            line += &format!(" {key}={}", unit.write(value));
+            line += &format!(" {key}={}", unit.format(value));
         }
     };
-    LOADS.iter().zip(reading.loads).for_each(|(figure, value)| add(figure.key, figure.unit, value));
-    add("slots", Unit::Share, reading.slots);
-    for (figure, values) in LATENCIES.iter().zip(reading.latencies) {
+    for (column, value) in LOADS.iter().zip(row.loads) {
+        add(column.key, column.unit, value);
+    }
+    add("slots", Unit::Share, row.slots);
+    for (column, values) in LATENCIES.iter().zip(row.latencies) {
         for ((name, _), value) in QUANTILES.iter().zip(values) {
-            add(&format!("{}_{name}", figure.key), figure.unit, value);
+            add(&format!("{}_{name}", column.key), column.unit, value);
         }
     }
-    add("stalled", Unit::Seconds, reading.stalled);
+    add("stalled", Unit::Seconds, row.stalled);
     line
 }

@@ -1,4 +1,4 @@
-//! Draws the boards: a row for each model, and the chosen model's recent past below.
+//! Draws the views: a row for each model, and the chosen model's recent past below.
 
 use std::collections::VecDeque;
 
@@ -9,10 +9,10 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
 
-use super::board::{Board, RATE_SECONDS};
-use super::figure::{LATENCIES, LOADS, QUANTILES, Reading, Unit};
+use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit};
+use super::target_view::{RATE_SECONDS, TargetView};
 
-/// A full block would run into the line above.
+/// Without the full block, which would touch the line above.
 const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
 const COLUMN_WIDTHS: [u16; 10] = [5, 5, 5, 4, 4, 4, 4, 6, 6, 6];
 const NARROWEST_NAME: u16 = 12;
@@ -21,27 +21,44 @@ const DETAIL_HEIGHT: u16 = (LOADS.len() + LATENCIES.len()) as u16 + 3;
 
 struct Model<'a> {
     name: String,
-    now: &'a Reading,
-    past: &'a VecDeque<Reading>,
+    now: &'a ModelRow,
+    past: &'a VecDeque<ModelRow>,
 }
 
-pub struct View {
+#[derive(Debug, Clone, Copy)]
+pub enum Colors {
+    On,
+    Off,
+}
+
+impl Colors {
+    /// Follows the `NO_COLOR` convention.
+    pub fn from_environment() -> Self {
+        match std::env::var_os("NO_COLOR") {
+            Some(value) if !value.is_empty() => Self::Off,
+            _ => Self::On,
+        }
+    }
+}
+
+pub struct Screen {
     table: TableState,
-    has_color: bool,
+    colors: Colors,
 }
 
-impl View {
-    pub fn new(has_color: bool) -> Self {
-        Self { table: TableState::new().with_selected(0), has_color }
+impl Screen {
+    pub fn new(colors: Colors) -> Self {
+        Self { table: TableState::new().with_selected(0), colors }
     }
 
     pub fn step(&mut self, rows: isize) {
         self.table.select(Some(self.table.selected().unwrap_or(0).saturating_add_signed(rows)));
     }
 
-    pub fn draw(&mut self, boards: &[Board], frame: &mut Frame) {
-        let (area, models) = (frame.area(), models_of(boards));
-        let alerts = alerts(boards, &models);
+    pub fn draw(&mut self, views: &[TargetView], frame: &mut Frame) {
+        let area = frame.area();
+        let models = models_of(views);
+        let alerts = alerts(views, &models);
         // Wrapping at words can take a line more than the length alone would.
         let height_of = |alert: &Line| (alert.width() * 9 / 8).div_ceil(area.width.max(1).into());
         let alert_height =
@@ -54,7 +71,7 @@ impl View {
         let [body, foot] = Layout::vertical([Fill(1), Length(1)]).areas(area);
         let [head, alert_area, rows, detail] = Layout::vertical(heights).areas(body);
 
-        self.draw_head(boards, head, frame);
+        self.draw_head(views, head, frame);
         frame.render_widget(
             Paragraph::new(alerts).wrap(Wrap { trim: true }).style(self.tint(Color::Red).bold()),
             alert_area,
@@ -64,10 +81,10 @@ impl View {
         if let Some(model) = models.get(selected) {
             self.draw_rows(&models, rows, frame);
             self.draw_detail(model, detail, frame);
-        } else if boards.iter().any(|board| board.trouble.is_none()) {
+        } else if views.iter().any(|view| view.problem.is_none()) {
             frame.render_widget("Waiting for the first figures", rows);
         }
-        let window = humantime::format_duration(boards.first().map(|board| board.window).unwrap_or_default());
+        let window = humantime::format_duration(views.first().map(|view| view.window).unwrap_or_default());
         let choice = if models.len() > 1 {
             format!("↑↓ model {}/{}   ", selected + 1, models.len())
         } else {
@@ -79,13 +96,16 @@ impl View {
     }
 
     fn tint(&self, color: Color) -> Style {
-        if self.has_color { Style::new().fg(color) } else { Style::new() }
+        match self.colors {
+            Colors::On => Style::new().fg(color),
+            Colors::Off => Style::new(),
+        }
     }
 
-    fn draw_head(&self, boards: &[Board], area: Rect, frame: &mut Frame) {
-        let (place, server) = match boards {
-            [board] => (board.url.to_string(), format!(" {}", board.server)),
-            _ => (format!("{} targets", boards.len()), String::new()),
+    fn draw_head(&self, views: &[TargetView], area: Rect, frame: &mut Frame) {
+        let (place, server) = match views {
+            [view] => (view.url.to_string(), format!(" {}", view.server)),
+            _ => (format!("{} targets", views.len()), String::new()),
         };
         let server = Line::styled(server, self.tint(Color::Green));
         let [left, right] = Layout::horizontal([Min(13), Max(server.width() as u16)]).areas(area);
@@ -108,10 +128,10 @@ impl View {
         let cell = |text: String| Cell::from(Line::from(text).right_aligned());
         let rows = models.iter().map(|model| {
             let values = model.now.loads.into_iter().chain(model.now.latencies.map(|[median, ..]| median));
-            let cells = figures().zip(values).map(|(figure, value)| cell(figure.unit.write(value)));
+            let cells = figures().zip(values).map(|(column, value)| cell(column.unit.format(value)));
             Row::new([Cell::from(tail(&model.name, name_width))].into_iter().chain(cells))
         });
-        let header = ["MODEL".into()].into_iter().chain(figures().map(|figure| cell(figure.column.into())));
+        let header = ["MODEL".into()].into_iter().chain(figures().map(|column| cell(column.heading.into())));
         let table = Table::new(rows, [name_width as u16].iter().chain(&widths).map(|width| Length(*width)))
             .header(Row::new(header).style(self.tint(Color::Cyan).bold()))
             .row_highlight_style(Style::new().bold())
@@ -121,63 +141,59 @@ impl View {
     }
 
     fn draw_detail(&self, model: &Model, area: Rect, frame: &mut Frame) {
-        let line = |text: String, unit: Unit, color, pick: &dyn Fn(&Reading) -> Option<f64>| {
+        let line = |text: String, unit: Unit, color, pick: &dyn Fn(&ModelRow) -> Option<f64>| {
             let width = usize::from(area.width).saturating_sub(text.len());
             let values: Vec<_> =
                 model.past.iter().skip(model.past.len().saturating_sub(width)).map(pick).collect();
             Line::from(vec![text.into(), Span::styled(sparkline(&values, unit), self.tint(color))])
         };
         let mut lines = Vec::new();
-        for (index, (figure, value)) in LOADS.iter().zip(model.now.loads).enumerate() {
-            // A server that tells of its slots tells nothing of its KV cache.
-            let shows_slots = figure.key == "kv_cache" && value.is_none() && model.now.slots.is_some();
-            let pick = |it: &Reading| if shows_slots { it.slots } else { *it.loads.get(index)? };
-            let label = if shows_slots { "decode slots" } else { figure.label };
-            let text = format!(" {label:<16}{:>6}  ", figure.unit.write(pick(model.now)));
-            let color = match figure.unit {
+        for (index, (column, value)) in LOADS.iter().zip(model.now.loads).enumerate() {
+            // A server that reports decode slots reports no KV cache, so they take its line.
+            let shows_slots = column.key == "kv_cache" && value.is_none() && model.now.slots.is_some();
+            let pick = |row: &ModelRow| if shows_slots { row.slots } else { *row.loads.get(index)? };
+            let label = if shows_slots { "decode slots" } else { column.label };
+            let text = format!(" {label:<16}{:>6}  ", column.unit.format(pick(model.now)));
+            let color = match column.unit {
                 Unit::Rate => Color::Green,
                 Unit::Count => Color::Yellow,
                 _ => Color::Blue,
             };
-            lines.push(line(text, figure.unit, color, &pick));
+            lines.push(line(text, column.unit, color, &pick));
         }
         let columns = |label: &str, [a, b, c]: [String; 3]| format!(" {label:<16}{a:>6}  {b:>6}  {c:>6}  ");
         let heading = columns("", QUANTILES.map(|(name, _)| name.to_owned())) + "p90 over time";
         lines.extend([Line::default(), Line::styled(heading, self.tint(Color::Cyan).bold())]);
-        for (index, (figure, values)) in LATENCIES.iter().zip(model.now.latencies).enumerate() {
-            let text = columns(figure.label, values.map(|value| figure.unit.write(value)));
-            lines.push(line(text, figure.unit, Color::Magenta, &|it| *it.trends.get(index)?));
+        for (index, (column, values)) in LATENCIES.iter().zip(model.now.latencies).enumerate() {
+            let text = columns(column.label, values.map(|value| column.unit.format(value)));
+            lines.push(line(text, column.unit, Color::Magenta, &|row| *row.trends.get(index)?));
         }
         let rule = Block::new().borders(Borders::TOP).title(format!("─ {} ", model.name));
         frame.render_widget(Paragraph::new(lines).block(rule), area);
     }
 }
 
-fn models_of(boards: &[Board]) -> Vec<Model<'_>> {
+fn models_of(views: &[TargetView]) -> Vec<Model<'_>> {
     let mut models = Vec::new();
-    for board in boards {
-        let place = if boards.len() > 1 {
-            format!("@{}:{}", board.url.host(), board.url.port())
-        } else {
-            String::new()
-        };
-        for (name, past) in &board.models {
+    for view in views {
+        let place =
+            if views.len() > 1 { format!("@{}:{}", view.url.host(), view.url.port()) } else { String::new() };
+        for (name, past) in &view.models {
             models.extend(past.back().map(|now| Model { name: format!("{name}{place}"), now, past }));
         }
     }
     models
 }
 
-fn alerts(boards: &[Board], models: &[Model]) -> Vec<Line<'static>> {
-    let troubles =
-        boards.iter().filter_map(|board| Some(format!("{} {}", board.url, board.trouble.as_ref()?)));
+fn alerts(views: &[TargetView], models: &[Model]) -> Vec<Line<'static>> {
+    let problems = views.iter().filter_map(|view| Some(format!("{} {}", view.url, view.problem.as_ref()?)));
     let stalls = models.iter().filter_map(|Model { name, now, .. }| {
         Some(format!("{name} is stalled: work is pending, with no progress for {:.0}s", now.stalled?))
     });
-    troubles.chain(stalls).map(Line::from).collect()
+    problems.chain(stalls).map(Line::from).collect()
 }
 
-/// Models of one family differ at the end of their names.
+/// Shortens a name from the left, since models of one family differ at the end of their names.
 fn tail(name: &str, width: usize) -> String {
     match name.chars().count().saturating_sub(width) {
         0 => name.to_owned(),
@@ -185,7 +201,7 @@ fn tail(name: &str, width: usize) -> String {
     }
 }
 
-/// From 0 to the greatest value, or to the whole for a share. What is unknown is a gap.
+/// Scaled from 0 to the greatest value, or to 100% for a share. An unknown value leaves a gap.
 pub fn sparkline(values: &[Option<f64>], unit: Unit) -> String {
     let top = if unit == Unit::Share {
         1.0

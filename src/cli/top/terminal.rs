@@ -6,21 +6,26 @@ use std::time::Duration;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 
-use super::Boards;
-use super::screen::View;
+use super::screen::{Colors, Screen};
+use super::target_view::TargetViews;
 use super::watch::Updates;
 
 const KEY_POLL: Duration = Duration::from_millis(40);
 
-pub struct Screen(DefaultTerminal);
+pub struct FullScreen(DefaultTerminal);
 
-impl Screen {
+impl FullScreen {
     pub fn open() -> io::Result<Self> {
-        ratatui::try_init().map(Self).inspect_err(|_| _ = ratatui::try_restore())
+        let terminal = ratatui::try_init();
+        if terminal.is_err() {
+            // Raw mode may be on already.
+            ratatui::try_restore().ok();
+        }
+        terminal.map(Self)
     }
 
-    pub async fn show(mut self, boards: &Boards, mut updates: Updates) -> io::Result<()> {
-        let mut view = View::new(std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()));
+    pub async fn show(mut self, views: &TargetViews, mut updates: Updates) -> io::Result<()> {
+        let mut screen = Screen::new(Colors::from_environment());
         let mut is_stale = true;
         // Polling a terminal that has hung up would never return.
         while io::stdout().is_terminal() {
@@ -30,13 +35,13 @@ impl Screen {
                 match key.code {
                     KeyCode::Char('q' | 'Q') | KeyCode::Esc => return Ok(()),
                     KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return Ok(()),
-                    KeyCode::Up | KeyCode::Char('k') => view.step(-1),
-                    KeyCode::Down | KeyCode::Char('j') => view.step(1),
+                    KeyCode::Up | KeyCode::Char('k') => screen.step(-1),
+                    KeyCode::Down | KeyCode::Char('j') => screen.step(1),
                     _ => {}
                 }
             }
             if std::mem::take(&mut is_stale) {
-                self.0.draw(|frame| view.draw(&boards.borrow(), frame))?;
+                self.0.draw(|frame| screen.draw(&views.borrow(), frame))?;
             }
             match tokio::time::timeout(KEY_POLL, updates.recv()).await {
                 Ok(None) => return Ok(()),
@@ -48,7 +53,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for FullScreen {
     fn drop(&mut self) {
         // It fails only when the terminal is gone.
         ratatui::try_restore().ok();

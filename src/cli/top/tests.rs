@@ -5,24 +5,26 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
-use super::board::Board;
-use super::figure::Unit;
+use super::columns::Unit;
 use super::plain::lines;
-use super::screen::{View, sparkline};
+use super::screen::{Colors, Screen, sparkline};
+use super::target_view::TargetView;
 use crate::model::time::SECOND;
-use crate::summary::Meter;
+use crate::summary::IntervalTracker;
 use crate::summary::testing::{START, engine};
 
 /// After scrapes a second apart, of the page that `page` gives for each second.
-fn board_after(seconds: u64, page: impl Fn(u64) -> String) -> Board {
-    let mut board = Board::new(&"http://server:8000/metrics".parse().unwrap(), Duration::from_secs(30));
-    let (mut engine, mut meter) = (engine(START), Meter::new(START, START));
+fn target_after(seconds: u64, page: impl Fn(u64) -> String) -> TargetView {
+    let mut view = TargetView::new(&"http://server:8000/metrics".parse().unwrap(), Duration::from_secs(30));
+    let mut engine = engine(START);
+    let mut tracker = IntervalTracker::new(START, START);
     for second in 0..=seconds {
         let now = START + second * SECOND;
         engine.ingest(page(second).as_bytes(), "text/plain", now).unwrap();
-        board.take(engine.recognition(), Some(meter.read(&engine, now)).filter(|_| second > 0));
+        let interval = tracker.read(&engine, now);
+        view.handle_scrape(engine.recognition(), (second > 0).then_some(interval));
     }
-    board
+    view
 }
 
 /// Each model generates 100 tokens a second and finishes one request of two seconds.
@@ -43,9 +45,9 @@ fn steady(models: usize) -> impl Fn(u64) -> String {
     }
 }
 
-fn draw(board: &Board, view: &mut View, width: u16, height: u16) -> Buffer {
+fn draw(view: &TargetView, screen: &mut Screen, width: u16, height: u16) -> Buffer {
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-    terminal.draw(|frame| view.draw(std::slice::from_ref(board), frame)).unwrap().buffer.clone()
+    terminal.draw(|frame| screen.draw(std::slice::from_ref(view), frame)).unwrap().buffer.clone()
 }
 
 /// With each run of spaces as one.
@@ -57,7 +59,7 @@ fn text(buffer: &Buffer) -> String {
 
 #[test]
 fn everything_fits_80_by_24() {
-    let screen = text(&draw(&board_after(8, steady(2)), &mut View::new(true), 80, 24));
+    let shown = text(&draw(&target_after(8, steady(2)), &mut Screen::new(Colors::On), 80, 24));
     for expected in [
         "TTFT TPOT DUR",
         ">m00 - - 100 3 - - - - - ",
@@ -66,50 +68,52 @@ fn everything_fits_80_by_24() {
         "duration ",
         "q quit",
     ] {
-        assert!(screen.contains(expected), "{expected}: {screen}");
+        assert!(shown.contains(expected), "{expected}: {shown}");
     }
 }
 
 #[test]
 fn many_models_scroll_and_any_size_can_be_drawn() {
-    let (board, mut view) = (board_after(2, steady(40)), View::new(true));
-    view.step(99);
-    let screen = text(&draw(&board, &mut view, 80, 24));
-    assert!(screen.contains(">m39") && screen.contains("─ m39 ─") && !screen.contains("m00"), "{screen}");
+    let view = target_after(2, steady(40));
+    let mut screen = Screen::new(Colors::On);
+    screen.step(99);
+    let shown = text(&draw(&view, &mut screen, 80, 24));
+    assert!(shown.contains(">m39") && shown.contains("─ m39 ─") && !shown.contains("m00"), "{shown}");
     for (width, height) in [(0, 0), (1, 1), (5, 30), (200, 2), (300, 90)] {
-        draw(&board, &mut view, width, height);
+        draw(&view, &mut screen, width, height);
     }
-    assert!(text(&draw(&board, &mut view, 40, 8)).contains(">m39 - - 100 3 "));
+    assert!(text(&draw(&view, &mut screen, 40, 8)).contains(">m39 - - 100 3 "));
 }
 
 #[test]
 fn no_color_leaves_none() {
-    let board = board_after(2, steady(1));
-    let is_colored =
-        |color| draw(&board, &mut View::new(color), 80, 24).content.iter().any(|it| it.fg != Color::Reset);
-    assert_eq!((is_colored(true), is_colored(false)), (true, false));
+    let view = target_after(2, steady(1));
+    let is_colored = |color| {
+        draw(&view, &mut Screen::new(color), 80, 24).content.iter().any(|cell| cell.fg != Color::Reset)
+    };
+    assert_eq!((is_colored(Colors::On), is_colored(Colors::Off)), (true, false));
 }
 
 #[test]
-fn rates_follow_the_last_seconds_and_a_stall_is_told() {
-    let line = lines(&board_after(25, |second| steady(1)(second.min(5)))).concat();
+fn rates_follow_the_last_seconds_and_a_stall_is_shown() {
+    let line = lines(&target_after(25, |second| steady(1)(second.min(5)))).concat();
     assert!(
         line.contains(" output_tokens/s=0.00 running=3 duration_p50=") && line.contains(" stalled="),
         "{line}"
     );
-    let line = lines(&board_after(40, |second| steady(1)(second.min(5)))).concat();
+    let line = lines(&target_after(40, |second| steady(1)(second.min(5)))).concat();
     assert!(!line.contains("duration"), "{line}");
 }
 
 #[test]
 fn an_outage_and_stats_that_are_off_are_said_in_words() {
-    let mut board = board_after(2, steady(1));
-    board.fail(&crate::net::Error::Refused.into());
-    let screen = text(&draw(&board, &mut View::new(true), 80, 24));
-    assert!(screen.contains("is down: connection refused") && !screen.contains("m00"), "{screen}");
-    let board = board_after(2, |_| "python_info 1\n".to_owned());
-    let screen = text(&draw(&board, &mut View::new(true), 80, 24));
-    assert!(screen.contains("has its stats off") && screen.contains("--disable-log-stats"), "{screen}");
+    let mut view = target_after(2, steady(1));
+    view.handle_failure(&crate::net::Error::Refused.into());
+    let shown = text(&draw(&view, &mut Screen::new(Colors::On), 80, 24));
+    assert!(shown.contains("is down: connection refused") && !shown.contains("m00"), "{shown}");
+    let view = target_after(2, |_| "python_info 1\n".to_owned());
+    let shown = text(&draw(&view, &mut Screen::new(Colors::On), 80, 24));
+    assert!(shown.contains("has its stats off") && shown.contains("--disable-log-stats"), "{shown}");
 }
 
 #[test]
@@ -122,7 +126,7 @@ fn figures_are_short() {
         (Unit::Count, 7.0, "7"),
         (Unit::Share, 0.426, "43%"),
     ] {
-        assert_eq!(unit.write(Some(value)), expected);
+        assert_eq!(unit.format(Some(value)), expected);
     }
     assert_eq!(sparkline(&[Some(0.0), None, Some(4.0), Some(6.0)], Unit::Rate), "▁ ▅▇");
 }

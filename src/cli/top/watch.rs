@@ -6,13 +6,13 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 
-use super::Boards;
+use super::target_view::TargetViews;
 use crate::config::Target;
 use crate::engine::PageError;
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::scrape::{ScrapeError, Scraper};
-use crate::summary::Meter;
+use crate::summary::IntervalTracker;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 /// Rates need two scrapes, and nobody should wait a long interval for the first of them.
@@ -30,7 +30,7 @@ pub struct Pace {
 /// Gives the index of each board that has news, and closes when every watcher has ended.
 pub type Updates = mpsc::Receiver<usize>;
 
-pub fn start(setup: Setup, pace: Pace, boards: &Boards) -> Updates {
+pub fn start(setup: Setup, pace: Pace, boards: &TargetViews) -> Updates {
     let (setup, (sender, updates)) = (Rc::new(setup), mpsc::channel(1));
     for (index, target) in setup.settings.targets.iter().enumerate() {
         let watcher = Watcher { setup: setup.clone(), boards: boards.clone(), index, sender: sender.clone() };
@@ -41,7 +41,7 @@ pub fn start(setup: Setup, pace: Pace, boards: &Boards) -> Updates {
 
 struct Watcher {
     setup: Rc<Setup>,
-    boards: Boards,
+    boards: TargetViews,
     index: usize,
     sender: mpsc::Sender<usize>,
 }
@@ -49,7 +49,7 @@ struct Watcher {
 impl Watcher {
     async fn run(self, target: Target, pace: Pace) {
         let (settings, since) = (&self.setup.settings, clock::now());
-        let (mut engine, mut meter) = (self.setup.engine(&target, since), Meter::new(since, since));
+        let (mut engine, mut meter) = (self.setup.engine(&target, since), IntervalTracker::new(since, since));
         let (mut scraper, mut body) = (Scraper::new(settings, &target, None), Vec::new());
         let (mut updates, mut has_baseline) = (0, false);
         loop {
@@ -60,10 +60,10 @@ impl Watcher {
                 match &scraped {
                     Ok(_) => {
                         let interval = meter.read(&engine, clock::now());
-                        board.take(engine.recognition(), (!is_baseline).then_some(interval));
+                        board.handle_scrape(engine.recognition(), (!is_baseline).then_some(interval));
                         engine.after_export(clock::now());
                     }
-                    Err(error) => board.fail(error),
+                    Err(error) => board.handle_failure(error),
                 }
             }
             updates += u64::from(!is_baseline);

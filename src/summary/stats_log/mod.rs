@@ -8,14 +8,15 @@ mod tests;
 use std::collections::BTreeMap;
 
 use file::RotatingFile;
-use records::{Extremes, Request, Summary};
+use records::{Request, SpanLengths, Summary};
 
 use crate::config;
 use crate::engine::Engine;
 use crate::model::{Nanos, RequestRecord};
-use crate::summary::{Interval, Meter};
+use crate::summary::figures::Interval;
+use crate::summary::tracker::IntervalTracker;
 
-/// Spans name their model, and anyone can send spans.
+/// Caps the model names kept from spans, since any sender can make up new ones.
 const MAX_SPAN_MODELS: usize = 1024;
 
 pub struct StatsLog {
@@ -23,14 +24,14 @@ pub struct StatsLog {
     file: Option<RotatingFile>,
     since: Nanos,
     last_tick: Nanos,
-    targets: BTreeMap<String, Watched>,
+    targets: BTreeMap<String, TargetLog>,
 }
 
-struct Watched {
-    meter: Meter,
+struct TargetLog {
+    tracker: IntervalTracker,
     pending: Interval,
     /// The output lengths in the spans that came since the last summary, by model.
-    extremes: BTreeMap<Option<String>, Extremes>,
+    span_lengths: BTreeMap<Option<String>, SpanLengths>,
 }
 
 impl StatsLog {
@@ -53,36 +54,36 @@ impl StatsLog {
 
     /// To be called after each good scrape.
     pub fn observe(&mut self, target: &str, engine: &Engine, now: Nanos) {
-        let watched = self.watched(target);
-        watched.pending.extend(&watched.meter.read(engine, now));
+        let log = self.target_log(target);
+        log.pending.extend(&log.tracker.read(engine, now));
     }
 
     pub fn request(&mut self, target: &str, request: &RequestRecord) {
         if let Some(file) = &mut self.file {
             file.append(&Request::new(target, request));
         }
-        let extremes = &mut self.watched(target).extremes;
+        let span_lengths = &mut self.target_log(target).span_lengths;
         if let Some(tokens) = request.output_tokens
-            && (extremes.len() < MAX_SPAN_MODELS || extremes.contains_key(&request.model))
+            && (span_lengths.len() < MAX_SPAN_MODELS || span_lengths.contains_key(&request.model))
         {
-            extremes.entry(request.model.clone()).or_default().add(tokens);
+            span_lengths.entry(request.model.clone()).or_default().add(tokens);
         }
     }
 
-    /// Sums up each target that was scraped since the last call. To be called at each interval and
+    /// Writes a summary of each target that was scraped since the last call. To be called at each interval and
     /// at shutdown.
     pub fn tick(&mut self, now: Nanos) {
         self.last_tick = now;
-        for (target, watched) in &mut self.targets {
-            watched.sum_up(target, self.logs_line, self.file.as_mut());
+        for (target, log) in &mut self.targets {
+            log.write_summaries(target, self.logs_line, self.file.as_mut());
         }
         self.file.iter_mut().for_each(RotatingFile::close);
     }
 
-    /// Sums up what is left of a target that is gone.
+    /// Writes the last summary of a target that is gone.
     pub fn forget(&mut self, target: &str) {
-        if let Some(mut watched) = self.targets.remove(target) {
-            watched.sum_up(target, self.logs_line, self.file.as_mut());
+        if let Some(mut log) = self.targets.remove(target) {
+            log.write_summaries(target, self.logs_line, self.file.as_mut());
         }
     }
 
@@ -91,26 +92,27 @@ impl StatsLog {
         self.file.as_mut().map_or(0, RotatingFile::take_dropped)
     }
 
-    fn watched(&mut self, target: &str) -> &mut Watched {
-        self.targets.entry(target.to_owned()).or_insert_with(|| Watched {
-            meter: Meter::new(self.since, self.last_tick),
+    fn target_log(&mut self, target: &str) -> &mut TargetLog {
+        self.targets.entry(target.to_owned()).or_insert_with(|| TargetLog {
+            tracker: IntervalTracker::new(self.since, self.last_tick),
             pending: Interval::default(),
-            extremes: BTreeMap::new(),
+            span_lengths: BTreeMap::new(),
         })
     }
 }
 
-impl Watched {
-    fn sum_up(&mut self, target: &str, logs_line: bool, mut file: Option<&mut RotatingFile>) {
+impl TargetLog {
+    fn write_summaries(&mut self, target: &str, logs_line: bool, mut file: Option<&mut RotatingFile>) {
         if self.pending.scrapes == 0 {
             return;
         }
-        let (interval, extremes) = (std::mem::take(&mut self.pending), std::mem::take(&mut self.extremes));
+        let (interval, span_lengths) =
+            (std::mem::take(&mut self.pending), std::mem::take(&mut self.span_lengths));
         for (model, figures) in &interval.models {
             // Spans may name no model, or name it otherwise than the page does.
             let spans = match interval.models.len() {
-                1 => extremes.values().copied().reduce(Extremes::and),
-                _ => extremes.get(model).copied(),
+                1 => span_lengths.values().copied().reduce(SpanLengths::merge),
+                _ => span_lengths.get(model).copied(),
             };
             let summary = Summary::new(target, model.as_deref(), &interval, figures, spans);
             if logs_line {

@@ -7,32 +7,33 @@ use serde::Serialize;
 
 use crate::model::text::Printable;
 use crate::model::{Exponential, Nanos, RequestRecord};
-use crate::summary::{Figures, Interval, Lengths};
+use crate::summary::figures::{Figures, Interval};
+use crate::summary::lengths::LengthBounds;
+use crate::summary::stats::mean_of;
 
 const FORMAT_VERSION: u32 = 1;
 
 /// The shortest and longest output in some spans.
 #[derive(Debug, Clone, Copy)]
-pub struct Extremes {
+pub struct SpanLengths {
     spans: u64,
-    least: u64,
-    greatest: u64,
+    min: u64,
+    max: u64,
 }
 
-impl Default for Extremes {
+impl Default for SpanLengths {
     fn default() -> Self {
-        Self { spans: 0, least: u64::MAX, greatest: 0 }
+        Self { spans: 0, min: u64::MAX, max: 0 }
     }
 }
 
-impl Extremes {
+impl SpanLengths {
     pub fn add(&mut self, tokens: u64) {
-        *self = self.and(Self { spans: 1, least: tokens, greatest: tokens });
+        *self = self.merge(Self { spans: 1, min: tokens, max: tokens });
     }
 
-    pub fn and(self, other: Self) -> Self {
-        let (least, greatest) = (self.least.min(other.least), self.greatest.max(other.greatest));
-        Self { spans: self.spans + other.spans, least, greatest }
+    pub fn merge(self, other: Self) -> Self {
+        Self { spans: self.spans + other.spans, min: self.min.min(other.min), max: self.max.max(other.max) }
     }
 }
 
@@ -95,12 +96,16 @@ impl<'a> Summary<'a> {
         model: Option<&'a str>,
         interval: &Interval,
         figures: &Figures,
-        spans: Option<Extremes>,
+        spans: Option<SpanLengths>,
     ) -> Self {
         let whole = |count: Option<f64>| count.map(|count| count.round() as u64);
-        // Spans come late, so they alone do not show that a request ended in this interval.
-        let lengths = figures.output_lengths.as_ref().map(Lengths::of);
-        let spans = spans.filter(|_| lengths != Some(None));
+        let output_length = match &figures.output_lengths {
+            // Spans come late, so they do not count if the server says that no request ended.
+            Some(histogram) => {
+                LengthBounds::of(histogram).and_then(|bounds| OutputLength::new(Some(bounds), spans))
+            }
+            None => OutputLength::new(None, spans),
+        };
         Self {
             format_version: FORMAT_VERSION,
             r#type: "interval",
@@ -125,7 +130,7 @@ impl<'a> Summary<'a> {
             mean_gpu_cache_utilization: figures.kv_cache.mean(),
             mean_cpu_cache_utilization: figures.cpu_cache.mean(),
             mean_slots_utilization: figures.slots.mean(),
-            output_length: OutputLength::new(lengths.flatten(), spans),
+            output_length,
             ttft: figures.ttft.as_ref().map(Latency::of),
             tpot: figures.tpot.as_ref().map(Latency::of),
             request_latency: figures.duration.as_ref().map(Latency::of),
@@ -134,46 +139,48 @@ impl<'a> Summary<'a> {
 }
 
 impl OutputLength {
-    fn new(lengths: Option<Lengths>, spans: Option<Extremes>) -> Option<Self> {
+    fn new(lengths: Option<LengthBounds>, spans: Option<SpanLengths>) -> Option<Self> {
         let (min, max, exact) = match (spans, lengths) {
             // Sampled spans may miss the extremes.
-            (Some(spans), _) if lengths.is_none_or(|it| spans.spans >= it.requests) => {
-                (spans.least, Some(spans.greatest), true)
+            (Some(spans), _) if lengths.is_none_or(|bounds| spans.spans >= bounds.requests) => {
+                (spans.min, Some(spans.max), true)
             }
-            (_, Some(it)) => (it.least as u64, it.greatest.map(|most| most as u64), it.is_exact()),
+            (_, Some(bounds)) => (bounds.min as u64, bounds.max.map(|most| most as u64), bounds.is_exact()),
             (_, None) => return None,
         };
-        let (count, mean) = (lengths.map(|it| it.requests), lengths.and_then(|it| it.mean));
-        Some(Self { count, mean, min, max, exact, spans: spans.map(|it| it.spans) })
+        let count = lengths.map(|bounds| bounds.requests);
+        let mean = lengths.and_then(|bounds| bounds.mean);
+        Some(Self { count, mean, min, max, exact, spans: spans.map(|spans| spans.spans) })
     }
 }
 
 impl Latency {
     fn of(histogram: &Exponential) -> Self {
-        let count = histogram.totals.count;
-        let mean = histogram.totals.sum().filter(|_| count > 0).map(|sum| sum / count as f64);
         let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|q| histogram.quantile(q));
-        Self { count, mean, p50, p90, p99 }
+        Self { count: histogram.totals.count, mean: mean_of(&histogram.totals), p50, p90, p99 }
     }
 }
 
 /// The periodic line. What the server does not tell is left out.
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let share = |name: &str, share: Option<f64>| share.map(|it| format!("{name} {:.1}%", it * 100.0));
+        let share =
+            |name: &str, share: Option<f64>| share.map(|share| format!("{name} {:.1}%", share * 100.0));
         let parts = [
-            self.finished_requests.map(|it| format!("{it} finished")),
-            self.requests_per_second.map(|it| format!("{it:.2} requests/s")),
-            self.input_tokens_per_second.map(|it| format!("prompt {it:.1} tokens/s")),
-            self.output_tokens_per_second.map(|it| format!("generation {it:.1} tokens/s")),
-            self.mean_batch_size.map(|it| format!("mean batch size {it:.1}")),
+            self.finished_requests.map(|count| format!("{count} finished")),
+            self.requests_per_second.map(|rate| format!("{rate:.2} requests/s")),
+            self.input_tokens_per_second.map(|rate| format!("prompt {rate:.1} tokens/s")),
+            self.output_tokens_per_second.map(|rate| format!("generation {rate:.1} tokens/s")),
+            self.mean_batch_size.map(|size| format!("mean batch size {size:.1}")),
             share("GPU cache", self.mean_gpu_cache_utilization),
             share("CPU cache", self.mean_cpu_cache_utilization),
             share("slots", self.mean_slots_utilization),
             self.output_length.as_ref().map(OutputLength::to_string),
         ];
         write!(out, "stats for ")?;
-        self.model.iter().try_for_each(|model| write!(out, "{} at ", Printable(model)))?;
+        if let Some(model) = self.model {
+            write!(out, "{} at ", Printable(model))?;
+        }
         let parts = parts.into_iter().flatten().collect::<Vec<_>>().join(", ");
         write!(out, "{} over {:.1}s: {parts}", Printable(self.target), self.seconds)
     }
@@ -183,9 +190,14 @@ impl fmt::Display for OutputLength {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (above, below) = if self.exact { ("", "") } else { (">=", "<=") };
         write!(out, "output length")?;
-        self.mean.iter().try_for_each(|mean| write!(out, " mean {mean:.1}"))?;
+        if let Some(mean) = self.mean {
+            write!(out, " mean {mean:.1}")?;
+        }
         write!(out, " min {above}{}", self.min)?;
-        self.max.iter().try_for_each(|max| write!(out, " max {below}{max}"))
+        if let Some(max) = self.max {
+            write!(out, " max {below}{max}")?;
+        }
+        Ok(())
     }
 }
 

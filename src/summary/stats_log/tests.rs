@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::model::time::SECOND;
 use crate::sim::{Flavor, MODEL, Workload};
-use crate::summary::testing::{START, Watched};
+use crate::summary::testing::{START, ScrapedServer};
 
 fn log_to(path: &Path, max_file_bytes: usize, keep_files: usize) -> StatsLog {
     let settings =
@@ -21,23 +21,23 @@ fn lines_of(path: &Path) -> Vec<Value> {
 fn run(workload: Workload, span_every: Option<usize>) -> (Vec<Value>, Vec<RequestRecord>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("logs/stats.jsonl");
-    let (mut log, mut watched) = (log_to(&path, 1 << 20, 1), Watched::new(Flavor::Vllm, workload));
+    let (mut log, mut scraped) = (log_to(&path, 1 << 20, 1), ScrapedServer::new(Flavor::Vllm, workload));
     let mut truth = Vec::new();
     for second in 1..=25 {
-        watched.scrape_after(SECOND);
-        log.observe("t", &watched.engine, watched.now);
-        for request in watched.server.take_finished() {
+        scraped.scrape_after(SECOND);
+        log.observe("t", &scraped.engine, scraped.now);
+        for request in scraped.server.take_finished() {
             if span_every.is_some_and(|every| truth.len() % every == 0) {
                 log.request("t", &request);
             }
             truth.push(request);
         }
         if second % 10 == 0 {
-            log.tick(watched.now);
+            log.tick(scraped.now);
         }
     }
     log.forget("t");
-    log.tick(watched.now);
+    log.tick(scraped.now);
     (lines_of(&path), truth)
 }
 

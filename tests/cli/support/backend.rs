@@ -1,4 +1,4 @@
-//! An OTLP/HTTP receiver that keeps its books as a strict backend would.
+//! An OTLP/HTTP receiver that adds up what it accepts, and checks it as a strict backend would.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -34,13 +34,13 @@ pub struct Point {
 
 pub struct Backend {
     pub mock: Mock,
-    books: Arc<Mutex<Books>>,
+    state: Arc<Mutex<State>>,
 }
 
-struct Books {
+struct State {
     /// Without one, requests hang.
     answer: Option<Answer>,
-    taken: Vec<Point>,
+    accepted: Vec<Point>,
 }
 
 impl Backend {
@@ -49,22 +49,22 @@ impl Backend {
     }
 
     pub fn answering(answer: Option<Answer>) -> Self {
-        let books = Arc::new(Mutex::new(Books { answer, taken: Vec::new() }));
-        let shared = books.clone();
+        let state = Arc::new(Mutex::new(State { answer, accepted: Vec::new() }));
+        let shared = state.clone();
         let mock = Mock::start(move |request| {
             loop {
-                let mut books = shared.lock().unwrap();
-                if let Some(answer) = books.answer.clone() {
+                let mut state = shared.lock().unwrap();
+                if let Some(answer) = state.answer.clone() {
                     if answer.status == 200 && request.path.starts_with("/v1/metrics") {
-                        books.taken.extend(points(&request.body));
+                        state.accepted.extend(points(&request.body));
                     }
                     return answer;
                 }
-                drop(books);
+                drop(state);
                 std::thread::sleep(std::time::Duration::from_millis(5));
             }
         });
-        Self { mock, books }
+        Self { mock, state }
     }
 
     pub fn url(&self) -> String {
@@ -72,12 +72,12 @@ impl Backend {
     }
 
     pub fn answer(&self, answer: Option<Answer>) {
-        self.books.lock().unwrap().answer = answer;
+        self.state.lock().unwrap().answer = answer;
     }
 
     /// What was accepted, in order of arrival.
     pub fn named(&self, name: &str) -> Vec<Point> {
-        self.books.lock().unwrap().taken.iter().filter(|point| point.name == name).cloned().collect()
+        self.state.lock().unwrap().accepted.iter().filter(|point| point.name == name).cloned().collect()
     }
 
     /// The sum over all streams. A resent point must equal the first, a total must not fall, and deltas must adjoin.
@@ -128,23 +128,22 @@ pub fn points(body: &[u8]) -> Vec<Point> {
                 value,
                 exemplars: Vec::new(),
             };
-            let number = |temporality, it: &NumberDataPoint| {
-                let value = match it.value.unwrap() {
+            let number = |temporality, data: &NumberDataPoint| {
+                let value = match data.value.unwrap() {
                     number_data_point::Value::AsDouble(value) => value,
                     number_data_point::Value::AsInt(value) => value as f64,
                 };
-                point(temporality, &it.attributes, (it.start_time_unix_nano, it.time_unix_nano), value)
+                point(temporality, &data.attributes, (data.start_time_unix_nano, data.time_unix_nano), value)
             };
             match metric.data.as_ref().unwrap() {
-                Data::Gauge(gauge) => points.extend(gauge.data_points.iter().map(|it| number(0, it))),
-                Data::Sum(sum) => {
-                    points.extend(sum.data_points.iter().map(|it| number(sum.aggregation_temporality, it)))
-                }
-                Data::Histogram(histogram) => points.extend(histogram.data_points.iter().map(|it| {
-                    let times = (it.start_time_unix_nano, it.time_unix_nano);
+                Data::Gauge(gauge) => points.extend(gauge.data_points.iter().map(|data| number(0, data))),
+                Data::Sum(sum) => points
+                    .extend(sum.data_points.iter().map(|data| number(sum.aggregation_temporality, data))),
+                Data::Histogram(histogram) => points.extend(histogram.data_points.iter().map(|data| {
+                    let times = (data.start_time_unix_nano, data.time_unix_nano);
                     let point =
-                        point(histogram.aggregation_temporality, &it.attributes, times, it.count as f64);
-                    Point { exemplars: it.exemplars.clone(), ..point }
+                        point(histogram.aggregation_temporality, &data.attributes, times, data.count as f64);
+                    Point { exemplars: data.exemplars.clone(), ..point }
                 })),
                 other => panic!("unexpected: {other:?}"),
             }

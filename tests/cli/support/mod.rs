@@ -10,8 +10,8 @@ pub mod spans;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-/// Long enough for a loaded machine; a passing test never waits it out.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Long enough for a loaded machine. Only a failing test waits this long.
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
 /// The program with an empty environment, in the repository's root.
 pub fn infertap(args: &[&str]) -> Command {
@@ -40,7 +40,7 @@ pub fn run(args: &[&str]) -> Finished {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < PATIENCE, "never happened: {what}");
+        assert!(started.elapsed() < MAX_WAIT, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
 }

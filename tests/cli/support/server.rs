@@ -75,7 +75,7 @@ impl Server {
         self.mock.count("/metrics")
     }
 
-    /// Stands in for time: something that has not happened in so many intervals was not due.
+    /// Waits for so many more scrapes. Tests use it in place of a sleep, to show that something does not happen.
     pub fn await_scrapes(&self, more: usize) {
         let enough = self.scrapes() + more;
         eventually("more scrapes", || self.scrapes() >= enough);

@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::{Finished, PATIENCE, eventually, infertap};
+use super::{Finished, MAX_WAIT, eventually, infertap};
 
 /// Scrapes come quickly, and pushes only when a test asks. No deadline passes on a loaded machine.
 const BASE: [(&str, &str); 7] = [
@@ -39,7 +39,8 @@ pub fn between(target: &str, endpoint: &str, set: &[&str]) -> Command {
 
 pub struct Sidecar {
     child: Child,
-    outputs: [Output; 2],
+    stdout: Output,
+    stderr: Output,
 }
 
 struct Output {
@@ -50,9 +51,12 @@ struct Output {
 impl Output {
     fn of(source: impl Read + Send + 'static) -> Self {
         let text = Arc::new(Mutex::new(String::new()));
-        let (shared, lines) = (text.clone(), BufReader::new(source).lines().map_while(Result::ok));
-        let reader =
-            std::thread::spawn(move || lines.for_each(|line| *shared.lock().unwrap() += &(line + "\n")));
+        let shared = text.clone();
+        let reader = std::thread::spawn(move || {
+            for line in BufReader::new(source).lines().map_while(Result::ok) {
+                *shared.lock().unwrap() += &(line + "\n");
+            }
+        });
         Self { text, reader: Some(reader) }
     }
 
@@ -69,8 +73,9 @@ impl Output {
 impl Sidecar {
     pub fn spawn(command: &mut Command) -> Self {
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let outputs = [Output::of(child.stdout.take().unwrap()), Output::of(child.stderr.take().unwrap())];
-        Self { child, outputs }
+        let stdout = Output::of(child.stdout.take().unwrap());
+        let stderr = Output::of(child.stderr.take().unwrap());
+        Self { child, stdout, stderr }
     }
 
     /// Returns once the admin port is open.
@@ -91,7 +96,7 @@ impl Sidecar {
     }
 
     pub fn log(&self) -> String {
-        self.outputs[1].so_far()
+        self.stderr.so_far()
     }
 
     pub fn await_log(&self, text: &str, times: usize) {
@@ -128,7 +133,8 @@ impl Sidecar {
 
     pub fn exit(mut self) -> Finished {
         eventually("the sidecar exits", || self.child.try_wait().unwrap().is_some());
-        let [stdout, stderr] = self.outputs.each_mut().map(Output::whole);
+        let stdout = self.stdout.whole();
+        let stderr = self.stderr.whole();
         Finished { code: self.child.wait().unwrap().code(), stdout, stderr }
     }
 
@@ -155,7 +161,7 @@ impl Drop for Sidecar {
 /// One request, with a protobuf body, on a connection of its own.
 pub fn call(address: &str, request: &str, body: &[u8]) -> (u16, String) {
     let mut stream = TcpStream::connect(address).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(MAX_WAIT)).unwrap();
     let headers = "host: test\r\nconnection: close\r\ncontent-type: application/x-protobuf";
     let head = format!("{request} HTTP/1.1\r\n{headers}\r\ncontent-length: {}\r\n\r\n", body.len());
     stream.write_all(&[head.as_bytes(), body].concat()).unwrap();

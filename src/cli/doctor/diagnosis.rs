@@ -1,4 +1,4 @@
-//! What the checks come to, for people and as JSON.
+//! The results of the checks, as text and as JSON.
 
 use std::fmt::{self, Display};
 
@@ -84,9 +84,9 @@ impl Subject {
         self.checks.push(Check { check, status, message: printable(message), remedy });
     }
 
-    /// Takes one of the program's own messages, which read "cause; remedy".
-    pub fn relay(&mut self, status: Status, check: &'static str, text: &str, otherwise: &str) {
-        let (message, remedy) = text.split_once("; ").unwrap_or((text, otherwise));
+    /// Adds one of the program's own messages, which read "cause; remedy".
+    pub fn add_message(&mut self, status: Status, check: &'static str, text: &str, default_remedy: &str) {
+        let (message, remedy) = text.split_once("; ").unwrap_or((text, default_remedy));
         self.add(status, check, message, remedy);
     }
 
@@ -100,7 +100,7 @@ fn printable(text: impl Display) -> String {
 }
 
 /// The first few names, and how many more there are.
-pub fn listed(names: &[impl AsRef<str>]) -> String {
+pub fn abridged_list(names: &[impl AsRef<str>]) -> String {
     let shown = names.iter().take(MAX_LISTED).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
     match names.len().saturating_sub(MAX_LISTED) {
         0 => shown,
@@ -111,7 +111,8 @@ pub fn listed(names: &[impl AsRef<str>]) -> String {
 impl Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for subject in &self.subjects {
-            let address = subject.address.as_ref().map(|it| format!(" at {it}")).unwrap_or_default();
+            let address =
+                subject.address.as_ref().map(|address| format!(" at {address}")).unwrap_or_default();
             writeln!(out, "{}{address}", format!("{} {}", subject.kind, subject.url).trim_end())?;
             for check in &subject.checks {
                 let status = match check.status {
@@ -120,7 +121,9 @@ impl Display for Diagnosis {
                     Status::Problem => "PROBLEM",
                 };
                 writeln!(out, "  {status:<8} {}", check.message)?;
-                check.remedy.iter().try_for_each(|remedy| writeln!(out, "           -> {remedy}"))?;
+                if let Some(remedy) = &check.remedy {
+                    writeln!(out, "           -> {remedy}")?;
+                }
             }
             writeln!(out)?;
         }

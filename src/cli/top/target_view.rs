@@ -1,9 +1,11 @@
 //! What is known of one target: its state, and each model's recent figures.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::figure::Reading;
+use super::columns::ModelRow;
 use crate::config::Url;
 use crate::model::text::Printable;
 use crate::schema::Recognition;
@@ -14,51 +16,54 @@ use crate::summary::Interval;
 pub const RATE_SECONDS: f64 = 5.0;
 /// Scrapes are merged into about this many slices of the window, so a short interval costs no memory.
 const SLICES: f64 = 120.0;
-/// A sparkline on a very wide terminal.
-const MAX_READINGS: usize = 400;
+/// Enough history for a sparkline on a very wide terminal.
+const MAX_HISTORY: usize = 400;
 
-/// Its texts are printable.
-pub struct Board {
+/// One for each target, shared between the tasks that scrape and the display.
+pub type TargetViews = Rc<RefCell<Vec<TargetView>>>;
+
+/// Control characters in its texts are already escaped.
+pub struct TargetView {
     pub url: Url,
     pub window: Duration,
     /// Such as `vllm 0.10.2`.
     pub server: String,
     /// Continues a sentence that begins with the URL.
-    pub trouble: Option<String>,
-    pub was_read: bool,
+    pub problem: Option<String>,
+    pub has_answered: bool,
     /// Oldest first.
-    pub models: BTreeMap<String, VecDeque<Reading>>,
+    pub models: BTreeMap<String, VecDeque<ModelRow>>,
     slices: VecDeque<Interval>,
 }
 
-impl Board {
+impl TargetView {
     pub fn new(url: &Url, window: Duration) -> Self {
-        let (models, slices) = Default::default();
         Self {
             url: url.clone(),
             window,
             server: String::new(),
-            trouble: None,
-            was_read: false,
-            models,
-            slices,
+            problem: None,
+            has_answered: false,
+            models: BTreeMap::new(),
+            slices: VecDeque::new(),
         }
     }
 
-    /// Figures from before an outage would pass for current ones, so they go.
-    pub fn fail(&mut self, error: &ScrapeError) {
+    /// Clears the figures, since those from before an outage would look current.
+    pub fn handle_failure(&mut self, error: &ScrapeError) {
         let state = if matches!(error, ScrapeError::Net(_)) { "is down" } else { "gives no metrics" };
-        self.trouble = Some(format!("{state}: {error}"));
+        self.problem = Some(format!("{state}: {error}"));
         self.slices.clear();
         self.models.clear();
     }
 
-    /// Takes a good scrape. One that is only a baseline comes without an interval.
-    pub fn take(&mut self, recognition: &Recognition, interval: Option<Interval>) {
+    /// `interval` is `None` for a scrape that is only a baseline.
+    pub fn handle_scrape(&mut self, recognition: &Recognition, interval: Option<Interval>) {
         let server = recognition.schema.as_ref().map_or("unknown server", |schema| &schema.server);
         let server = format!("{server} {}", recognition.version.as_deref().unwrap_or_default());
-        (self.server, self.was_read) = (Printable(server.trim_end()).to_string(), true);
-        self.trouble = trouble(recognition, interval.as_ref()).map(|it| Printable(&it).to_string());
+        self.server = Printable(server.trim_end()).to_string();
+        self.has_answered = true;
+        self.problem = problem(recognition, interval.as_ref()).map(|text| Printable(&text).to_string());
         match interval {
             Some(interval) if !recognition.stats_off => self.add(interval),
             _ => self.models.clear(),
@@ -66,25 +71,27 @@ impl Board {
     }
 
     fn add(&mut self, interval: Interval) {
-        let (window, present) = (self.window.as_secs_f64(), Vec::from_iter(interval.models.keys().cloned()));
+        let window = self.window.as_secs_f64();
+        let present = Vec::from_iter(interval.models.keys().cloned());
         match self.slices.back_mut().filter(|slice| slice.seconds() < window.max(RATE_SECONDS) / SLICES) {
             Some(slice) => slice.extend(&interval),
             None => self.slices.push_back(interval),
         }
-        self.slices.drain(..self.first_of_last(window.max(RATE_SECONDS)));
-        let (recent, whole) = (self.last(RATE_SECONDS), self.last(window));
+        self.slices.drain(..self.start_of_last(window.max(RATE_SECONDS)));
+        let recent = self.sum_of_last(RATE_SECONDS);
+        let whole = self.sum_of_last(window);
         let mut before = std::mem::take(&mut self.models);
         for model in present {
             let name = Printable(model.as_deref().unwrap_or("(unnamed)")).to_string();
-            let mut readings = before.remove(&name).unwrap_or_default();
-            readings.extend(Reading::of(&model, &recent, &whole));
-            readings.drain(..readings.len().saturating_sub(MAX_READINGS));
-            self.models.insert(name, readings);
+            let mut rows = before.remove(&name).unwrap_or_default();
+            rows.extend(ModelRow::of(&model, &recent, &whole));
+            rows.drain(..rows.len().saturating_sub(MAX_HISTORY));
+            self.models.insert(name, rows);
         }
     }
 
-    /// Where the slices begin that come nearest to covering the last so many seconds.
-    fn first_of_last(&self, seconds: f64) -> usize {
+    /// The index from which the slices cover the last `seconds`, to the nearest slice.
+    fn start_of_last(&self, seconds: f64) -> usize {
         let mut covered = 0.0;
         let is_enough = |slice: &Interval| {
             covered += slice.seconds();
@@ -93,14 +100,16 @@ impl Board {
         self.slices.iter().rposition(is_enough).unwrap_or(0)
     }
 
-    fn last(&self, seconds: f64) -> Interval {
+    fn sum_of_last(&self, seconds: f64) -> Interval {
         let mut sum = Interval::default();
-        self.slices.iter().skip(self.first_of_last(seconds)).for_each(|slice| sum.extend(slice));
+        for slice in self.slices.iter().skip(self.start_of_last(seconds)) {
+            sum.extend(slice);
+        }
         sum
     }
 }
 
-fn trouble(recognition: &Recognition, interval: Option<&Interval>) -> Option<String> {
+fn problem(recognition: &Recognition, interval: Option<&Interval>) -> Option<String> {
     let Recognition { switches, possible_switches, .. } = recognition;
     if recognition.stats_off {
         Some(format!("has its stats off. {}", switches.join(" ")))

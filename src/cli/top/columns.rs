@@ -3,7 +3,7 @@
 use crate::model::Exponential;
 use crate::summary::Interval;
 
-/// A long prefill makes no progress either, for less than this many seconds.
+/// Seconds without progress before a stall is shown. A long prefill also makes none, but ends sooner.
 const STALLED_AFTER: f64 = 10.0;
 
 pub const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
@@ -16,49 +16,52 @@ pub enum Unit {
     Seconds,
 }
 
-pub struct Figure {
-    /// In plain lines.
+pub struct Column {
+    /// Its name in plain lines.
     pub key: &'static str,
-    pub column: &'static str,
+    /// Its name above the table.
+    pub heading: &'static str,
+    /// Its name in the detail pane.
     pub label: &'static str,
     pub unit: Unit,
 }
 
-const fn figure(key: &'static str, column: &'static str, label: &'static str, unit: Unit) -> Figure {
-    Figure { key, column, label, unit }
+const fn column(key: &'static str, heading: &'static str, label: &'static str, unit: Unit) -> Column {
+    Column { key, heading, label, unit }
 }
 
-pub const LOADS: [Figure; 7] = [
-    figure("requests/s", "REQ/S", "requests/s", Unit::Rate),
-    figure("input_tokens/s", "IN/S", "input tokens/s", Unit::Rate),
-    figure("output_tokens/s", "OUT/S", "output tokens/s", Unit::Rate),
-    figure("running", "RUN", "running", Unit::Count),
-    figure("waiting", "WAIT", "waiting", Unit::Count),
-    figure("kv_cache", "KV", "KV cache", Unit::Share),
-    figure("cache_hits", "HITS", "cache hits", Unit::Share),
+pub const LOADS: [Column; 7] = [
+    column("requests/s", "REQ/S", "requests/s", Unit::Rate),
+    column("input_tokens/s", "IN/S", "input tokens/s", Unit::Rate),
+    column("output_tokens/s", "OUT/S", "output tokens/s", Unit::Rate),
+    column("running", "RUN", "running", Unit::Count),
+    column("waiting", "WAIT", "waiting", Unit::Count),
+    column("kv_cache", "KV", "KV cache", Unit::Share),
+    column("cache_hits", "HITS", "cache hits", Unit::Share),
 ];
 
-pub const LATENCIES: [Figure; 3] = [
-    figure("ttft", "TTFT", "TTFT", Unit::Seconds),
-    figure("tpot", "TPOT", "TPOT", Unit::Seconds),
-    figure("duration", "DUR", "duration", Unit::Seconds),
+pub const LATENCIES: [Column; 3] = [
+    column("ttft", "TTFT", "TTFT", Unit::Seconds),
+    column("tpot", "TPOT", "TPOT", Unit::Seconds),
+    column("duration", "DUR", "duration", Unit::Seconds),
 ];
 
 /// One model at one moment, in the order of [`LOADS`], [`LATENCIES`] and [`QUANTILES`].
 #[derive(Debug, Clone, Copy)]
-pub struct Reading {
+pub struct ModelRow {
     pub loads: [Option<f64>; 7],
     pub latencies: [[Option<f64>; 3]; 3],
     /// Each latency's p90 over the rates' shorter time, which shows a change sooner.
     pub trends: [Option<f64>; 3],
     pub slots: Option<f64>,
-    /// Seconds with work pending and no progress, once that is alarming.
+    /// Seconds with work pending and no progress, from `STALLED_AFTER` on.
     pub stalled: Option<f64>,
 }
 
-impl Reading {
+impl ModelRow {
     pub fn of(model: &Option<String>, recent: &Interval, whole: &Interval) -> Option<Self> {
-        let (now, window) = (recent.models.get(model)?, whole.models.get(model)?);
+        let now = recent.models.get(model)?;
+        let window = whole.models.get(model)?;
         let quantile = |histogram: &Option<Exponential>, q| histogram.as_ref()?.quantile(q);
         Some(Self {
             loads: [
@@ -81,7 +84,7 @@ impl Reading {
 
 impl Unit {
     /// At most six characters for any likely value, and a dash for none.
-    pub fn write(self, value: Option<f64>) -> String {
+    pub fn format(self, value: Option<f64>) -> String {
         match (self, value) {
             (_, None) => "-".to_owned(),
             (Self::Share, Some(share)) => format!("{:.0}%", share * 100.0),

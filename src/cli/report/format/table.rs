@@ -1,12 +1,12 @@
-//! The report for people.
+//! The report as text tables.
 
-use super::batching::StaticBatching;
-use super::distribution::{HistogramStats, Proven};
-use super::objective::{Attainment, LATENCIES};
-use super::{CounterStats, Coverage, Metric, Model, Report, Seven, Stats};
+use crate::cli::report::batching::StaticBatching;
+use crate::cli::report::document::{CounterStats, Coverage, Metric, MetricStats, Model, Report};
+use crate::cli::report::objective::{Attainment, LATENCIES};
 use crate::model::text::Printable;
+use crate::summary::{HistogramStats, ProvenRange, Stats};
 
-const SEVEN: [&str; 7] = ["mean", "median", "std", "min", "max", "p90", "p99"];
+const STATS_TITLES: [&str; 7] = ["mean", "median", "std", "min", "max", "p90", "p99"];
 const LEGEND: &str = "A histogram's mean comes from the server's sum; its other figures are estimates.
 * beyond the server's top bucket    ~ derived from other metrics or from spans";
 
@@ -66,14 +66,21 @@ fn headline(model: &Model) -> [String; 5] {
 }
 
 fn details(metrics: &[Metric]) -> [String; 4] {
-    let (mut histograms, mut gauges, mut counters, mut idle) = (Vec::new(), Vec::new(), Vec::new(), 0);
-    for metric in metrics.iter().filter(|it| LATENCIES.iter().all(|latency| latency.metric != it.name)) {
+    let mut histograms = Vec::new();
+    let mut gauges = Vec::new();
+    let mut counters = Vec::new();
+    let mut idle = 0;
+    for metric in
+        metrics.iter().filter(|metric| LATENCIES.iter().all(|latency| latency.metric != metric.name))
+    {
         match &metric.stats {
-            Stats::Histogram(stats) if stats.count > 0 => {
-                histograms.push(histogram_row(label(metric), stats))
+            MetricStats::Histogram(histogram) if histogram.count > 0 => {
+                histograms.push(histogram_row(label(metric), histogram))
             }
-            Stats::Gauge(stats) => gauges.push(spread_row(label(metric), stats.samples, stats.seven())),
-            Stats::Counter(stats) if stats.total > 0.0 => counters.push(counter_row(label(metric), *stats)),
+            MetricStats::Gauge(gauge) => gauges.push(stats_row(label(metric), gauge.samples, gauge.stats)),
+            MetricStats::Counter(counter) if counter.total > 0.0 => {
+                counters.push(counter_row(label(metric), *counter))
+            }
             _ => idle += 1,
         }
     }
@@ -90,7 +97,7 @@ fn details(metrics: &[Metric]) -> [String; 4] {
 }
 
 fn titles<'a>(first: &'a str, second: &'a str) -> Vec<&'a str> {
-    [first, second].into_iter().chain(SEVEN).collect()
+    [first, second].into_iter().chain(STATS_TITLES).collect()
 }
 
 fn label(metric: &Metric) -> String {
@@ -105,24 +112,31 @@ fn counter_row(label: String, counter: CounterStats) -> Row {
     vec![label, number(Some(counter.total)), number(counter.per_second)]
 }
 
-fn spread_row(label: String, count: u64, seven: Seven) -> Row {
-    [label, count.to_string()].into_iter().chain(seven.map(number)).collect()
+fn stats_row(label: String, count: u64, stats: Stats) -> Row {
+    [label, count.to_string()].into_iter().chain(stats.to_array().map(number)).collect()
 }
 
-fn histogram_row(label: String, stats: &HistogramStats) -> Row {
-    let Some(bounds) = &stats.bounds else {
-        return spread_row(format!("{label} ~"), stats.count, stats.seven());
+/// Marks the row or its cells as `LEGEND` explains.
+fn histogram_row(label: String, histogram: &HistogramStats) -> Row {
+    let Some(bounds) = &histogram.bounds else {
+        return stats_row(format!("{label} ~"), histogram.count, histogram.stats);
     };
-    let mut row = spread_row(label, stats.count, stats.seven());
-    let proven =
-        [Some(bounds.median), None, Some(bounds.min), Some(bounds.max), Some(bounds.p90), Some(bounds.p99)];
-    for (cell, proven) in row.iter_mut().rev().zip(proven.into_iter().rev()) {
-        cell.extend(proven.filter(|proven| proven.beyond_top).map(|_| '*'));
-    }
-    row
+    let estimate = |value, proven: ProvenRange| number(value) + if proven.beyond_top { "*" } else { "" };
+    let stats = histogram.stats;
+    vec![
+        label,
+        histogram.count.to_string(),
+        number(stats.mean),
+        estimate(stats.median, bounds.median),
+        number(stats.std),
+        estimate(stats.min, bounds.min),
+        estimate(stats.max, bounds.max),
+        estimate(stats.p90, bounds.p90),
+        estimate(stats.p99, bounds.p99),
+    ]
 }
 
-fn range(Proven { lower, upper, .. }: Proven) -> String {
+fn range(ProvenRange { lower, upper, .. }: ProvenRange) -> String {
     let text = |bound: Option<f64>| bound.map(|bound| bound.to_string()).unwrap_or_default();
     if upper.is_some() { format!("{}..{}", text(lower), text(upper)) } else { format!(">{}", text(lower)) }
 }
@@ -159,7 +173,7 @@ fn number(value: Option<f64>) -> String {
     }
 }
 
-/// The first column to the left and the others to the right; nothing if there are no rows.
+/// Aligns the first column left and the others right. Empty if there are no rows.
 fn columns(titles: &[&str], rows: impl IntoIterator<Item = Row>) -> String {
     let rows: Vec<Row> =
         [titles.iter().map(|title| (*title).to_owned()).collect()].into_iter().chain(rows).collect();
@@ -168,7 +182,7 @@ fn columns(titles: &[&str], rows: impl IntoIterator<Item = Row>) -> String {
     }
     // One very long label must not push every other row off the screen.
     let width = |column| {
-        rows.iter().filter_map(|row| row.get(column)).map(|it: &String| it.chars().count().min(64)).max()
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.chars().count().min(64)).max()
     };
     let widths: Vec<usize> = (0..titles.len()).filter_map(width).collect();
     let line = |row: &Row| {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::findings::Subject;
-use super::page::is_shared;
+use super::diagnosis::Subject;
+use super::page::is_portable;
 use crate::model::{Histogram, Snapshot, Value, names};
 
 /// Fewer values than this prove nothing.
-const ENOUGH_VALUES: u64 = 20;
+const MIN_VALUES: u64 = 20;
 /// No model answers every request within this many seconds.
 const IMPOSSIBLY_FAST: f64 = 0.001;
 
@@ -15,7 +15,7 @@ pub fn check(snapshot: &Snapshot, subject: &mut Subject) {
     let mut merged = BTreeMap::new();
     for point in &snapshot.points {
         let name = point.metric.name.as_str();
-        let is_latency = point.metric.unit == "s" && is_shared(name);
+        let is_latency = point.metric.unit == "s" && is_portable(name);
         if let Value::Histogram(histogram) = &point.value
             && is_latency
             && point.attributes.get(names::SOURCE) != Some("derived")
@@ -24,11 +24,14 @@ pub fn check(snapshot: &Snapshot, subject: &mut Subject) {
             merged.entry(key).or_insert_with(|| Histogram::empty(histogram.bounds.clone())).add(histogram);
         }
     }
-    for ((name, model), histogram) in merged.into_iter().filter(|it| it.1.totals.count >= ENOUGH_VALUES) {
+    for ((name, model), histogram) in merged.into_iter() {
+        if histogram.totals.count < MIN_VALUES {
+            continue;
+        }
         let what = model.map_or_else(|| name.to_owned(), |model| format!("{name} of {model}"));
         check_top_bucket(&what, &histogram, subject);
         if names::REQUEST_LATENCIES.contains(&name) {
-            check_spread(&what, &histogram, subject);
+            check_single_bucket(&what, &histogram, subject);
         }
     }
 }
@@ -47,7 +50,7 @@ fn check_top_bucket(what: &str, histogram: &Histogram, subject: &mut Subject) {
     }
 }
 
-fn check_spread(what: &str, histogram: &Histogram, subject: &mut Subject) {
+fn check_single_bucket(what: &str, histogram: &Histogram, subject: &mut Subject) {
     let count = histogram.totals.count;
     let only = histogram.counts.iter().position(|in_bucket| *in_bucket == count);
     let Some(upper) = only.and_then(|bucket| histogram.bounds.get(bucket)) else { return };

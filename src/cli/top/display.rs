@@ -1,0 +1,49 @@
+//! Shows the targets on the terminal or as plain lines, until the run ends.
+
+use std::cell::RefCell;
+use std::io::{self, IsTerminal};
+use std::rc::Rc;
+
+use super::target_view::TargetView;
+use super::watch::{self, Pace};
+use super::{plain, terminal};
+use crate::engine::setup::Setup;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot write to standard output ({0}); check where it leads")]
+    Output(#[from] io::Error),
+    #[error("{0}")]
+    NeverAnswered(String),
+}
+
+/// Runs until `end`, a key, a closed pipe or the last update. Needs a `LocalSet`.
+pub async fn run(mut setup: Setup, pace: Pace, end: impl Future<Output = ()>) -> Result<(), Error> {
+    // No spans come here, so no interval should wait for them.
+    setup.settings.spans.listen = None;
+    let views = setup.settings.targets.iter().map(|target| TargetView::new(&target.url, pace.window));
+    let views = Rc::new(RefCell::new(views.collect()));
+    let updates = watch::start(setup, pace, &views);
+    let can_draw = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    let show = async {
+        match can_draw.then(terminal::FullScreen::open) {
+            Some(Ok(screen)) => screen.show(&views, updates).await,
+            _ => plain::show(&views, updates).await,
+        }
+    };
+    let shown = tokio::select! {
+        shown = show => shown,
+        () = end => Ok(()),
+    };
+    match shown {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(error.into()),
+        Ok(()) if views.borrow().iter().any(|view| view.has_answered) => Ok(()),
+        Ok(()) => {
+            let reason = |view: &TargetView| {
+                format!("{} {}", view.url, view.problem.as_deref().unwrap_or("has not answered"))
+            };
+            Err(Error::NeverAnswered(views.borrow().iter().map(reason).collect::<Vec<_>>().join("\n")))
+        }
+    }
+}
