@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::model::time::SECOND;
 use crate::sim::{Flavor, MODEL, Workload};
+use crate::summary::figures::Figures;
 use crate::summary::testing::{START, ScrapedServer};
 
 fn log_to(path: &Path, max_file_bytes: usize, keep_files: usize) -> StatsLog {
@@ -45,7 +46,7 @@ fn numbers(lines: &[Value], pointer: &str) -> Vec<u64> {
     lines
         .iter()
         .filter(|line| line["type"] == "interval")
-        .filter_map(|it| it.pointer(pointer)?.as_u64())
+        .filter_map(|line| line.pointer(pointer)?.as_u64())
         .collect()
 }
 
@@ -78,7 +79,8 @@ fn sampled_spans_do_not_stand_for_all_lengths() {
 #[test]
 fn spans_give_a_line_each_and_exact_lengths() {
     let (lines, truth) = run(Workload::default(), Some(1));
-    let logged = lines.iter().filter(|line| line["type"] == "request").map(|it| it["output_tokens"].as_u64());
+    let logged =
+        lines.iter().filter(|line| line["type"] == "request").map(|line| line["output_tokens"].as_u64());
     let lengths = || truth.iter().map(|request| request.output_tokens);
     assert!(logged.eq(lengths()));
     assert_eq!(numbers(&lines, "/output_length/min").into_iter().min(), lengths().min().unwrap());
@@ -100,8 +102,8 @@ fn a_run_in_which_nothing_decoded_has_lengths_of_one_and_no_tpot() {
 
 #[test]
 fn the_line_leaves_out_what_is_unknown_and_marks_bounds() {
-    let mut figures = crate::summary::Figures::default();
-    (figures.finished, figures.output_tokens, figures.kv_cache.last) = (Some(4.0), Some(60.0), Some(0.5));
+    let mut figures = Figures { finished: Some(4.0), output_tokens: Some(60.0), ..Figures::default() };
+    figures.kv_cache.last = Some(0.5);
     let totals = crate::model::Totals::new(4, Some(60.0));
     figures.output_lengths =
         Some(crate::model::Histogram { bounds: [10.0, 20.0].into(), counts: vec![0, 4, 0], totals });
