@@ -39,7 +39,8 @@ pub fn check(snapshot: &Snapshot, subject: &mut Subject) {
 fn check_top_bucket(what: &str, histogram: &Histogram, subject: &mut Subject) {
     let is_beyond =
         |q: &f64| histogram.quantile_bounds(q / 100.0).is_some_and(|(_, upper)| upper.is_infinite());
-    let (Some(top), Some(beyond)) = (histogram.bounds.last(), histogram.counts.last()) else { return };
+    let Some(top) = histogram.bounds.last() else { return };
+    let Some(beyond) = histogram.counts.last() else { return };
     if let Some(lowest) = [50.0, 90.0, 99.0].into_iter().find(is_beyond) {
         let share = *beyond as f64 / histogram.totals.count as f64 * 100.0;
         let message = format!(

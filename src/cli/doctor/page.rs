@@ -35,7 +35,7 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
         None => {}
     }
     let stats_on = check_switches(recognition, snapshot, subject);
-    if let Some(schema) = schema.as_deref().filter(|_| stats_on) {
+    if stats_on && let Some(schema) = schema {
         check_absent(recognition, schema, snapshot, subject);
         check_synchronous(schema, snapshot, subject);
     }

@@ -28,7 +28,8 @@ fn setup() -> Setup {
 
 fn collector(coverage: Coverage, spans: bool) -> Collector {
     let objectives = vec![Objective::new("e2e", Duration::from_millis(650)).unwrap()];
-    let (setup, questions) = (setup(), Questions { batch_size: Some(8), objectives });
+    let setup = setup();
+    let questions = Questions { batch_size: Some(8), objectives };
     Collector::new(&setup, &setup.settings.targets[0], questions, coverage, spans)
 }
 
@@ -39,7 +40,8 @@ fn parsed(report: &Report, format: Format) -> (Value, String) {
 
 /// Watches for 30 s a server that has been busy for `before` seconds. Returns what ended meanwhile too.
 fn watch(flavor: Flavor, workload: Workload, before: u64, spans: bool) -> (Report, Vec<RequestRecord>) {
-    let (mut server, mut truth) = (Server::new(flavor, workload, 3, START), Vec::new());
+    let mut server = Server::new(flavor, workload, 3, START);
+    let mut truth = Vec::new();
     let mut collector = collector(Coverage::Window, spans);
     for second in 0..=31 {
         let now = START + (before + second) * SECOND;

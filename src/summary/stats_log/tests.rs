@@ -91,10 +91,14 @@ fn spans_give_a_line_each_and_exact_lengths() {
 #[test]
 fn a_run_in_which_nothing_decoded_has_lengths_of_one_and_no_tpot() {
     let mut workload = Workload::default();
-    workload.tenants.iter_mut().for_each(|tenant| (tenant.output.median, tenant.output.spread) = (1.0, 0.0));
+    for tenant in &mut workload.tenants {
+        tenant.output.median = 1.0;
+        tenant.output.spread = 0.0;
+    }
     let (lines, truth) = run(workload, None);
     assert_eq!(numbers(&lines, "/output_tokens").iter().sum::<u64>(), truth.len() as u64);
-    let (line, count) = (&lines[0], &lines[0]["finished_requests"]);
+    let line = &lines[0];
+    let count = &line["finished_requests"];
     let ones = json!({"count": count, "mean": 1.0, "min": 1, "max": 1, "exact": true, "spans": null});
     assert_eq!(line["output_length"], ones);
     assert_eq!((&line["ttft"]["count"], &line["tpot"]["mean"]), (count, &Value::Null));
