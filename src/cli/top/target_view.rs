@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::columns::ModelRow;
 use crate::config::Url;
 use crate::model::text::Printable;
-use crate::schema::Recognition;
+use crate::schema::{Recognition, StatsState};
 use crate::scrape::ScrapeError;
 use crate::summary::Interval;
 
@@ -65,7 +65,7 @@ impl TargetView {
         self.has_answered = true;
         self.problem = problem(recognition, interval.as_ref()).map(|text| Printable(&text).to_string());
         match interval {
-            Some(interval) if !recognition.stats_off => self.add(interval),
+            Some(interval) if recognition.stats() != StatsState::Off => self.add(interval),
             _ => self.models.clear(),
         }
     }
@@ -110,13 +110,13 @@ impl TargetView {
 }
 
 fn problem(recognition: &Recognition, interval: Option<&Interval>) -> Option<String> {
-    let Recognition { switches, possible_switches, .. } = recognition;
-    if recognition.stats_off {
-        Some(format!("has its stats off. {}", switches.join(" ")))
-    } else if let Some(switch) = switches.iter().find(|switch| !possible_switches.contains(switch)) {
-        Some(format!("has some stats off. {switch}"))
-    } else {
-        let is_blank = interval.is_some_and(|interval| interval.models.is_empty());
-        is_blank.then(|| "shows no requests or tokens; infertap doctor tells why".to_owned())
+    let advice: Vec<&str> = recognition.stats_advice().collect();
+    match recognition.stats() {
+        StatsState::Off => Some(format!("has its stats off. {}", advice.join(" "))),
+        StatsState::PartlyOff => Some(format!("has some stats off. {}", advice.first()?)),
+        StatsState::On if interval?.models.is_empty() => {
+            Some("shows no requests or tokens; infertap doctor tells why".to_owned())
+        }
+        StatsState::On => None,
     }
 }
