@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use super::support::{Failure, Outcome, block_on, print, stop_requested};
 use super::watching::{Watching, only_target};
 use crate::model::clock;
+use crate::scrape::Description;
 use crate::scrape::recorder::Recorder;
-use crate::scrape::watch::{Observer, Watch, span_port};
+use crate::scrape::session::{Progress, Session, Sink, SpanPort};
 
 #[derive(clap::Args)]
 #[command(
@@ -28,20 +29,20 @@ pub struct Args {
 
 pub fn run(Args { out, watching }: Args) -> Outcome {
     let setup = watching.load()?;
-    let target = only_target(&setup)?;
+    let target = Description::fixed(only_target(&setup)?);
     let saved = block_on(async {
         let stop = stop_requested()?;
-        let port = span_port(&setup).await.map_err(Failure::failed)?;
-        let recorder = Recorder::create(&out, &setup, target, clock::now()).map_err(Failure::failed)?;
-        let mut watch = Watch::new(&setup, target, port, recorder);
-        watch.scrape_or_warn().await;
-        watch.until(watching.elapsed_or(stop)).await;
-        if watch.observer.is_healthy() {
+        let port = SpanPort::open(&setup.settings).await.map_err(Failure::failed)?;
+        let recorder = Recorder::create(&out, &setup, &target, clock::now()).map_err(Failure::failed)?;
+        let mut session = Session::new(&setup.settings, &target, port, recorder);
+        session.scrape_now().await;
+        session.run_until(watching.elapsed_or(stop), Progress::InPlace).await;
+        if session.sink().is_healthy() {
             let stop = stop_requested()?;
-            watch.scrape_or_warn().await;
-            watch.await_spans(stop).await;
+            session.scrape_now().await;
+            session.await_spans(stop).await;
         }
-        watch.observer.finish().map_err(Failure::failed)
+        session.into_sink().finish().map_err(Failure::failed)
     })?;
     print(saved).map(|()| ExitCode::SUCCESS)
 }

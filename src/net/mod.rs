@@ -20,7 +20,7 @@ mod tests;
 mod tls;
 
 pub use body::{Body, respond};
-pub use client::{Client, Fetched};
+pub use client::Client;
 pub use dial::is_loopback;
 pub use error::Error;
 pub use headers::header;

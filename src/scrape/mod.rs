@@ -1,9 +1,19 @@
-//! Where data comes from: a server's page, its spans, or a recording of both.
+//! From a server's socket to its engine.
+//!
+//! [`discovery`] describes the targets. For each, a [`Scraper`] runs the one scrape loop, and gives what it
+//! fetches to a [`Target`], which does no I/O and decides what happens next. A [`recording`] holds
+//! the same pages on disk.
 
-pub mod pace;
+mod description;
+pub mod discovery;
+mod outcome;
 pub mod recorder;
 pub mod recording;
 mod scraper;
-pub mod watch;
+pub mod session;
+mod target;
 
-pub use scraper::{ScrapeError, Scraper};
+pub use description::{Description, Location};
+pub use outcome::{Page, Scrape, ScrapeError};
+pub use scraper::{Observer, Scraper, Timer};
+pub use target::{Cadence, Next, Target, TargetState};

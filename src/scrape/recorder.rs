@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::json;
 
-use super::ScrapeError;
+use super::description::Description;
+use super::outcome::{Page, Scrape, ScrapeError};
 use super::recording::FORMAT;
-use super::watch::Observer;
-use crate::config::Target;
+use super::session::Sink;
+use super::target::{Cadence, Next, Target};
+use crate::engine::PageError;
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, PageError};
 use crate::model::Nanos;
 use crate::model::text::Printable;
 use crate::model::time::MILLISECOND;
@@ -24,6 +25,17 @@ const META: &str = "meta.json";
 const SCRAPES: &str = "scrapes";
 const TRACES: &str = "traces";
 const MAX_LISTED_OUTAGES: usize = 1000;
+
+/// Its texts are printable.
+#[derive(Debug, thiserror::Error)]
+pub enum RecordError {
+    #[error("cannot record into {folder} ({cause}); give --out a new folder")]
+    Create { folder: String, cause: io::Error },
+    #[error("cannot record into {folder} ({cause}); it keeps {saved}; check the disk")]
+    Write { folder: String, cause: io::Error, saved: String },
+    #[error("no scrape was good; check --target with `infertap doctor`")]
+    NoGoodScrape,
+}
 
 #[derive(Serialize)]
 struct Meta {
@@ -54,7 +66,7 @@ struct Outage {
 pub struct Recorder {
     folder: PathBuf,
     /// It tells which server this is, and so where to ask for the version.
-    engine: Engine,
+    target: Target,
     meta: Meta,
     good_scrapes: u64,
     in_outage: bool,
@@ -64,7 +76,12 @@ pub struct Recorder {
 
 impl Recorder {
     /// Takes only a folder that is new or empty.
-    pub fn create(folder: &Path, setup: &Setup, target: &Target, now: Nanos) -> Result<Self, String> {
+    pub fn create(
+        folder: &Path,
+        setup: &Setup,
+        description: &Description,
+        now: Nanos,
+    ) -> Result<Self, RecordError> {
         let claim = || {
             fs::create_dir_all(folder)?;
             if folder.read_dir()?.next().is_some() {
@@ -73,11 +90,11 @@ impl Recorder {
             // Of two recorders that start together, only one makes this file.
             File::create_new(folder.join(INDEX)).map(drop)
         };
-        claim().map_err(|error| unwritable(folder, &error, "give --out a new folder"))?;
+        claim().map_err(|cause| RecordError::Create { folder: printable(folder), cause })?;
         let meta = Meta {
             format: FORMAT,
             recorder: concat!("infertap ", env!("CARGO_PKG_VERSION")),
-            target: target.url.to_string(),
+            target: description.label(),
             interval_ms: setup.settings.scrape.interval.as_millis(),
             server: None,
             version: None,
@@ -88,33 +105,57 @@ impl Recorder {
             failed_scrapes: 0,
             outages: Vec::new(),
         };
-        let (folder, engine) = (folder.to_owned(), setup.engine(target, now));
-        let mut recorder = Self { folder, engine, meta, good_scrapes: 0, in_outage: false, broken: None };
+        let target =
+            Target::new(description, setup, Cadence::Steady, setup.engine(&description.settings, now));
+        let mut recorder =
+            Self { folder: folder.to_owned(), target, meta, good_scrapes: 0, in_outage: false, broken: None };
         recorder.attempt(Self::write_meta);
         Ok(recorder)
     }
 
     /// Returns a line on what was saved. A recording that holds nothing is taken away again.
-    pub fn finish(mut self) -> Result<String, String> {
-        let (saved, folder) = (self.status(), self.folder.to_string_lossy().into_owned());
+    pub fn finish(mut self) -> Result<String, RecordError> {
+        let saved = self.progress();
+        let folder = printable(&self.folder);
         if self.meta.scrape_count + self.meta.trace_count == 0 && self.broken.is_none() {
-            // What stays behind only makes the next try ask for a new folder.
+            // If removal fails, the only harm is that the next try asks for a new folder.
             [INDEX, META].iter().try_for_each(|name| fs::remove_file(self.folder.join(name))).ok();
         } else {
             self.meta.complete = self.broken.is_none();
             self.attempt(Self::write_meta);
         }
         match self.broken {
-            Some(error) => {
-                Err(unwritable(&self.folder, &error, &format!("it keeps {saved}; check the disk")))
-            }
-            None if self.good_scrapes == 0 => {
-                Err("no scrape was good; check --target with `infertap doctor`".into())
-            }
-            None => Ok(format!("{}: {saved}", Printable(&folder))),
+            Some(cause) => Err(RecordError::Write { folder, cause, saved }),
+            None if self.good_scrapes == 0 => Err(RecordError::NoGoodScrape),
+            None => Ok(format!("{folder}: {saved}")),
         }
     }
 
+    fn count_failure(&mut self, reason: &'static str, now: Nanos) {
+        self.meta.failed_scrapes += 1;
+        let outages = &mut self.meta.outages;
+        if self.in_outage
+            && let Some(outage) = outages.last_mut()
+            && outage.reason == reason
+        {
+            outage.scrapes += 1;
+            return;
+        }
+        self.in_outage = outages.len() < MAX_LISTED_OUTAGES;
+        if self.in_outage {
+            outages.push(Outage { unix_ms: now / MILLISECOND, scrapes: 1, reason });
+            self.attempt(Self::write_meta);
+        }
+    }
+
+    fn write_page(&mut self, page: Page, now: Nanos) -> io::Result<()> {
+        let file = format!("{SCRAPES}/{:04}.prom", self.meta.scrape_count);
+        append(&self.folder, &file, page.body, page.content_type, now)?;
+        self.meta.scrape_count += 1;
+        Ok(())
+    }
+
+    /// Writes, unless an earlier write has failed.
     fn attempt(&mut self, write: impl FnOnce(&mut Self) -> io::Result<()>) {
         if self.broken.is_none() {
             self.broken = write(self).err();
@@ -122,7 +163,7 @@ impl Recorder {
     }
 
     fn write_meta(&mut self) -> io::Result<()> {
-        let recognition = self.engine.recognition();
+        let recognition = self.target.engine.recognition();
         self.meta.server = recognition.schema.as_ref().map(|schema| schema.server.clone());
         self.meta.version = recognition.version.clone();
         self.replace(META, &serde_json::to_vec_pretty(&self.meta)?)
@@ -148,58 +189,45 @@ fn append(folder: &Path, file: &str, content: &[u8], content_type: &str, now: Na
         .write_all(format!("{line}\n").as_bytes())
 }
 
-fn unwritable(folder: &Path, error: &io::Error, remedy: &str) -> String {
-    format!("cannot record into {} ({error}); {remedy}", Printable(&folder.to_string_lossy()))
+fn printable(path: &Path) -> String {
+    Printable(&path.to_string_lossy()).to_string()
 }
 
-impl Observer for Recorder {
-    fn engine(&mut self) -> &mut Engine {
-        &mut self.engine
+impl Sink for Recorder {
+    fn target(&self) -> &Target {
+        &self.target
     }
 
-    fn page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
-        let scraped = self.engine.ingest(body, content_type, now);
+    fn handle_scrape(&mut self, scrape: Scrape, now: Nanos) -> Next {
+        let page = scrape.page.as_ref().ok().copied();
+        let next = self.target.handle_scrape(scrape, now);
         // An empty or cut page belongs in a bug report. A login page or an error's text does not.
-        if !matches!(scraped, Err(PageError::Foreign(_))) {
-            self.attempt(|this| {
-                append(
-                    &this.folder,
-                    &format!("{SCRAPES}/{:04}.prom", this.meta.scrape_count),
-                    body,
-                    content_type,
-                    now,
-                )?;
-                this.meta.scrape_count += 1;
-                Ok(())
-            });
+        if let Some(page) = page
+            && !matches!(next.outcome, Err(ScrapeError::Page(PageError::Foreign(_))))
+        {
+            self.attempt(|this| this.write_page(page, now));
         }
-        let reshaped = scraped?.reshaped;
-        self.good_scrapes += 1;
-        if std::mem::take(&mut self.in_outage) || reshaped {
-            self.attempt(Self::write_meta);
+        match &next.outcome {
+            Ok(scraped) => {
+                self.good_scrapes += 1;
+                if std::mem::take(&mut self.in_outage) || scraped.reshaped {
+                    self.attempt(Self::write_meta);
+                }
+            }
+            Err(error) => self.count_failure(error.reason(), now),
         }
-        Ok(())
+        next
     }
 
-    fn failure(&mut self, error: &ScrapeError, now: Nanos) {
-        self.meta.failed_scrapes += 1;
-        let (reason, outages) = (error.reason(), &mut self.meta.outages);
-        if let Some(outage) = outages.last_mut().filter(|outage| self.in_outage && outage.reason == reason) {
-            outage.scrapes += 1;
-            return;
+    fn handle_version(&mut self, version: Option<String>) {
+        if let Some(version) = &version {
+            let content = json!({"version": version}).to_string();
+            self.attempt(|this| this.replace("version.json", content.as_bytes()));
         }
-        self.in_outage = outages.len() < MAX_LISTED_OUTAGES;
-        if self.in_outage {
-            outages.push(Outage { unix_ms: now / MILLISECOND, scrapes: 1, reason });
-            self.attempt(Self::write_meta);
-        }
+        self.target.handle_version(version);
     }
 
-    fn version(&mut self, version: &str) {
-        self.attempt(|this| this.replace("version.json", json!({"version": version}).to_string().as_bytes()));
-    }
-
-    fn spans(&mut self, arrival: Arrival, now: Nanos) {
+    fn handle_arrival(&mut self, arrival: Arrival, now: Nanos) {
         match arrival {
             Arrival::Spans { protobuf, .. } => self.attempt(|this| {
                 let file = format!("{:04}.pb", this.meta.trace_count);
@@ -225,10 +253,14 @@ impl Observer for Recorder {
         self.broken.is_none()
     }
 
-    fn status(&self) -> String {
+    fn progress(&self) -> String {
         let Meta { scrape_count, failed_scrapes, trace_count, .. } = self.meta;
-        let more = [(failed_scrapes, "failed"), (trace_count, "batches of spans")];
-        let more = more.iter().filter(|part| part.0 > 0).map(|(count, what)| format!(", {count} {what}"));
-        format!("{scrape_count} scrapes{}", more.collect::<String>())
+        let mut line = format!("{scrape_count} scrapes");
+        for (count, what) in [(failed_scrapes, "failed"), (trace_count, "batches of spans")] {
+            if count > 0 {
+                line += &format!(", {count} {what}");
+            }
+        }
+        line
     }
 }

@@ -1,138 +1,166 @@
-//! Fetches one target's page, and its version where that helps.
+//! The one scrape loop, for `run`, `top`, `record` and `report`: one request at a time, and a missed
+//! scrape is not made up for. This is the I/O; [`Target`] makes the decisions.
 
-use std::net::SocketAddr;
+use std::cell::RefCell;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
-use crate::config::{Settings, Target};
-use crate::engine::{Engine, PageError, Repair, ScrapeFailure, Scraped};
-use crate::model::Nanos;
-use crate::model::time::SECOND;
-use crate::net::{self, Client, Fetched};
-use crate::schema::Catalog;
+use tokio::time::Instant;
+
+use super::description::Description;
+use super::outcome::{Page, Scrape, ScrapeError};
+use super::target::{Next, Target, Wait};
+use crate::config::Settings;
+use crate::engine::Scraped;
+use crate::model::{Nanos, clock};
+use crate::net::Client;
 
 /// Some client libraries rename samples when asked for OpenMetrics.
 const ACCEPT: &str = "text/plain;version=0.0.4,*/*;q=0.1";
 const MAX_VERSION_BYTES: usize = 4096;
 const MAX_VERSION_CHARS: usize = 64;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
-/// A series that keeps resetting must not double the requests to its server.
-const DOUBT_AT_MOST_EVERY: Nanos = 60 * SECOND;
+/// Targets start in groups of this size: one wake-up serves a group, and few pages are held at once.
+const GROUP_SIZE: usize = 8;
+/// The groups' first scrapes are spread over this time, or over the interval if that is shorter.
+const MAX_SPREAD: Duration = Duration::from_secs(1);
+const MAX_POOLED_BYTES: usize = 2 << 20;
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-pub enum ScrapeError {
-    #[error(transparent)]
-    Net(#[from] net::Error),
-    #[error(transparent)]
-    Page(#[from] PageError),
+thread_local! {
+    /// Targets share the buffers for their pages, since each needs one only during a scrape.
+    static BUFFER_POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
-impl ScrapeError {
-    pub fn reason(&self) -> &'static str {
-        match self {
-            Self::Net(error) => error.reason(),
-            Self::Page(error) => error.reason(),
-        }
+/// Holds a [`Target`], passes it what the loop fetches, and makes its own use of the result.
+pub trait Observer {
+    /// Returns the target's answer, or `None` if the target is gone.
+    fn handle_scrape(&mut self, scrape: Scrape, now: Nanos) -> Option<Next>;
+    fn handle_version(&mut self, version: Option<String>);
+    /// Only the sidecar exports.
+    fn next_export(&self) -> Option<Instant> {
+        None
     }
+}
 
-    /// The message, and for a closed port the switches that close it.
-    pub fn explain(&self, catalog: &Catalog, server: Option<&str>) -> String {
-        let schemas = catalog.schemas().iter().filter(|schema| server.is_none_or(|it| it == schema.server));
-        let advice = schemas.filter_map(|schema| schema.closed_port_advice.as_deref());
-        let advice = advice.filter(|_| *self == Self::Net(net::Error::Refused));
-        advice.fold(self.to_string(), |text, advice| format!("{}. {advice}", text.trim_end_matches('.')))
-    }
+/// What happens between two scrapes.
+pub trait Timer {
+    /// Returns when the next scrape is `due`, or sooner to ask for one at once. `Break` ends the loop.
+    async fn wait(&mut self, due: Instant) -> ControlFlow<()>;
 }
 
 pub struct Scraper {
     client: Client,
-    /// What precedes `/metrics` in the URL's path.
-    base_path: String,
-    is_loopback: bool,
     timeout: Duration,
     max_bytes: usize,
-    may_ask_version: bool,
-    /// Until a scrape fails or a series begins again, the same server is still there.
-    has_asked_version: bool,
-    /// Before this time, a series that begins again is not taken for a new server.
-    next_doubt: Nanos,
+    due: Instant,
+    is_left_alone: bool,
 }
 
 impl Scraper {
-    /// With an `address`, connects there, whatever the URL's host resolves to.
-    pub fn new(settings: &Settings, target: &Target, address: Option<SocketAddr>) -> Self {
-        let client = Client::new(&target.url, &target.access);
-        let path = target.url.expose().path().trim_end_matches('/');
+    /// Its first scrape is due at once.
+    pub fn new(settings: &Settings, description: &Description) -> Self {
+        let mut client = Client::new(&description.settings.url, &description.settings.access);
+        if let Some(address) = description.socket_address() {
+            client = client.connect_to(address);
+        }
         Self {
-            client: address.into_iter().fold(client, Client::connect_to),
-            base_path: path.strip_suffix("/metrics").unwrap_or_default().to_owned(),
-            is_loopback: address.map_or_else(|| net::is_loopback(&target.url), |to| to.ip().is_loopback()),
+            client,
             timeout: settings.scrape.timeout,
             max_bytes: settings.limits.max_body_bytes,
-            may_ask_version: settings.scrape.ask_version && target.version.is_none(),
-            has_asked_version: false,
-            next_doubt: 0,
+            due: Instant::now(),
+            is_left_alone: false,
         }
     }
 
-    /// Fetches a page into `body` and gives it to the engine.
-    pub async fn scrape(&mut self, engine: &mut Engine, body: &mut Vec<u8>) -> Result<Scraped, ScrapeError> {
-        let fetched = self.fetch(body).await;
-        let scraped = self.digest(engine, fetched, body, crate::model::clock::now())?;
-        if let Some(path) = self.version_route(engine) {
-            engine.report_version(self.version(&path).await);
+    /// Delays the first scrape of the target at `index`, among `count` that start together at `start`.
+    pub fn stagger(&mut self, start: Instant, interval: Duration, index: usize, count: usize) {
+        let first_of_group = index - index % GROUP_SIZE;
+        self.due = start + interval.min(MAX_SPREAD).mul_f64(first_of_group as f64 / count.max(1) as f64);
+    }
+
+    /// Scrapes until the timer ends the loop or the target is gone.
+    pub async fn run(&mut self, owner: &mut (impl Observer + Timer)) {
+        while owner.wait(self.due).await.is_continue() {
+            // Boxed, so that a waiting target does not hold the memory that a scrape needs.
+            if self.may_scrape() && Box::pin(self.scrape(owner)).await.is_none() {
+                return;
+            }
         }
-        Ok(scraped)
     }
 
-    pub async fn fetch(&mut self, body: &mut Vec<u8>) -> Result<Fetched, net::Error> {
-        self.client.get(None, ACCEPT, body, self.max_bytes, self.timeout).await
+    /// Scrapes at once, outside the loop. Returns `None` if the target is gone or is being left alone.
+    pub async fn scrape_now(&mut self, observer: &mut impl Observer) -> Option<Result<Scraped, ScrapeError>> {
+        if self.may_scrape() { self.scrape(observer).await } else { None }
     }
 
-    /// Tells the engine what came of a fetch.
-    pub fn digest(
-        &mut self,
-        engine: &mut Engine,
-        fetched: Result<Fetched, net::Error>,
-        body: &[u8],
-        now: Nanos,
-    ) -> Result<Scraped, ScrapeError> {
+    /// One scrape, for a command that only inspects a target. Leaves the page in `body`.
+    pub async fn inspect(&mut self, target: &mut Target, body: &mut Vec<u8>) -> Result<Scraped, ScrapeError> {
+        let next = self.fetch(body, |scrape| target.handle_scrape(scrape, clock::now())).await;
+        if let Some(route) = &next.version_route {
+            target.handle_version(self.fetch_version(route).await);
+        }
+        next.outcome
+    }
+
+    fn may_scrape(&self) -> bool {
+        !self.is_left_alone || self.due <= Instant::now()
+    }
+
+    async fn scrape(&mut self, observer: &mut impl Observer) -> Option<Result<Scraped, ScrapeError>> {
+        let mut body = BUFFER_POOL.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let started = Instant::now();
+        let next = self.fetch(&mut body, |scrape| observer.handle_scrape(scrape, clock::now())).await;
+        BUFFER_POOL.with_borrow_mut(|pool| {
+            if pool.len() < GROUP_SIZE && body.capacity() <= MAX_POOLED_BYTES {
+                pool.push(body);
+            }
+        });
+        let next = next?;
+        if let Some(route) = &next.version_route {
+            observer.handle_version(Box::pin(self.fetch_version(route)).await);
+        }
+        self.is_left_alone = matches!(next.wait, Wait::LeaveAlone(_));
+        self.due = match next.wait {
+            Wait::Period(period) | Wait::LeaveAlone(period) => one_period_later(self.due, started, period),
+            Wait::UntilExport { interval, lead } => match observer.next_export() {
+                Some(export) => before_export(export, interval, lead),
+                None => started + interval,
+            },
+        };
+        Some(next.outcome)
+    }
+
+    async fn fetch<T>(&mut self, body: &mut Vec<u8>, handle: impl FnOnce(Scrape) -> T) -> T {
+        let started = Instant::now();
+        let fetched = self.client.get(None, ACCEPT, body, self.max_bytes, self.timeout).await;
+        let took = started.elapsed();
         match fetched {
-            Ok(page) => {
-                let resets = engine.repairs().of(Repair::Reset);
-                let scraped = engine.ingest(body, &page.content_type, now)?;
-                if engine.repairs().of(Repair::Reset) > resets && now >= self.next_doubt {
-                    (self.has_asked_version, self.next_doubt) =
-                        (false, now.saturating_add(DOUBT_AT_MOST_EVERY));
-                }
-                Ok(scraped)
-            }
-            Err(error) => {
-                let is_closed = self.is_loopback && error == net::Error::Refused;
-                engine.handle_failure(if is_closed {
-                    ScrapeFailure::NoServer
-                } else {
-                    ScrapeFailure::Inconclusive
-                });
-                if error != net::Error::Timeout && std::mem::take(&mut self.has_asked_version) {
-                    engine.report_version(None);
-                }
-                Err(error.into())
-            }
+            Ok(head) => handle(Scrape { page: Ok(Page { body, content_type: &head.content_type }), took }),
+            Err(error) => handle(Scrape { page: Err(error), took }),
         }
     }
 
-    /// Where to ask for the version, if that is due. Only a route that the schema names is ever asked.
-    pub fn version_route(&self, engine: &Engine) -> Option<String> {
-        let route = engine.recognition().schema.as_ref()?.version_path.as_deref()?;
-        (self.may_ask_version && !self.has_asked_version).then(|| format!("{}{route}", self.base_path))
-    }
-
-    /// The version is only a hint, so no answer is no error.
-    pub async fn version(&mut self, route: &str) -> Option<String> {
-        self.has_asked_version = true;
-        let (mut body, timeout) = (Vec::new(), self.timeout.min(VERSION_TIMEOUT));
+    /// The version is only a hint, so a failure is no error.
+    async fn fetch_version(&mut self, route: &str) -> Option<String> {
+        let mut body = Vec::new();
+        let timeout = self.timeout.min(VERSION_TIMEOUT);
         self.client.get(Some(route), "application/json", &mut body, MAX_VERSION_BYTES, timeout).await.ok()?;
         let answer: serde_json::Value = serde_json::from_slice(&body).ok()?;
         Some(answer.get("version")?.as_str()?.chars().take(MAX_VERSION_CHARS).collect())
     }
+}
+
+/// A timer always fires a little late, so a scrape that was on time counts from when it was due. That
+/// keeps the rate. One that was early or very late counts from when it started.
+fn one_period_later(due: Instant, started: Instant, period: Duration) -> Instant {
+    let was_on_time = due <= started && started - due < period / 4;
+    if was_on_time { due + period } else { started + period }
+}
+
+/// `lead` before the first export that has not had its scrape. An export within half an interval has
+/// just had it.
+fn before_export(next_export: Instant, interval: Duration, lead: Duration) -> Instant {
+    let has_had_scrape = next_export.saturating_duration_since(Instant::now()) <= interval / 2;
+    let export = if has_had_scrape { next_export + interval } else { next_export };
+    export.checked_sub(lead).unwrap_or(export)
 }

@@ -1,9 +1,10 @@
 //! How the sidecar is doing. `/status` shows it, and the `infertap.*` metrics are read from it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
+
+use crate::scrape::{Location, TargetState};
 
 pub type ByReason = BTreeMap<&'static str, u64>;
 
@@ -22,28 +23,11 @@ pub struct Status {
     pub dropped: ByReason,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum TargetState {
-    Starting,
-    Up,
-    StatsOff,
-    Down,
-}
-
-/// Tells one target's health metrics from another's.
-#[derive(Debug, Clone, Default)]
-pub struct Place {
-    pub address: Arc<str>,
-    pub port: u16,
-    pub path: Arc<str>,
-}
-
 #[derive(Debug, Serialize)]
 pub struct TargetStatus {
     pub url: String,
     #[serde(skip)]
-    pub place: Place,
+    pub location: Location,
     pub state: TargetState,
     pub error: Option<String>,
     pub server: Option<String>,

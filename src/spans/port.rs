@@ -24,14 +24,14 @@ pub enum Arrival {
 }
 
 /// Serves until dropped.
-pub async fn listen(listener: TcpListener, limits: Limits, take: impl Fn(Arrival) + Clone + 'static) {
-    let on_displaced = take.clone();
+pub async fn listen(listener: TcpListener, limits: Limits, handle: impl Fn(Arrival) + Clone + 'static) {
+    let on_displaced = handle.clone();
     let handler = move |request, from: std::net::SocketAddr| {
-        let take = take.clone();
+        let handle = handle.clone();
         async move {
             let read = receive::read(request, limits.max_span_request_bytes).await;
             let spans = read.and_then(|received| {
-                take(Arrival::Spans {
+                handle(Arrival::Spans {
                     decoded: received.traces()?,
                     protobuf: received.protobuf()?,
                     sender: from.ip(),
@@ -40,7 +40,7 @@ pub async fn listen(listener: TcpListener, limits: Limits, take: impl Fn(Arrival
             });
             spans.unwrap_or_else(|refusal| {
                 let response = refusal.response();
-                take(Arrival::Refused(refusal));
+                handle(Arrival::Refused(refusal));
                 response
             })
         }
@@ -48,7 +48,7 @@ pub async fn listen(listener: TcpListener, limits: Limits, take: impl Fn(Arrival
     net::serve(listener, limits.max_connections, move || on_displaced(Arrival::Displaced), handler).await;
 }
 
-/// One that knows the spans of every server in the catalog.
+/// An assembler that knows the spans of every server in the catalog.
 pub fn assembler(catalog: &Catalog, limits: &Limits) -> Assembler {
     let rules =
         catalog.schemas().iter().filter_map(|schema| Some((schema.server.clone(), schema.spans.clone()?)));

@@ -9,6 +9,7 @@ use crate::engine::tests::{fixture, number, setup};
 use crate::export::Account;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Snapshot, Value, names};
+use crate::scrape::{Description, Scrape};
 use crate::sidecar::pipeline::Pipeline;
 
 const SETTINGS: &str = "
@@ -37,9 +38,10 @@ fn carry_on(files: &Files) -> (Pipeline, Nanos) {
     let (store, stored) = Store::open(folder_with(files, path.path())).unwrap();
     let mut pipeline = Pipeline::new(setup.clone());
     let now = pipeline.restore(store, stored, &setup.settings.exporters, 0).saturating_add(SECOND);
-    pipeline.configure(setup.clone(), now);
-    let key = pipeline.watch(&setup.settings.targets[0], None, now);
-    pipeline.target(key).unwrap().1.engine.ingest(&files["next.prom"], "text/plain", now).unwrap();
+    pipeline.reload(setup.clone(), now);
+    let key = Description::fixed(&setup.settings.targets[0]).key;
+    let scrape = Scrape::of_page(&files["next.prom"], "text/plain");
+    pipeline.handle_scrape(key, scrape, now).unwrap().outcome.unwrap();
     pipeline.export(now);
     (pipeline, now)
 }

@@ -4,6 +4,7 @@
 mod convert;
 mod demo;
 mod doctor;
+mod foreign_pages;
 mod gauge_merge;
 mod record;
 mod released;

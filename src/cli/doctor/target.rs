@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep, timeout};
 use super::diagnosis::{Status, Subject};
 use super::wait::{MAX_WAIT, join_in_order};
 use super::{histograms, page};
-use crate::config::{Discover, Layout, Settings, Target};
+use crate::config::{self, Discover, Layout, Settings};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Repair};
 use crate::model::clock;
-use crate::scrape::{ScrapeError, Scraper};
+use crate::scrape::{Cadence, Description, ScrapeError, Scraper, Target};
 
 /// Two workers that answer at random are unlikely to hide for this many scrapes.
 const SCRAPES: usize = 8;
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const BUDGET: Duration = Duration::from_secs(4);
 const MAX_ADDRESSES: usize = 64;
 
-pub async fn check(setup: Rc<Setup>, target: Target) -> Vec<Subject> {
+pub async fn check(setup: Rc<Setup>, target: config::Target) -> Vec<Subject> {
     if target.discover == Discover::None {
         return vec![examine(setup, target, None).await];
     }
@@ -53,15 +53,17 @@ pub async fn check(setup: Rc<Setup>, target: Target) -> Vec<Subject> {
     [subject].into_iter().chain(examined).collect()
 }
 
-async fn examine(setup: Rc<Setup>, target: Target, address: Option<SocketAddr>) -> Subject {
-    let mut subject = Subject::new("target", &target.url);
+async fn examine(setup: Rc<Setup>, configured: config::Target, address: Option<SocketAddr>) -> Subject {
+    let mut subject = Subject::new("target", &configured.url);
     subject.address = address.map(|address| address.to_string());
     let mut settings = setup.settings.clone();
     settings.scrape.timeout = settings.scrape.timeout.min(MAX_WAIT);
     // A server's whole history says more about its buckets than the next second would.
-    let mut engine = setup.engine(&target, clock::now()).counting_from_zero();
+    let engine = setup.engine(&configured, clock::now()).counting_from_zero();
+    let description = Description::new(Rc::new(configured), address.map(|address| address.ip()));
+    let mut target = Target::new(&description, &setup, Cadence::Steady, engine);
     let fail = |subject: &mut Subject, error: ScrapeError| {
-        let text = error.explain(&setup.catalog, target.server.as_deref());
+        let text = error.explain(&setup.catalog, description.settings.server.as_deref());
         subject.add_message(
             Status::Problem,
             "reachable",
@@ -70,24 +72,25 @@ async fn examine(setup: Rc<Setup>, target: Target, address: Option<SocketAddr>) 
         );
     };
 
-    let (started, mut body) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut body = Vec::new();
     // There is no second try: reading some servers' JSON empties it.
-    if let Err(error) = Scraper::new(&settings, &target, address).scrape(&mut engine, &mut body).await {
+    if let Err(error) = Scraper::new(&settings, &description).inspect(&mut target, &mut body).await {
         fail(&mut subject, error);
         return subject;
     }
-    let (size, took) = (bytesize::ByteSize(body.len() as u64), started.elapsed().as_millis());
-    subject.ok("reachable", format!("answers with {size} in {took} ms"));
-    engine.release_all();
-    let snapshot = engine.snapshot(Layout::Server, clock::now());
-    page::check(engine.recognition(), &snapshot, &target, &mut subject);
+    let size = bytesize::ByteSize(body.len() as u64);
+    subject.ok("reachable", format!("answers with {size} in {} ms", started.elapsed().as_millis()));
+    target.engine.release_all();
+    let snapshot = target.engine.snapshot(Layout::Server, clock::now());
+    page::check(target.engine.recognition(), &snapshot, &description.settings, &mut subject);
     histograms::check(&snapshot, &mut subject);
 
-    match scrape_again(&settings, &target, address, &mut engine, started).await {
-        Ok(repeats) => judge_counters(&engine, &repeats, &mut subject),
+    match scrape_again(&settings, &description, &mut target, started).await {
+        Ok(repeats) => judge_counters(&target.engine, &repeats, &mut subject),
         Err(error) => fail(&mut subject, error),
     }
-    judge_incidents(&engine, &mut subject);
+    judge_incidents(&target.engine, &mut subject);
     subject
 }
 
@@ -99,20 +102,19 @@ struct Repeats {
 
 async fn scrape_again(
     settings: &Settings,
-    target: &Target,
-    address: Option<SocketAddr>,
-    engine: &mut Engine,
+    description: &Description,
+    target: &mut Target,
     started: Instant,
 ) -> Result<Repeats, ScrapeError> {
-    let (mut repeats, mut body) = (Repeats { scrapes: 1, falls: 0 }, Vec::new());
+    let mut repeats = Repeats { scrapes: 1, falls: 0 };
+    let mut body = Vec::new();
     while repeats.scrapes < SCRAPES && started.elapsed() < BUDGET {
         sleep(PAUSE).await;
-        // A connection that is kept would always lead to the same worker.
-        let mut scraper = Scraper::new(settings, target, address);
-        let (fetched, resets) = (scraper.fetch(&mut body).await, engine.repairs().of(Repair::Reset));
-        scraper.digest(engine, fetched, &body, clock::now())?;
+        let resets = target.engine.repairs().of(Repair::Reset);
+        // A new scraper each time, since a connection that is kept would always lead to the same worker.
+        Scraper::new(settings, description).inspect(target, &mut body).await?;
         repeats.scrapes += 1;
-        repeats.falls += usize::from(engine.repairs().of(Repair::Reset) > resets);
+        repeats.falls += usize::from(target.engine.repairs().of(Repair::Reset) > resets);
     }
     Ok(repeats)
 }

@@ -8,23 +8,29 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use super::document::{Coverage, Report};
 use super::requests::{Questions, Requests};
 use super::summarise::{Collected, Key};
-use crate::config::{Layout, Target};
+use crate::config::{self, Layout};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, PageError, Policy, Repair, ScrapeFailure};
+use crate::engine::{Engine, PageError, Policy, Repair};
 use crate::model::text::Printable;
 use crate::model::time::nanos;
 use crate::model::{Nanos, Value, names};
-use crate::scrape::ScrapeError;
-use crate::scrape::recording::{Content, Recording};
-use crate::scrape::watch::Observer;
+use crate::schema::StatsState;
+use crate::scrape::recording::{Playback, Problem, Recording, play};
+use crate::scrape::session::Sink;
+use crate::scrape::{Cadence, Description, Next, Page, Scrape, ScrapeError, Target};
 use crate::spans::assemble::Assembler;
 use crate::spans::port::{self, Arrival};
 use crate::summary::{GaugeSamples, merge_gauge};
 
 const MAX_LISTED_PROBLEMS: usize = 5;
 
+/// A line for each cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct NoGoodScrape(Vec<String>);
+
 pub struct Collector {
-    engine: Engine,
+    target: Target,
     questions: Questions,
     coverage: Coverage,
     /// The times of the first and the latest page.
@@ -45,7 +51,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(
         setup: &Setup,
-        target: &Target,
+        target: &config::Target,
         questions: Questions,
         coverage: Coverage,
         spans: bool,
@@ -55,13 +61,14 @@ impl Collector {
         settings.spans.listen = None;
         let policy = Policy::new(&settings, setup.catalog.clone());
         let policy = if spans { policy.holding_for_spans(nanos(settings.spans.hold)) } else { policy };
-        // Watching "since" the end of time, no start time on the first page can make it count.
+        // A server that started after the watch began would count whole. No start time is later than
+        // `Nanos::MAX`, so the first page is always a baseline.
         let mut engine = Engine::new(Arc::new(policy), setup.identity(target, None), Nanos::MAX);
         if coverage == Coverage::SinceServerStart {
             engine.count_new_series_whole();
         }
         Self {
-            engine,
+            target: Target::new(&Description::fixed(target), setup, Cadence::Steady, engine),
             questions,
             coverage,
             window: None,
@@ -79,109 +86,74 @@ impl Collector {
         }
     }
 
-    fn add_page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
-        let overdue = self.assembler.expire(now);
-        self.requests.hold(overdue, now, self.max_held_spans);
-        let outcome = self.engine.ingest(body, content_type, now).map(drop);
-        self.now = now;
-        if outcome.is_ok() || (outcome == Err(PageError::Empty) && self.window.is_none()) {
-            // The first page is the baseline, so whatever it lacks had not happened yet.
-            self.engine.count_new_series_whole();
-            self.window = Some((self.window.map_or(now, |window| window.0), now));
-        }
-        self.last_scrape_failed = outcome.is_err();
-        self.failed_scrapes += u64::from(outcome.is_err());
-        outcome?;
-        self.scrapes += 1;
-        self.sample_gauges();
-        self.admit_requests();
-        Ok(())
+    fn count_failure(&mut self) {
+        self.failed_scrapes += 1;
+        self.last_scrape_failed = true;
     }
 
-    /// Notes a scrape that brought no page.
-    fn add_miss(&mut self) {
-        self.engine.handle_failure(ScrapeFailure::Inconclusive);
-        (self.failed_scrapes, self.last_scrape_failed) = (self.failed_scrapes + 1, true);
-    }
-
-    fn add_spans(&mut self, spans: &ExportTraceServiceRequest, now: Nanos) {
-        self.now = now;
-        self.requests.hold(self.assembler.push(spans, now), now, self.max_held_spans);
-        self.admit_requests();
+    fn extend_window(&mut self, now: Nanos) {
+        // The first page is the baseline, so whatever it lacks had not happened yet.
+        self.target.engine.count_new_series_whole();
+        let first = self.window.map_or(now, |(first, _)| first);
+        self.window = Some((first, now));
     }
 
     /// Notes something that was left out.
     fn add_problem(&mut self, problem: String) {
-        if self.warnings.len() < MAX_LISTED_PROBLEMS {
-            self.warnings.extend(Some(problem).filter(|problem| !self.warnings.contains(problem)));
-        } else {
+        if self.warnings.len() >= MAX_LISTED_PROBLEMS {
             self.unlisted_problems += 1;
+        } else if !self.warnings.contains(&problem) {
+            self.warnings.push(problem);
         }
     }
 
     pub fn add_recording(&mut self, recording: Recording) {
-        self.engine.report_version(recording.version().map(str::to_owned));
-        let noted_failures = recording.failed_scrapes();
-        for event in recording {
-            match event.map(|event| (event.content, event.time)) {
-                Ok((Content::Scrape { path, content_type, body }, time)) => {
-                    if let Err(error) = self.add_page(&body, &content_type, time) {
-                        self.add_problem(format!("{}: {error}", path.display()));
-                    }
-                }
-                Ok((Content::Traces(spans), time)) => self.add_spans(&spans, time),
-                Ok((Content::Miss(problem), _)) => {
-                    self.add_miss();
-                    problem.into_iter().for_each(|problem| self.add_problem(problem.to_string()));
-                }
-                Err(problem) => self.add_problem(problem.to_string()),
-            }
-        }
-        self.failed_scrapes = self.failed_scrapes.max(noted_failures);
+        let recorded_failures = recording.failed_scrapes();
+        play(recording, self);
+        self.failed_scrapes = self.failed_scrapes.max(recorded_failures);
     }
 
     fn admit_requests(&mut self) {
         if let Some(window) = self.window {
-            self.requests.admit(window, &mut self.engine, &self.questions, self.now);
+            self.requests.admit(window, &mut self.target.engine, &self.questions, self.now);
         }
     }
 
     /// Engines are merged at each scrape, so that a percentile is one of the whole server.
     fn sample_gauges(&mut self) {
         let mut readings: BTreeMap<Key, Vec<f64>> = BTreeMap::new();
-        for point in &self.engine.snapshot(Layout::Server, self.now).points {
+        for point in &self.target.engine.snapshot(Layout::Server, self.now).points {
             if let (Value::Gauge(value), false) = (&point.value, point.metric.name == names::TARGET_INFO) {
                 readings.entry(Key::of(point)).or_default().push(*value);
             }
         }
         for (key, values) in readings {
-            if let Some(merged) = merge_gauge(self.engine.recognition(), &key.name, values) {
+            if let Some(merged) = merge_gauge(self.target.engine.recognition(), &key.name, values) {
                 self.gauges.entry(key).or_default().add(merged);
             }
         }
     }
 
     fn finished_requests(&self) -> u64 {
-        let snapshot = self.engine.snapshot(Layout::Server, self.now);
+        let snapshot = self.target.engine.snapshot(Layout::Server, self.now);
         snapshot.named(names::FINISHED).filter_map(|point| point.value.number()).sum::<f64>() as u64
     }
 
-    /// Fails if no scrape was good, with a line for each cause.
-    pub fn finish(mut self) -> Result<Report, String> {
+    pub fn finish(mut self) -> Result<Report, NoGoodScrape> {
         if self.scrapes == 0 {
             self.warnings
                 .push("there is no good scrape to report on; record while the server answers".into());
             let lines = self.warnings.iter().map(|line| Printable(line).to_string());
-            return Err(lines.collect::<Vec<_>>().join("\n"));
+            return Err(NoGoodScrape(lines.collect()));
         }
-        let unpartnered = self.assembler.expire(Nanos::MAX);
-        self.requests.hold(unpartnered, self.now, self.max_held_spans);
+        let unpaired = self.assembler.expire(Nanos::MAX);
+        self.requests.hold(unpaired, self.now, self.max_held_spans);
         self.admit_requests();
-        self.engine.release_all();
+        self.target.engine.release_all();
         let caveats = self.caveats();
         self.warnings.extend(caveats);
         let collected = Collected {
-            engine: &self.engine,
+            engine: &self.target.engine,
             gauges: self.gauges,
             spans_by_model: self.requests.by_model,
             questions: self.questions,
@@ -195,10 +167,14 @@ impl Collector {
     }
 
     fn caveats(&self) -> Vec<String> {
-        let recognition = self.engine.recognition();
+        let recognition = self.target.engine.recognition();
         let whole = self.coverage == Coverage::SinceServerStart;
         let mut caveats = Vec::new();
-        let mut say = |holds: bool, text: &str| caveats.extend(holds.then(|| text.to_owned()));
+        let mut say = |applies: bool, text: &str| {
+            if applies {
+                caveats.push(text.to_owned());
+            }
+        };
         say(self.unlisted_problems > 0, &format!("and {} more such problems", self.unlisted_problems));
         say(
             whole,
@@ -219,12 +195,12 @@ impl Collector {
         );
         say(self.last_scrape_failed, "the last scrape failed, so the report ends at the last good one");
         say(
-            self.engine.repairs().of(Repair::Reset) > 0,
+            self.target.engine.repairs().of(Repair::Reset) > 0,
             "counters started again from 0; what they gained just before is not counted",
         );
         say(recognition.schema.is_none(), "no schema knows this server; see `infertap schema list`");
         say(
-            recognition.stats_off,
+            recognition.stats() == StatsState::Off,
             "the server's statistics seem to be off; `infertap doctor` names the switch",
         );
         say(
@@ -233,29 +209,73 @@ impl Collector {
         );
         let dropped = self.requests.dropped;
         say(dropped > 0, &format!("{dropped} spans are left out; raise limits.max_held_spans"));
-        caveats.extend(self.engine.warnings().map(|warning| warning.advice.to_owned()));
+        caveats.extend(self.target.engine.warnings().map(|warning| warning.advice.to_owned()));
         caveats
     }
 }
 
-impl Observer for Collector {
+impl Playback for Collector {
     fn engine(&mut self) -> &mut Engine {
-        &mut self.engine
+        &mut self.target.engine
     }
 
-    fn page(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<(), PageError> {
-        self.add_page(body, content_type, now)
-    }
-
-    fn failure(&mut self, error: &ScrapeError, _: Nanos) {
-        if matches!(error, ScrapeError::Net(_)) {
-            self.add_miss();
+    fn handle_page(&mut self, page: Page, now: Nanos) -> Result<(), PageError> {
+        match self.handle_scrape(Scrape::of_page(page.body, page.content_type), now).outcome {
+            Err(ScrapeError::Page(error)) => Err(error),
+            _ => Ok(()),
         }
     }
 
-    fn spans(&mut self, arrival: Arrival, now: Nanos) {
+    fn handle_failure(&mut self, _: Nanos) {
+        self.count_failure();
+    }
+
+    fn handle_spans(&mut self, spans: &ExportTraceServiceRequest, now: Nanos) {
+        self.now = now;
+        self.requests.hold(self.assembler.push(spans, now), now, self.max_held_spans);
+        self.admit_requests();
+    }
+
+    fn handle_problem(&mut self, problem: Problem) {
+        self.add_problem(problem.to_string());
+    }
+}
+
+impl Sink for Collector {
+    fn target(&self) -> &Target {
+        &self.target
+    }
+
+    fn handle_scrape(&mut self, scrape: Scrape, now: Nanos) -> Next {
+        self.now = now;
+        let overdue = self.assembler.expire(now);
+        self.requests.hold(overdue, now, self.max_held_spans);
+        let next = self.target.handle_scrape(scrape, now);
+        match next.outcome {
+            Ok(_) => {
+                self.scrapes += 1;
+                self.last_scrape_failed = false;
+                self.extend_window(now);
+                self.sample_gauges();
+                self.admit_requests();
+            }
+            // A server that has served nothing yet may show an empty page, which is a baseline of zero.
+            Err(ScrapeError::Page(PageError::Empty)) if self.window.is_none() => {
+                self.extend_window(now);
+                self.count_failure();
+            }
+            Err(_) => self.count_failure(),
+        }
+        next
+    }
+
+    fn handle_version(&mut self, version: Option<String>) {
+        self.target.handle_version(version);
+    }
+
+    fn handle_arrival(&mut self, arrival: Arrival, now: Nanos) {
         match arrival {
-            Arrival::Spans { decoded, .. } => self.add_spans(&decoded, now),
+            Arrival::Spans { decoded, .. } => self.handle_spans(&decoded, now),
             Arrival::Refused(refusal) => self.add_problem(format!("spans are refused: {refusal}")),
             Arrival::Displaced => {}
         }
@@ -265,7 +285,7 @@ impl Observer for Collector {
         self.requests.admitted < self.finished_requests()
     }
 
-    fn status(&self) -> String {
+    fn progress(&self) -> String {
         format!("{} scrapes, {} requests finished", self.scrapes, self.finished_requests())
     }
 }

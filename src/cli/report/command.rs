@@ -18,8 +18,9 @@ use crate::cli::watching::{Watching, only_target};
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::model::text::Printable;
+use crate::scrape::Description;
 use crate::scrape::recording::Recording;
-use crate::scrape::watch::{Watch, span_port};
+use crate::scrape::session::{Progress, Session, SpanPort};
 
 /// A server may count a request a moment after its client has the answer.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -144,12 +145,13 @@ async fn watch(
     setup: &Setup,
     questions: Questions,
 ) -> Result<(Collector, Vec<String>), Failure> {
-    let (target, stop) = (only_target(setup)?, stop_requested()?);
-    let port = span_port(setup).await.map_err(Failure::failed)?;
+    let target = only_target(setup)?;
+    let stop = stop_requested()?;
+    let port = SpanPort::open(&setup.settings).await.map_err(Failure::failed)?;
     let collector = Collector::new(setup, target, questions, Coverage::Window, port.is_some());
-    let mut watch = Watch::new(setup, target, port, collector);
+    let mut session = Session::new(&setup.settings, &Description::fixed(target), port, collector);
     // Without a baseline there can be no report, so the command is not started.
-    watch.scrape().await.map_err(Failure::failed)?;
+    session.require_scrape().await.map_err(Failure::failed)?;
     let mut failures = Vec::new();
     if let Some((program, arguments)) = args.command.split_first() {
         let mut command = Command::new(program);
@@ -162,8 +164,7 @@ async fn watch(
                 shown(program)
             ))
         })?;
-        watch.shares_terminal = true;
-        match watch.until(supervise(child, stop)).await {
+        match session.run_until(supervise(child, stop), Progress::Lines).await {
             Some(Ok(status)) if !status.success() => {
                 failures.push(format!("{} failed ({status})", shown(program)))
             }
@@ -172,17 +173,17 @@ async fn watch(
         }
         tokio::time::sleep(SETTLE).await;
     } else {
-        watch.until(args.watching.elapsed_or(stop)).await;
+        session.run_until(args.watching.elapsed_or(stop), Progress::InPlace).await;
     }
     let stop = stop_requested()?;
     for _ in 0..LAST_SCRAPE_TRIES {
-        if watch.scrape_or_warn().await {
+        if session.scrape_now().await {
             break;
         }
         tokio::time::sleep(SETTLE).await;
     }
-    watch.await_spans(stop).await;
-    Ok((watch.observer, failures))
+    session.await_spans(stop).await;
+    Ok((session.into_sink(), failures))
 }
 
 /// Waits for the command, and ends it if we are told to stop.

@@ -14,7 +14,8 @@ use crate::config::{self, Environment, Overrides};
 use crate::engine::setup::Setup;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
-use crate::scrape::watch::Observer;
+use crate::scrape::Scrape;
+use crate::scrape::session::Sink;
 use crate::sim::{self, Flavor, Server, Workload, percentile};
 use crate::spans::port::Arrival;
 use crate::summary::Stats;
@@ -48,11 +49,11 @@ fn watch(flavor: Flavor, workload: Workload, before: u64, spans: bool) -> (Repor
         server.advance_to(now);
         let finished = server.take_finished();
         if second <= 30 {
-            collector.page(server.page().as_bytes(), "", now).unwrap();
+            collector.handle_scrape(Scrape::of_page(server.page().as_bytes(), ""), now).outcome.unwrap();
         }
         if spans {
             let (decoded, sender) = (sim::trace_request(&finished), [127, 0, 0, 1].into());
-            collector.spans(Arrival::Spans { decoded, protobuf: Default::default(), sender }, now);
+            collector.handle_arrival(Arrival::Spans { decoded, protobuf: Default::default(), sender }, now);
         }
         if (1..=30).contains(&second) {
             truth.extend(finished);
@@ -64,7 +65,7 @@ fn watch(flavor: Flavor, workload: Workload, before: u64, spans: bool) -> (Repor
 fn of_pages(coverage: Coverage, pages: &[String]) -> Report {
     let mut collector = collector(coverage, false);
     for (second, page) in (0..).zip(pages) {
-        collector.page(page.as_bytes(), "", START + second * SECOND).ok();
+        collector.handle_scrape(Scrape::of_page(page.as_bytes(), ""), START + second * SECOND);
     }
     collector.finish().unwrap()
 }

@@ -8,13 +8,13 @@ use serde_json::json;
 use super::answer::{Answer, FORMAT};
 use super::text::Text;
 use crate::cli::support::{Failure, block_on, load};
-use crate::config::{Overrides, Target};
+use crate::config::{self, Overrides};
 use crate::engine::Engine;
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::model::text::Printable;
 use crate::schema::{Recognition, StatsState};
-use crate::scrape::Scraper;
+use crate::scrape::{Cadence, Description, Scraper, Target};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -48,7 +48,7 @@ impl Check {
         setup.catalog.check_pins(target.server.as_deref(), version).map_err(Failure::usage)?;
         let mut engine = setup.engine(&target, clock::now());
         if is_url {
-            block_on(scrape(&setup, &target, &mut engine))?;
+            engine = block_on(scrape(&setup, &target, engine))?;
         } else {
             let failed = |problem| Failure::failed(format!("{}: {problem}", Printable(&self.page)));
             let body = read(&self.page, setup.settings.limits.max_body_bytes)
@@ -62,13 +62,16 @@ impl Check {
     }
 }
 
-async fn scrape(setup: &Setup, target: &Target, engine: &mut Engine) -> Result<(), Failure> {
-    let failed = |problem: String| Failure::failed(format!("{}: {}", target.url, Printable(&problem)));
+async fn scrape(setup: &Setup, settings: &config::Target, engine: Engine) -> Result<Engine, Failure> {
+    let failed = |problem: String| Failure::failed(format!("{}: {}", settings.url, Printable(&problem)));
+    let description = Description::fixed(settings);
+    let mut target = Target::new(&description, setup, Cadence::Steady, engine);
     let mut body = Vec::new();
-    let scraped = Scraper::new(&setup.settings, target, None).scrape(engine, &mut body).await;
-    scraped.map_err(|error| failed(error.explain(&setup.catalog, target.server.as_deref())))?;
-    // The version is asked for after the page, so the page is read again once the version is known.
-    engine.ingest(&body, "", clock::now()).map(drop).map_err(|error| failed(error.to_string()))
+    let scraped = Scraper::new(&setup.settings, &description).inspect(&mut target, &mut body).await;
+    scraped.map_err(|error| failed(error.explain(&setup.catalog, settings.server.as_deref())))?;
+    // The version is asked for after the page, so the page is read again with the version known.
+    target.engine.ingest(&body, "", clock::now()).map_err(|error| failed(error.to_string()))?;
+    Ok(target.engine)
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use super::display;
-use super::watch::Pace;
+use super::watch::Options;
 use crate::cli::support::{Failure, Outcome, block_on, load, parse_duration, stop_requested};
 use crate::config::Overrides;
 
@@ -49,7 +49,7 @@ pub fn run(Args { urls, target, config, set, interval, window, duration, count }
     if setup.settings.targets.is_empty() {
         return Err(Failure::usage("there is no target; give a server's metrics page as URL"));
     }
-    let pace = Pace { interval: interval.unwrap_or(setup.settings.scrape.interval), window, count };
+    let options = Options { interval: interval.unwrap_or(setup.settings.scrape.interval), window, count };
     block_on(async {
         let stop = stop_requested()?;
         let end = async {
@@ -58,7 +58,7 @@ pub fn run(Args { urls, target, config, set, interval, window, duration, count }
                 () = tokio::time::sleep(duration.unwrap_or(Duration::MAX)) => {}
             }
         };
-        display::run(setup, pace, end).await.map_err(Failure::failed)
+        display::run(setup, options, end).await.map_err(Failure::failed)
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::rc::Rc;
 
 use super::target_view::TargetView;
-use super::watch::{self, Pace};
+use super::watch::{self, Options};
 use super::{plain, terminal};
 use crate::engine::setup::Setup;
 
@@ -18,12 +18,12 @@ pub enum Error {
 }
 
 /// Runs until `end`, a key, a closed pipe or the last update. Needs a `LocalSet`.
-pub async fn run(mut setup: Setup, pace: Pace, end: impl Future<Output = ()>) -> Result<(), Error> {
+pub async fn run(mut setup: Setup, options: Options, end: impl Future<Output = ()>) -> Result<(), Error> {
     // No spans come here, so no interval should wait for them.
     setup.settings.spans.listen = None;
-    let views = setup.settings.targets.iter().map(|target| TargetView::new(&target.url, pace.window));
+    let views = setup.settings.targets.iter().map(|target| TargetView::new(&target.url, options.window));
     let views = Rc::new(RefCell::new(views.collect()));
-    let updates = watch::start(setup, pace, &views);
+    let updates = watch::start(setup, options, &views);
     let can_draw = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let show = async {
         match can_draw.then(terminal::FullScreen::open) {

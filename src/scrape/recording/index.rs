@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{Problem, without_bom};
+use super::problem::Problem;
 use crate::model::Nanos;
 use crate::model::time::MILLISECOND;
 
@@ -31,6 +31,19 @@ struct Line {
     error: Option<IgnoredAny>,
 }
 
+/// Continues a sentence that begins with the line's number.
+#[derive(Debug, thiserror::Error)]
+enum LineError {
+    #[error("is cut short or not an entry ({0})")]
+    Syntax(String),
+    #[error("has a `unix_ms` that is not milliseconds since 1970")]
+    Time,
+    #[error("has neither `file` nor `error`")]
+    Incomplete,
+    #[error("names {}, which cannot be read ({cause})", file.display())]
+    Unreadable { file: PathBuf, cause: io::Error },
+}
+
 pub struct Index {
     /// What the lines' paths are relative to.
     folder: PathBuf,
@@ -48,20 +61,20 @@ impl Index {
         Ok(Self { folder: folder.to_owned(), recording: recording.to_owned(), reader, line_number: 0 })
     }
 
-    fn entry(&self, text: &[u8]) -> Result<Entry, String> {
+    fn entry(&self, text: &[u8]) -> Result<Entry, LineError> {
         let line: Line = serde_json::from_slice(text).map_err(|error| {
             let cause = error.to_string();
-            format!("is cut short or not an entry ({})", cause.split(" at line ").next().unwrap_or_default())
+            LineError::Syntax(cause.split(" at line ").next().unwrap_or_default().to_owned())
         })?;
         if !(0.0..MAX_UNIX_MS).contains(&line.unix_ms) {
-            return Err("has a `unix_ms` that is not milliseconds since 1970".to_owned());
+            return Err(LineError::Time);
         }
         let file = match (line.file, line.error) {
-            (None, None) => return Err("has neither `file` nor `error`".to_owned()),
+            (None, None) => return Err(LineError::Incomplete),
             (None, Some(_)) => None,
             (Some(file), _) => Some(
                 within(&self.recording, &self.folder.join(&file))
-                    .map_err(|error| format!("names {}, which cannot be read ({error})", file.display()))?,
+                    .map_err(|cause| LineError::Unreadable { file, cause })?,
             ),
         };
         let time = line.unix_ms as Nanos * MILLISECOND;
@@ -86,10 +99,14 @@ impl Iterator for Index {
             }
         }
         Some(self.entry(without_bom(&line)).map_err(|what| {
-            let what = format!("line {} {what}; mend or remove the line", self.line_number);
+            let what = format!("line {} {what}; fix or remove the line", self.line_number);
             Problem::at(&self.folder.join(NAME), what)
         }))
     }
+}
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 /// Keeps only the start of a line that is too long.

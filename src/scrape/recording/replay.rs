@@ -1,13 +1,18 @@
-//! Drives an engine from a recording, as `run` would have from the server.
+//! Plays a recording into a new engine, to get the totals that `run` would have exported.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Content, Event, Problem, Recording};
+use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
+
+use super::player::{Playback, play};
+use super::problem::Problem;
+use super::reader::Recording;
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Identity, PageError, ScrapeFailure};
+use crate::engine::{Engine, Identity, PageError};
 use crate::model::time::nanos;
 use crate::model::{Nanos, RequestRecord};
+use crate::scrape::outcome::Page;
 use crate::spans::assemble::Assembler;
 use crate::spans::port;
 
@@ -38,106 +43,104 @@ pub struct Replayed {
 pub fn replay(
     mut recording: Recording,
     setup: &Setup,
-    mut hook: impl FnMut(&Engine, Step),
+    hook: impl FnMut(&Engine, Step),
 ) -> Result<Replayed, Problem> {
-    let (settings, mut policy) = (&setup.settings, setup.policy());
-    if recording.traces.peek().is_some() {
+    let settings = &setup.settings;
+    let mut policy = setup.policy();
+    if recording.yields_spans() {
         policy = policy.holding_for_spans(nanos(settings.spans.hold));
     }
     let target = settings.targets.first().cloned().unwrap_or_default();
     let identity = Identity::new(settings, &target, HOST_NAME, None);
-    let mut engine = Engine::new(Arc::new(policy), identity, 0).counting_from_zero();
-    engine.report_version(recording.version().map(str::to_owned));
+    let engine = Engine::new(Arc::new(policy), identity, 0).counting_from_zero();
 
+    let folder = recording.folder.clone().unwrap_or_default();
     let assembler = port::assembler(&setup.catalog, &settings.limits);
-    let mut player = Player { engine, assembler, now: 0, strays: 0, has_scraped: false, last_problem: None };
-    let place = recording.folder.clone().unwrap_or_default();
-    for event in recording {
-        if let Err(problem) = event.and_then(|event| player.play(event, &mut hook)) {
-            // The last one waits, since it is the error if no good scrape follows.
-            player.flush_problem(&mut hook);
-            player.last_problem = Some(problem);
-        }
-    }
-    if !player.has_scraped {
-        let nothing = || Problem::at(&place, "holds no scrape; record again while the server answers");
-        return Err(player.last_problem.unwrap_or_else(nothing));
-    }
-    player.flush_problem(&mut hook);
-    let unpartnered = player.assembler.expire(Nanos::MAX);
-    player.add_requests(&unpartnered, &mut hook);
-    let strays = (player.strays > 0).then_some(("no such model was scraped", player.strays));
-    for (reason, spans) in player.assembler.take_dropped().by_name().into_iter().chain(strays) {
-        let what = format!("{spans} spans are left out ({reason}); any counts from scrapes are not affected");
-        hook(&player.engine, Step::Skipped(&Problem::at(&place.join("traces"), what)));
-    }
-    player.engine.release_all();
-    Ok(Replayed { engine: player.engine, end: player.now })
+    let mut replay =
+        Replay { engine, assembler, hook, now: 0, unmatched: 0, has_scraped: false, last_problem: None };
+    play(recording, &mut replay);
+    replay.finish(&folder)
 }
 
-struct Player {
+struct Replay<Hook> {
     engine: Engine,
     assembler: Assembler,
+    hook: Hook,
     now: Nanos,
     /// Requests whose server or model the page did not show.
-    strays: u64,
+    unmatched: u64,
     has_scraped: bool,
+    /// Not yet reported, since it becomes the error if no scrape is good.
     last_problem: Option<Problem>,
 }
 
-impl Player {
-    fn play(&mut self, event: Event, hook: &mut impl FnMut(&Engine, Step)) -> Result<(), Problem> {
-        self.now = event.time;
-        match event.content {
-            Content::Scrape { path, content_type, body } => {
-                if !self.has_scraped {
-                    self.engine.resume(self.now);
-                }
-                let overdue = self.assembler.expire(self.now);
-                self.add_requests(&overdue, hook);
-                self.engine.ingest(&body, &content_type, self.now).map_err(|error| bad_page(&path, error))?;
-                self.has_scraped = true;
-                hook(&self.engine, Step::Scraped);
-            }
-            Content::Miss(problem) => {
-                self.engine.handle_failure(ScrapeFailure::Inconclusive);
-                return problem.map_or(Ok(()), Err);
-            }
-            Content::Traces(request) => {
-                let requests = self.assembler.push(&request, self.now);
-                self.add_requests(&requests, hook);
-            }
+impl<Hook: FnMut(&Engine, Step)> Playback for Replay<Hook> {
+    fn engine(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    fn handle_page(&mut self, page: Page, now: Nanos) -> Result<(), PageError> {
+        self.now = now;
+        if !self.has_scraped {
+            self.engine.resume(now);
         }
+        let overdue = self.assembler.expire(now);
+        self.add_requests(&overdue);
+        self.engine.ingest(page.body, page.content_type, now)?;
+        self.has_scraped = true;
+        (self.hook)(&self.engine, Step::Scraped);
         Ok(())
     }
 
-    fn add_requests(&mut self, requests: &[RequestRecord], hook: &mut impl FnMut(&Engine, Step)) {
-        for request in requests {
-            if self.engine.serves(request) {
-                self.engine.add_request(request, self.now);
-                hook(&self.engine, Step::Request(request));
-            } else {
-                self.strays += 1;
-            }
-        }
+    fn handle_failure(&mut self, now: Nanos) {
+        self.now = now;
     }
 
-    fn flush_problem(&mut self, hook: &mut impl FnMut(&Engine, Step)) {
-        if let Some(problem) = self.last_problem.take() {
-            hook(&self.engine, Step::Skipped(&problem));
+    fn handle_spans(&mut self, spans: &ExportTraceServiceRequest, now: Nanos) {
+        self.now = now;
+        let requests = self.assembler.push(spans, now);
+        self.add_requests(&requests);
+    }
+
+    fn handle_problem(&mut self, problem: Problem) {
+        if let Some(earlier) = self.last_problem.replace(problem) {
+            (self.hook)(&self.engine, Step::Skipped(&earlier));
         }
     }
 }
 
-/// The engine's own remedies are for a live URL.
-fn bad_page(path: &Path, error: PageError) -> Problem {
-    let what = match error {
-        PageError::Empty => "has no samples".to_owned(),
-        PageError::Truncated => "is cut short, so none of it is used".to_owned(),
-        PageError::Foreign(format) => format!("is {format}, not Prometheus text"),
-    };
-    Problem::at(
-        path,
-        format_args!("{what}; save the server's whole metrics page, as with `curl -o FILE URL`"),
-    )
+impl<Hook: FnMut(&Engine, Step)> Replay<Hook> {
+    fn add_requests(&mut self, requests: &[RequestRecord]) {
+        for request in requests {
+            if self.engine.serves(request) {
+                self.engine.add_request(request, self.now);
+                (self.hook)(&self.engine, Step::Request(request));
+            } else {
+                self.unmatched += 1;
+            }
+        }
+    }
+
+    fn finish(mut self, folder: &Path) -> Result<Replayed, Problem> {
+        if !self.has_scraped {
+            let nothing = || Problem::at(folder, "holds no scrape; record again while the server answers");
+            return Err(self.last_problem.unwrap_or_else(nothing));
+        }
+        if let Some(problem) = &self.last_problem {
+            (self.hook)(&self.engine, Step::Skipped(problem));
+        }
+        let unpaired = self.assembler.expire(Nanos::MAX);
+        self.add_requests(&unpaired);
+        let mut left_out = Vec::from_iter(self.assembler.take_dropped().by_name());
+        if self.unmatched > 0 {
+            left_out.push(("no such model was scraped", self.unmatched));
+        }
+        for (reason, spans) in left_out {
+            let what =
+                format!("{spans} spans are left out ({reason}); any counts from scrapes are not affected");
+            (self.hook)(&self.engine, Step::Skipped(&Problem::at(&folder.join("traces"), what)));
+        }
+        self.engine.release_all();
+        Ok(Replayed { engine: self.engine, end: self.now })
+    }
 }

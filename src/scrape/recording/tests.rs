@@ -1,9 +1,11 @@
 //! Recordings as they come back from a crash, an editor or a stranger.
 
+use std::path::Path;
+
 use tempfile::TempDir;
 
 use super::*;
-use crate::config::Layout;
+use crate::config::{Layout, Limits};
 use crate::engine::tests::{fixture, number, setup};
 use crate::model::names;
 
@@ -47,7 +49,7 @@ fn a_bad_line_of_the_index_costs_only_itself() {
 }
 
 #[test]
-fn a_failed_scrape_is_a_miss_and_time_never_goes_back() {
+fn a_failed_scrape_is_played_as_a_failure_and_time_never_goes_back() {
     let index = format!(
         "\u{feff}{}\r\n{{\"unix_ms\": 500, \"error\": \"refused\"}}\r\n{}",
         line("a", 1000),
@@ -56,7 +58,7 @@ fn a_failed_scrape_is_a_miss_and_time_never_goes_back() {
     let folder = folder(&index);
     let events: Vec<_> =
         Recording::open(folder.path(), &Limits::default()).unwrap().map(Result::unwrap).collect();
-    assert!(matches!(events[1].content, Content::Miss(None)));
+    assert!(matches!(events[1].content, Content::Failure(None)));
     assert!(events.is_sorted_by(|a, b| a.time < b.time));
     assert_eq!(play(folder.path(), ""), Ok((9.0, Vec::new())));
 }

@@ -4,7 +4,8 @@ use opentelemetry::KeyValue;
 use opentelemetry::metrics::AsyncInstrument;
 
 use crate::model::Kind;
-use crate::sidecar::status::{ByReason, ExporterStatus, Status, TargetState, TargetStatus};
+use crate::scrape::TargetState;
+use crate::sidecar::status::{ByReason, ExporterStatus, Status, TargetStatus};
 
 type Observer<'a> = &'a dyn AsyncInstrument<f64>;
 
@@ -164,9 +165,9 @@ fn is_up(target: &TargetStatus) -> bool {
 
 fn target_attributes(target: &TargetStatus) -> [KeyValue; 3] {
     [
-        KeyValue::new("server.address", target.place.address.clone()),
-        KeyValue::new("server.port", i64::from(target.place.port)),
-        KeyValue::new("url.path", target.place.path.clone()),
+        KeyValue::new("server.address", target.location.address.clone()),
+        KeyValue::new("server.port", i64::from(target.location.port)),
+        KeyValue::new("url.path", target.location.path.clone()),
     ]
 }
 

@@ -7,39 +7,39 @@ mod exporting;
 mod outboxes;
 mod requests;
 mod status;
-mod target;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
-pub use target::{Watched, target_key};
-
-use crate::config::{Exporter, Layout, Settings, Target};
+use crate::config::{Exporter, Layout, Settings};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Identity, Policy, ScrapeFailure};
 use crate::export::Outbox;
 use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
+use crate::scrape::{Cadence, Description, Next, Scrape, Target, discovery};
+use crate::spans::Intake;
 use crate::state::{Copies, Store, Stored};
 
 pub struct Pipeline {
     setup: Setup,
     policy: Arc<Policy>,
-    pub targets: BTreeMap<u64, Watched>,
+    pub targets: BTreeMap<u64, Target>,
     /// In the order of the settings.
     pub outboxes: Vec<Outbox>,
     store: Option<Store>,
+    spans: Intake,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
     last_export: Nanos,
+    /// How many targets have been added or revived, for their order.
     watches: u64,
 }
 
 impl Pipeline {
-    /// It has no targets or outboxes until [`Self::configure`].
+    /// It has no targets or outboxes until [`Self::reload`].
     pub fn new(setup: Setup) -> Self {
         Self {
             policy: Arc::new(setup.policy()),
@@ -47,6 +47,7 @@ impl Pipeline {
             targets: BTreeMap::new(),
             outboxes: Vec::new(),
             store: None,
+            spans: Intake::default(),
             dropped: DropCounts::default(),
             last_export: 0,
             watches: 0,
@@ -74,9 +75,9 @@ impl Pipeline {
                 continue;
             }
             // Retired until the settings or DNS name it, so that its last totals go out either way.
-            let mut watched = Watched::new(saved.label, engine);
-            watched.retired = Some(now.max(saved.time));
-            self.targets.insert(key, watched);
+            let mut target = Target::undescribed(saved.label, &self.setup, engine);
+            target.retired = Some(now.max(saved.time));
+            self.targets.insert(key, target);
             latest = latest.max(saved.time);
         }
         (self.store, self.last_export) = (Some(store), latest);
@@ -85,12 +86,16 @@ impl Pipeline {
         self.last_export
     }
 
-    /// Takes new settings, keeping totals and queues. Targets behind DNS names wait for [`Self::watch`].
-    pub fn configure(&mut self, setup: Setup, now: Nanos) {
+    /// Takes new settings, keeping totals and queues. Discovered targets are retired until [`Self::watch`].
+    pub fn reload(&mut self, setup: Setup, now: Nanos) {
         self.policy = Arc::new(setup.policy());
         self.setup = setup;
         self.retire(|_| true, now);
+        self.spans.reload();
         self.match_outboxes();
+        for description in discovery::fixed(self.settings()) {
+            self.watch(&description, now);
+        }
     }
 
     /// Keeps totals and queues for when the sidecar is switched on again.
@@ -101,51 +106,56 @@ impl Pipeline {
 
     /// Forgets baselines, so that what the servers did unwatched is not counted.
     pub fn leave_out_until(&mut self, now: Nanos) {
-        for (key, watched) in &mut self.targets {
-            watched.engine.resume(now);
-            watched.save(*key, &mut self.store, now, Copies::Both);
+        for (key, target) in &mut self.targets {
+            target.engine.resume(now);
+            target.save(*key, &mut self.store, now, Copies::Both);
         }
     }
 
-    /// Starts watching a target, or one address behind its name. Returns its key.
-    pub fn watch(&mut self, target: &Target, address: Option<IpAddr>, now: Nanos) -> u64 {
-        let key = target_key(target, address);
-        let identity = self.setup.identity(target, address.map(|ip| ip.to_string()).as_deref());
-        let label = address.map_or_else(|| target.url.to_string(), |ip| format!("{} at {ip}", target.url));
-        let fresh = || Watched::new(label, Engine::new(self.policy.clone(), identity.clone(), now));
-        let watched = self.targets.entry(key).or_insert_with(fresh);
-        watched.engine.reconfigure(self.policy.clone(), identity);
-        watched.locate(target, address);
+    /// Adds a target, or revives it with its totals if it was retired.
+    pub fn watch(&mut self, description: &Description, now: Nanos) {
+        let address = description.address.map(|ip| ip.to_string());
+        let identity = self.setup.identity(&description.settings, address.as_deref());
+        let cadence = Cadence::Adaptive { only_server_layout: self.only_server_layout() };
+        let target = self.targets.entry(description.key).or_insert_with(|| {
+            let engine = Engine::new(self.policy.clone(), identity.clone(), now);
+            Target::undescribed(description.label(), &self.setup, engine)
+        });
+        target.engine.reconfigure(self.policy.clone(), identity);
+        target.configure(description, &self.setup, cadence);
+        target.retired = None;
         self.watches += 1;
-        (watched.retired, watched.order) = (None, self.watches);
-        key
+        target.order = self.watches;
+    }
+
+    /// Gives a scrape to its target, logs what is new, and stores a checkpoint if the target asks for one.
+    /// Returns `None` if there is no such target.
+    pub fn handle_scrape(&mut self, key: u64, scrape: Scrape, now: Nanos) -> Option<Next> {
+        let target = self.targets.get_mut(&key)?;
+        let next = target.handle_scrape(scrape, now);
+        target.log_changes(&next, now);
+        if next.checkpoint {
+            target.save(key, &mut self.store, now, Copies::One);
+        }
+        Some(next)
     }
 
     /// A retired target is kept until its last totals are safe with every exporter.
     pub fn retire(&mut self, is_gone: impl Fn(u64) -> bool, now: Nanos) {
-        for (_, watched) in self.targets.iter_mut().filter(|(key, it)| it.retired.is_none() && is_gone(**key))
-        {
-            watched.engine.handle_failure(ScrapeFailure::Inconclusive);
-            watched.engine.release_all();
-            watched.retired = Some(now.max(self.last_export.saturating_add(1)));
+        for (key, target) in &mut self.targets {
+            if target.retired.is_some() || !is_gone(*key) {
+                continue;
+            }
+            target.engine.handle_failure(ScrapeFailure::Inconclusive);
+            target.engine.release_all();
+            target.retired = Some(now.max(self.last_export.saturating_add(1)));
         }
-    }
-
-    pub fn target(&mut self, key: u64) -> Option<(&Setup, &mut Watched)> {
-        Some((&self.setup, self.targets.get_mut(&key)?))
     }
 
     /// Whether no exporter wants estimated buckets.
     pub fn only_server_layout(&self) -> bool {
         let exporters = &self.settings().exporters;
         !exporters.is_empty() && exporters.iter().all(|exporter| exporter.histograms == Layout::Server)
-    }
-
-    /// Stores the target now, rather than at the next export.
-    pub fn checkpoint(&mut self, key: u64, now: Nanos) {
-        if let Some(watched) = self.targets.get(&key) {
-            watched.save(key, &mut self.store, now, Copies::One);
-        }
     }
 
     pub fn count_drop(&mut self, reason: DropReason, times: u64) {
@@ -158,7 +168,7 @@ impl Pipeline {
         self.dropped.add(reason, times);
     }
 
-    pub fn live_targets(&self) -> impl Iterator<Item = &Watched> {
-        self.targets.values().filter(|watched| watched.retired.is_none())
+    pub fn live_targets(&self) -> impl Iterator<Item = &Target> {
+        self.targets.values().filter(|target| target.retired.is_none())
     }
 }

@@ -1,10 +1,11 @@
 //! Reads the pipeline's state into a `Status`.
 
-use super::{Pipeline, Watched};
+use super::Pipeline;
 use crate::export::Outbox;
 use crate::model::Nanos;
 use crate::model::drops::DropReason;
 use crate::model::time::seconds;
+use crate::scrape::Target;
 use crate::sidecar::status::{ExporterStatus, Status, TargetStatus};
 
 const FORMAT: u32 = 1;
@@ -18,7 +19,7 @@ impl Pipeline {
             dropped.add(DropReason::StateRecordDamaged, store.damaged_records);
         }
         let mut targets: Vec<_> = self.live_targets().collect();
-        targets.sort_by_key(|watched| watched.order);
+        targets.sort_by_key(|target| target.order);
         Status {
             format: FORMAT,
             version: env!("CARGO_PKG_VERSION"),
@@ -32,16 +33,16 @@ impl Pipeline {
     }
 }
 
-fn target(watched: &Watched) -> TargetStatus {
-    let (recognition, placed) = (watched.engine.recognition(), watched.engine.placed());
+fn target(target: &Target) -> TargetStatus {
+    let (recognition, placed) = (target.engine.recognition(), target.engine.placed());
     let coverage = &recognition.coverage;
     let first_few = |families: &[String]| families.iter().take(MAX_LISTED_FAMILIES).cloned().collect();
     let values = placed.exactly as f64 + placed.by_estimate as f64;
     TargetStatus {
-        url: watched.label.clone(),
-        place: watched.place.clone(),
-        state: watched.state,
-        error: watched.failure.as_ref().map(|(_, message)| message.clone()),
+        url: target.label.clone(),
+        location: target.location.clone(),
+        state: target.state,
+        error: target.failure.as_ref().map(|failure| failure.message.clone()),
         server: recognition.schema.as_ref().map(|schema| schema.server.clone()),
         version: recognition.version.clone(),
         switches: recognition.switches.clone(),
@@ -55,14 +56,14 @@ fn target(watched: &Watched) -> TargetStatus {
         .into(),
         unmapped: first_few(&coverage.unmapped),
         missing: first_few(&coverage.missing),
-        series: watched.engine.series_count(),
-        scrapes: watched.scrapes,
-        scrape_errors: watched.errors.clone(),
-        scrape_seconds: watched.took.as_secs_f64(),
-        interval_seconds: watched.period.as_secs_f64(),
+        series: target.engine.series_count(),
+        scrapes: target.scrapes,
+        scrape_errors: target.errors.clone(),
+        scrape_seconds: target.took.as_secs_f64(),
+        interval_seconds: target.period.as_secs_f64(),
         exact_ratio: (values > 0.0).then(|| placed.exactly as f64 / values),
-        dropped: watched.engine.drops().by_name(),
-        repaired: watched.engine.repairs().by_name(),
+        dropped: target.engine.drops().by_name(),
+        repaired: target.engine.repairs().by_name(),
     }
 }
 

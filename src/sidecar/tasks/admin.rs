@@ -16,8 +16,11 @@ use crate::model::drops::DropReason;
 use crate::net::{self, Body};
 use crate::prom;
 
+const MAX_LISTED_TARGETS: usize = 20;
+
 pub async fn listen(shared: Rc<Shared>, listener: TcpListener) {
-    let (max_connections, counting) = (shared.settings(|it| it.limits.max_connections), shared.clone());
+    let max_connections = shared.settings(|settings| settings.limits.max_connections);
+    let counting = shared.clone();
     let on_displaced = move || counting.count_drop(DropReason::TooManyConnections, 1);
     net::serve(listener, max_connections, on_displaced, move |request, peer| {
         route(shared.clone(), request, peer)
@@ -58,33 +61,38 @@ fn wrong_method(allowed: &'static str) -> Response<Body> {
 }
 
 fn metrics(shared: &Shared) -> String {
-    let (mut page, now) = (prom::Page::default(), clock::now());
-    page.add(&shared.health(shared.status(), now));
+    let mut page = prom::Page::default();
+    let now = clock::now();
+    let status = shared.status();
     let pipeline = shared.pipeline.borrow();
+    page.add(&shared.monitor.borrow_mut().metrics(&pipeline, status, now));
     let layout = if pipeline.only_server_layout() { Layout::Server } else { Layout::Explicit };
-    pipeline.live_targets().for_each(|watched| page.add(&watched.engine.snapshot(layout, now)));
+    for target in pipeline.live_targets() {
+        page.add(&target.engine.snapshot(layout, now));
+    }
     page.finish()
 }
 
 async fn flush_now(shared: &Shared) -> Response<Body> {
-    let (enabled, to_scrape, to_push) =
-        shared.settings(|it| (it.enabled, it.scrape.timeout, it.export.shutdown_timeout));
-    if let Some(error) =
-        shared.settings_error.borrow().as_ref().filter(|_| shared.pipeline.borrow().setup().is_idle)
+    if shared.pipeline.borrow().setup().is_idle
+        && let Some(error) = &shared.monitor.borrow().settings_error
     {
         return text(503, &format!("nothing is watched, since the settings are refused: {error}"));
     }
-    if !enabled {
+    if !shared.settings(|settings| settings.enabled) {
         return text(200, "nothing to flush: the sidecar is switched off");
     }
-    // One scrape may be under way, and ours follows it.
-    flush::scrape_all(shared, to_scrape * 2).await;
-    let undelivered = flush::push_all(shared, Instant::now() + to_push).await;
-    let pipeline = shared.pipeline.borrow();
-    let down = pipeline
-        .live_targets()
-        .filter_map(|it| Some(format!("{} is down: {}", it.label, it.failure.as_ref()?.1)));
-    let (status, verdict) =
+    // Twice the timeout, since one scrape may be under way and ours follows it.
+    flush::scrape_all(shared, shared.settings(|settings| settings.scrape.timeout) * 2).await;
+    let deadline = Instant::now() + shared.settings(|settings| settings.export.shutdown_timeout);
+    let undelivered = flush::push_all(shared, deadline).await;
+    let (status, mut lines) =
         if undelivered.is_empty() { (200, vec!["flushed".into()]) } else { (503, undelivered) };
-    text(status, &verdict.into_iter().chain(down.take(20)).collect::<Vec<_>>().join("\n"))
+    let pipeline = shared.pipeline.borrow();
+    let down = pipeline.live_targets().filter_map(|target| {
+        let failure = target.failure.as_ref()?;
+        Some(format!("{} is down: {}", target.label, failure.message))
+    });
+    lines.extend(down.take(MAX_LISTED_TARGETS));
+    text(status, &lines.join("\n"))
 }

@@ -1,72 +1,86 @@
-//! Keeps one scrape going for each address behind a name.
+//! Keeps a scrape task running for each target that a source of discovery names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
 use std::rc::Rc;
 
-use tracing::{info, warn};
+use tokio::time::Instant;
+use tracing::info;
 
 use super::scrape;
 use super::shared::Shared;
-use super::task::Task;
-use crate::config::Target;
+use super::task::{Task, spawn};
 use crate::model::clock;
 use crate::model::drops::DropReason;
-use crate::sidecar::pipeline::target_key;
+use crate::scrape::discovery::{Source, Update};
+use crate::scrape::{Description, Scraper};
 
-const MAX_ADDRESSES: usize = 4096;
-
-pub async fn run(shared: Rc<Shared>, target: Target) {
-    let mut fleet = Fleet { shared, target, scrapes: BTreeMap::new() };
-    let mut is_failing = false;
+pub async fn run(shared: Rc<Shared>, mut source: Source) {
+    let mut fleet = Fleet { shared, members: BTreeMap::new() };
     loop {
-        let url = &fleet.target.url;
-        let found = tokio::net::lookup_host((url.host().to_owned(), url.port())).await;
-        if let Some(error) = found.as_ref().err().filter(|_| !is_failing) {
-            warn!(
-                "{url}: the name has no addresses ({error}); check it, and that its Service has ready pods"
-            );
-        }
-        is_failing = found.is_err();
-        fleet.follow(found.ok().map(|found| found.map(|address| address.ip()).collect()));
-        tokio::time::sleep(fleet.shared.settings(|settings| settings.scrape.discover_interval)).await;
+        fleet.update(source.next().await);
     }
 }
 
+/// One source's targets.
 struct Fleet {
     shared: Rc<Shared>,
-    target: Target,
-    scrapes: BTreeMap<IpAddr, Task>,
+    /// By the target's key.
+    members: BTreeMap<u64, Member>,
+}
+
+struct Member {
+    description: Description,
+    _scraping: Task,
 }
 
 impl Fleet {
-    /// A failed look-up may be DNS's fault or a Service without pods, so those that answer are kept.
-    fn follow(&mut self, found: Option<BTreeSet<IpAddr>>) {
-        let mut found = found.unwrap_or_else(|| self.answering());
-        // A dual-stack pod has an address in each family, and must count once.
-        if found.iter().any(IpAddr::is_ipv4) {
-            found.retain(IpAddr::is_ipv4);
-        }
-        self.shared
-            .count_drop(DropReason::TooManyAddresses, found.len().saturating_sub(MAX_ADDRESSES) as u64);
-        let found: BTreeSet<IpAddr> = found.into_iter().take(MAX_ADDRESSES).collect();
-        self.scrapes.retain(|ip, _| {
-            if !found.contains(ip) {
-                info!("{} no longer leads to {ip}", self.target.url);
-                let gone = target_key(&self.target, Some(*ip));
-                self.shared.pipeline.borrow_mut().retire(|key| key == gone, clock::now());
+    fn update(&mut self, update: Update) {
+        match update {
+            Update::Found { targets, left_out } => {
+                self.shared.count_drop(DropReason::TooManyAddresses, left_out);
+                self.keep_only(&targets.iter().map(|target| target.key).collect());
+                self.add_new(targets);
             }
-            found.contains(ip)
-        });
-        for (place, ip) in found.iter().enumerate() {
-            let start = || scrape::spawn(&self.shared, &self.target, Some(*ip), (place, found.len()));
-            self.scrapes.entry(*ip).or_insert_with(start);
+            // The cause may be DNS itself or a Service without pods, so targets that answer are kept.
+            Update::Failed => self.keep_only(&self.answering()),
         }
     }
 
-    fn answering(&self) -> BTreeSet<IpAddr> {
+    fn keep_only(&mut self, keys: &BTreeSet<u64>) {
+        for (gone, Member { description, .. }) in &self.members {
+            if !keys.contains(gone) {
+                if let Some(ip) = description.address {
+                    info!("{} no longer leads to {ip}", description.settings.url);
+                }
+                self.shared.pipeline.borrow_mut().retire(|key| key == *gone, clock::now());
+            }
+        }
+        self.members.retain(|key, _| keys.contains(key));
+    }
+
+    fn add_new(&mut self, targets: Vec<Description>) {
+        let mut pipeline = self.shared.pipeline.borrow_mut();
+        let start = Instant::now();
+        let count = targets.len();
+        for (index, description) in targets.into_iter().enumerate() {
+            let key = description.key;
+            if self.members.contains_key(&key) {
+                continue;
+            }
+            // A fixed target has been there since the reload.
+            if pipeline.targets.get(&key).is_none_or(|target| target.retired.is_some()) {
+                pipeline.watch(&description, clock::now());
+            }
+            let mut scraper = Scraper::new(pipeline.settings(), &description);
+            scraper.stagger(start, pipeline.settings().scrape.interval, index, count);
+            let task = spawn(scrape::run(self.shared.clone(), key, scraper));
+            self.members.insert(key, Member { description, _scraping: task });
+        }
+    }
+
+    fn answering(&self) -> BTreeSet<u64> {
         let pipeline = self.shared.pipeline.borrow();
-        let watched = |ip: &IpAddr| pipeline.targets.get(&target_key(&self.target, Some(*ip)));
-        self.scrapes.keys().copied().filter(|ip| watched(ip).is_some_and(|it| it.failure.is_none())).collect()
+        let answers = |key: &u64| pipeline.targets.get(key).is_some_and(|target| target.failure.is_none());
+        self.members.keys().copied().filter(answers).collect()
     }
 }

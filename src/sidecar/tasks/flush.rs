@@ -9,22 +9,22 @@ use crate::export::Outbox;
 
 /// Has every target scraped anew. A scrape that was already under way does not count.
 /// Returns whether all have answered or failed in time.
-pub async fn scrape_all(shared: &Shared, patience: Duration) -> bool {
-    shared.flushes.set(shared.flushes.get() + 1);
-    shared.flush_requested.notify_waiters();
-    await_scrapes(shared, Instant::now() + patience).await
+pub async fn scrape_all(shared: &Shared, timeout: Duration) -> bool {
+    shared.flushes.request();
+    await_scrapes(shared, Instant::now() + timeout).await
 }
 
-/// Waits on for the latest [`scrape_all`].
+/// Keeps waiting for the latest [`scrape_all`].
 pub async fn await_scrapes(shared: &Shared, deadline: Instant) -> bool {
-    let flush = shared.flushes.get();
-    let all_done = |shared: &Shared| shared.pipeline.borrow().live_targets().all(|it| it.flushed >= flush);
+    let flush = shared.flushes.latest();
+    let all_done =
+        |shared: &Shared| shared.pipeline.borrow().live_targets().all(|target| target.flushed >= flush);
     shared.wait_until(deadline, all_done).await
 }
 
 /// Exports, and waits for the backends. Returns a line for each exporter that did not deliver.
 pub async fn push_all(shared: &Shared, deadline: Instant) -> Vec<String> {
-    super::spans::expire(shared);
+    shared.expire_spans();
     shared.pipeline.borrow_mut().release_all();
     let time = shared.export();
     shared.hurry.notify_waiters();

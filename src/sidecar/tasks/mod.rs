@@ -9,7 +9,6 @@ mod scrape;
 mod shared;
 mod spans;
 mod task;
-pub mod watch;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,19 +17,25 @@ use std::time::Duration;
 
 use port::{Change, Port};
 use shared::Shared;
-use task::Task;
+use task::{Task, spawn};
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{error, info, warn};
 
-use crate::config::{Discover, Settings};
+use crate::config::Settings;
 use crate::engine::setup::Setup;
 use crate::model::clock;
+use crate::scrape::discovery;
 use crate::state::{self, Folder, Store};
 use crate::summary::stats_log::StatsLog;
 
 /// A process that was just killed may hold the state folder a moment longer.
 const LOCK_ATTEMPTS: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
+/// Why valid settings cannot be put in force: a port or the state folder is not to be had.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ApplyError(String);
 
 pub struct Sidecar {
     shared: Rc<Shared>,
@@ -41,7 +46,7 @@ pub struct Sidecar {
     /// By slot. They outlive a reload, so that it cuts no request short.
     deliveries: BTreeMap<u64, Task>,
     forwarding: Option<Task>,
-    /// Settled when the sidecar is first switched on.
+    /// The folder in use, if any. It is fixed when the sidecar is first switched on.
     state_dir: Option<Option<PathBuf>>,
     was_switched_off: bool,
 }
@@ -54,12 +59,12 @@ impl Sidecar {
             admin: Port::new(
                 "admin.listen",
                 |settings| settings.admin.listen.as_ref(),
-                |shared, listener| Task::spawn(admin::listen(shared, listener)),
+                |shared, listener| spawn(admin::listen(shared, listener)),
             ),
             spans: Port::new(
                 "spans.listen",
-                |settings| settings.spans.listen.as_ref().filter(|_| settings.enabled),
-                |shared, listener| Task::spawn(spans::listen(shared, listener)),
+                |settings| if settings.enabled { settings.spans.listen.as_ref() } else { None },
+                |shared, listener| spawn(spans::listen(shared, listener)),
             ),
             sources: Vec::new(),
             deliveries: BTreeMap::new(),
@@ -78,23 +83,24 @@ impl Sidecar {
     }
 
     pub async fn scrape_now(&self) {
-        flush::scrape_all(&self.shared, self.shared.settings(|it| it.scrape.timeout)).await;
+        flush::scrape_all(&self.shared, self.shared.settings(|settings| settings.scrape.timeout)).await;
     }
 
     /// Shows in `/status` and `infertap.config.valid`.
     pub fn set_settings_error(&self, error: Option<String>) {
-        self.shared.settings_error.replace(error);
+        self.shared.monitor.borrow_mut().settings_error = error;
     }
 
     /// Puts settings in force, keeping totals. After an error the old ones still are.
-    pub async fn apply(&mut self, setup: Setup) -> Result<(), String> {
-        let (shared, settings) = (self.shared.clone(), &setup.settings);
+    pub async fn apply(&mut self, setup: Setup) -> Result<(), ApplyError> {
+        let shared = self.shared.clone();
+        let settings = &setup.settings;
         let (spans, admin) = match self.prepare(settings).await {
             Ok(changes) => changes,
             Err(why) => {
                 self.spans.restore(&shared).await;
                 self.admin.restore(&shared).await;
-                return Err(why);
+                return Err(ApplyError(why));
             }
         };
         crate::sidecar::logging::set_level(settings.log.level);
@@ -108,7 +114,7 @@ impl Sidecar {
         Ok(())
     }
 
-    /// All that can fail. Returns the changes to the span port and to the admin port.
+    /// Does every step that can fail. Returns the changes to the span port and to the admin port.
     async fn prepare(&mut self, settings: &Settings) -> Result<(Change, Change), String> {
         if settings.enabled {
             self.open_state(settings).await?;
@@ -131,7 +137,9 @@ impl Sidecar {
                     clock::not_before(pipeline.restore(store, stored, &settings.exporters, clock::now()));
                 }
                 Err(cause) => {
-                    error!("{}", self.shared.state_dir_error.get_or_init(|| state::cannot_write(&cause)))
+                    let message = state::cannot_write(&cause);
+                    error!("{message}");
+                    self.shared.monitor.borrow_mut().state_dir_error = Some(message);
                 }
             }
         }
@@ -140,7 +148,8 @@ impl Sidecar {
     }
 
     fn switch_on(&mut self, setup: Setup) {
-        let (shared, settings) = (&self.shared, setup.settings.clone());
+        let shared = &self.shared;
+        let settings = setup.settings.clone();
         let (was_on, old_log) = shared.settings(|old| (old.enabled, old.stats_log.clone()));
         if was_on {
             // What was counted under the old settings goes out under them.
@@ -151,8 +160,7 @@ impl Sidecar {
             shared.stats_log.replace(StatsLog::new(&settings.stats_log));
         }
         self.sources.clear();
-        shared.spans.borrow_mut().assembler = None;
-        shared.pipeline.borrow_mut().configure(setup, clock::now());
+        shared.pipeline.borrow_mut().reload(setup, clock::now());
         if std::mem::take(&mut self.was_switched_off) {
             shared.pipeline.borrow_mut().leave_out_until(clock::now());
         }
@@ -163,16 +171,13 @@ impl Sidecar {
     fn start_sources(&mut self, settings: &Settings) {
         let shared = &self.shared;
         shared.next_export.set(Instant::now() + settings.export.interval);
-        self.sources.push(Task::spawn(export_every(shared.clone(), settings.export.interval)));
+        self.sources.push(spawn(export_every(shared.clone(), settings.export.interval)));
         if shared.stats_log.borrow().is_some() {
-            self.sources.push(Task::spawn(log_stats_every(shared.clone(), settings.stats_log.interval)));
+            self.sources.push(spawn(log_stats_every(shared.clone(), settings.stats_log.interval)));
         }
-        self.sources.extend(settings.targets.iter().enumerate().map(
-            |(place, target)| match target.discover {
-                Discover::None => scrape::spawn(shared, target, None, (place, settings.targets.len())),
-                Discover::Dns => Task::spawn(discover::run(shared.clone(), target.clone())),
-            },
-        ));
+        for source in discovery::sources(settings) {
+            self.sources.push(spawn(discover::run(shared.clone(), source)));
+        }
     }
 
     fn start_deliveries(&mut self, settings: &Settings) {
@@ -180,12 +185,12 @@ impl Sidecar {
         for (place, outbox) in self.shared.pipeline.borrow().outboxes.iter().enumerate() {
             let task = running.remove(&outbox.slot).unwrap_or_else(|| {
                 info!("exporter {place} pushes to {}", outbox.settings.destination.shown());
-                Task::spawn(deliver::run(self.shared.clone(), outbox.slot))
+                spawn(deliver::run(self.shared.clone(), outbox.slot))
             });
             self.deliveries.insert(outbox.slot, task);
         }
         if settings.spans.forward.is_some() {
-            self.forwarding.get_or_insert_with(|| Task::spawn(spans::forward(self.shared.clone())));
+            self.forwarding.get_or_insert_with(|| spawn(spans::forward(self.shared.clone())));
         }
         // A corrected endpoint need not wait out the old one's back-off.
         self.shared.hurry.notify_waiters();
@@ -202,25 +207,29 @@ impl Sidecar {
         self.shared.pipeline.borrow_mut().switch_off(setup, clock::now());
     }
 
-    /// A last scrape and a last push, within `export.shutdown_timeout`; then no task but the ports'.
+    /// Makes a last scrape and a last push, within `export.shutdown_timeout`, and ends every task but the
+    /// ports'.
     /// Returns whether every exporter delivered.
     pub async fn wind_down(&mut self) -> bool {
         let shared = &self.shared;
-        let Some(patience) = shared.settings(|it| it.enabled.then_some(it.export.shutdown_timeout)) else {
+        if !shared.settings(|settings| settings.enabled) {
             return true;
-        };
-        let deadline = Instant::now() + patience;
-        if !flush::scrape_all(shared, patience / 2).await {
+        }
+        let timeout = shared.settings(|settings| settings.export.shutdown_timeout);
+        let deadline = Instant::now() + timeout;
+        if !flush::scrape_all(shared, timeout / 2).await {
             // A slow server gets most of the time, but what is already counted does not wait for it.
             shared.export();
-            if !flush::await_scrapes(shared, deadline - patience / 6).await {
+            if !flush::await_scrapes(shared, deadline - timeout / 6).await {
                 warn!("a target did not answer the last scrape in time; raise export.shutdown_timeout");
             }
         }
         self.sources.clear();
         let undelivered = flush::push_all(shared, deadline).await;
         shared.wait_until(deadline, |shared| shared.spans.borrow().forwarding.is_empty()).await;
-        undelivered.iter().for_each(|line| warn!("{line}"));
+        for line in &undelivered {
+            warn!("{line}");
+        }
         shared.close_stats_log();
         (self.deliveries, self.forwarding) = (BTreeMap::new(), None);
         undelivered.is_empty()
@@ -252,8 +261,11 @@ async fn log_stats_every(shared: Rc<Shared>, interval: Duration) {
         sleep(interval).await;
         shared.tick_stats_log();
         if let Some(log) = shared.stats_log.borrow_mut().as_mut() {
-            let pipeline = shared.pipeline.borrow();
-            pipeline.targets.values().filter(|it| it.retired.is_some()).for_each(|it| log.forget(&it.label));
+            for target in shared.pipeline.borrow().targets.values() {
+                if target.retired.is_some() {
+                    log.forget(&target.label);
+                }
+            }
         }
     }
 }

@@ -26,11 +26,12 @@ struct Open {
 #[derive(PartialEq)]
 pub struct Wanted {
     address: String,
-    /// Those that a listener reads when it starts.
-    limits: [usize; 2],
+    // A listener reads these limits only when it starts.
+    max_connections: usize,
+    max_span_request_bytes: usize,
 }
 
-/// Dropping it calls the change off.
+/// A prepared change, which takes effect at [`Port::commit`]. Dropping it cancels it.
 pub enum Change {
     Keep,
     Close,
@@ -50,8 +51,11 @@ impl Port {
     /// The old port stays open unless the new one takes its number; [`Self::restore`] undoes that.
     pub async fn prepare(&mut self, settings: &Settings) -> Result<Change, String> {
         let Some(address) = (self.address_in)(settings).cloned() else { return Ok(Change::Close) };
-        let limits = [settings.limits.max_connections, settings.limits.max_span_request_bytes];
-        let wanted = Wanted { address, limits };
+        let wanted = Wanted {
+            address,
+            max_connections: settings.limits.max_connections,
+            max_span_request_bytes: settings.limits.max_span_request_bytes,
+        };
         let address = match &self.open {
             Some(open) if open.wanted == wanted => return Ok(Change::Keep),
             // Port 0 keeps the number that it was given.
@@ -60,7 +64,9 @@ impl Port {
         };
         if let Some(open) = self.open.take_if(|open| address.ends_with(&format!(":{}", open.address.port())))
         {
-            open.task.stop().await;
+            // The port is free only once the task has ended.
+            open.task.abort();
+            open.task.await.ok();
         }
         let (listener, address) = net::bind(&address, self.setting).await?;
         Ok(Change::Open(listener, address, wanted))

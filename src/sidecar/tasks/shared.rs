@@ -1,59 +1,84 @@
 //! What the sidecar's tasks have in common. They all run on one thread.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-use super::spans::Spans;
-use crate::engine::setup::{Setup, host_name};
-use crate::model::clock;
+use crate::engine::setup::Setup;
+use crate::export::Queue;
 use crate::model::drops::DropReason;
-use crate::model::{Nanos, Snapshot};
-use crate::sidecar::health::{self, Schedule, Telemetry};
+use crate::model::{Nanos, RequestRecord, clock};
+use crate::sidecar::monitor::Monitor;
 use crate::sidecar::pipeline::Pipeline;
 use crate::sidecar::status::Status;
 use crate::summary::stats_log::StatsLog;
 
-/// No borrow is held across an `await`.
+/// Three things that tasks change, and the signals between tasks. No borrow is held across an `await`.
 pub struct Shared {
     pub pipeline: RefCell<Pipeline>,
-    pub spans: RefCell<Spans>,
+    pub monitor: RefCell<Monitor>,
     pub stats_log: RefCell<Option<StatsLog>>,
-    pub settings_error: RefCell<Option<String>>,
-    /// Why the state folder could not be opened at all.
-    pub state_dir_error: OnceCell<String>,
+    pub spans: RefCell<Spans>,
+
+    /// From the export timer to the scrape tasks, some of which scrape just before each export.
     pub next_export: Cell<Instant>,
-    /// How many flushes have been asked for.
-    pub flushes: Cell<u64>,
-    pub flush_requested: Notify,
+    /// From a flush to the scrape tasks.
+    pub flushes: Flushes,
+    /// From scrape and delivery tasks to [`Self::wait_until`]: a scrape or an attempt to push has ended.
+    pub progress: Notify,
     /// Something has been queued for a backend.
     pub queued: Notify,
     /// Someone is waiting, so a pause between attempts should end.
     pub hurry: Notify,
-    /// A scrape or an attempt to push has ended.
-    pub progress: Notify,
-    telemetry: RefCell<Telemetry>,
-    health_schedule: RefCell<Schedule>,
+}
+
+#[derive(Default)]
+pub struct Spans {
+    pub forwarding: Queue,
+    pub next_sequence: u64,
+}
+
+/// Requests to scrape every target at once. They are numbered, so that a scrape which began before a
+/// request is not taken for its answer.
+#[derive(Default)]
+pub struct Flushes {
+    latest: Cell<u64>,
+    requested: Notify,
+}
+
+impl Flushes {
+    pub fn request(&self) {
+        self.latest.set(self.latest.get() + 1);
+        self.requested.notify_waiters();
+    }
+
+    pub fn latest(&self) -> u64 {
+        self.latest.get()
+    }
+
+    /// Returns once there is a request later than `seen`.
+    pub async fn after(&self, seen: u64) {
+        if self.latest() == seen {
+            self.requested.notified().await;
+        }
+    }
 }
 
 impl Shared {
     pub fn new(setup: Setup) -> Rc<Self> {
         Rc::new(Self {
             pipeline: Pipeline::new(setup).into(),
-            spans: RefCell::default(),
+            monitor: Monitor::new(clock::now()).into(),
             stats_log: None.into(),
-            settings_error: None.into(),
-            state_dir_error: OnceCell::new(),
+            spans: RefCell::default(),
             next_export: Instant::now().into(),
-            flushes: 0.into(),
-            flush_requested: Notify::new(),
+            flushes: Flushes::default(),
+            progress: Notify::new(),
             queued: Notify::new(),
             hurry: Notify::new(),
-            progress: Notify::new(),
-            telemetry: Telemetry::new(clock::now()).into(),
-            health_schedule: RefCell::default(),
         })
     }
 
@@ -66,35 +91,46 @@ impl Shared {
     }
 
     pub fn status(&self) -> Status {
-        let status = self.pipeline.borrow().status(clock::now());
-        Status {
-            settings_error: self.settings_error.borrow().clone(),
-            state_dir_error: self.state_dir_error.get().cloned().or(status.state_dir_error),
-            ..status
+        self.monitor.borrow().status(&self.pipeline.borrow(), clock::now())
+    }
+
+    /// Gives requests from spans to their targets, and to the stats log.
+    pub fn add_requests(&self, requests: &[RequestRecord], sender: Option<IpAddr>) {
+        let mut pipeline = self.pipeline.borrow_mut();
+        for request in requests {
+            if let Some(label) = pipeline.add_request(request, sender, clock::now())
+                && let Some(log) = self.stats_log.borrow_mut().as_mut()
+            {
+                log.request(label, request);
+            }
         }
     }
 
-    pub fn health(&self, status: Status, time: Nanos) -> Snapshot {
-        let resource = self.settings(|settings| health::resource(settings, &host_name()));
-        self.telemetry.borrow_mut().collect(status, resource, time)
+    /// Gives up on spans whose partners have not come.
+    pub fn expire_spans(&self) {
+        let overdue = self.pipeline.borrow_mut().expire_spans(clock::now());
+        self.add_requests(&overdue, None);
     }
 
     /// Queues everything for every exporter. Returns the export's time.
     pub fn export(&self) -> Nanos {
-        self.health_schedule.take();
+        self.monitor.borrow_mut().make_due();
         self.export_on_schedule()
     }
 
     /// The same, but with the sidecar's own metrics only if they are due.
     pub fn export_on_schedule(&self) -> Nanos {
-        super::spans::expire(self);
+        self.expire_spans();
+        let mut pipeline = self.pipeline.borrow_mut();
+        let mut monitor = self.monitor.borrow_mut();
         // Read first, so that a queue shows its backlog and not this export.
-        let status = self.settings(|settings| !settings.exporters.is_empty()).then(|| self.status());
-        let interval = self.settings(|settings| settings.export.interval);
-        let status = status.filter(|status| self.health_schedule.borrow_mut().is_due(status, interval));
-        let time = self.pipeline.borrow_mut().export(clock::now());
-        if let Some(health) = status.map(|status| self.health(status, time)) {
-            self.pipeline.borrow_mut().outboxes.iter_mut().for_each(|it| it.export_health(&health, time));
+        let status = monitor.status_if_due(&pipeline, clock::now());
+        let time = pipeline.export(clock::now());
+        if let Some(status) = status {
+            let health = monitor.metrics(&pipeline, status, time);
+            for outbox in &mut pipeline.outboxes {
+                outbox.export_health(&health, time);
+            }
         }
         self.queued.notify_waiters();
         time
@@ -109,11 +145,14 @@ impl Shared {
 
     /// To be called after the last push, which releases the latencies that were held for their spans.
     pub fn close_stats_log(&self) {
-        let waits_for_spans = self.settings(|settings| settings.spans.listen.is_some());
-        if let Some(log) = self.stats_log.borrow_mut().as_mut().filter(|_| waits_for_spans) {
-            let pipeline = self.pipeline.borrow();
-            let scraped = pipeline.live_targets().filter(|it| it.failure.is_none() && it.scrapes > 0);
-            scraped.for_each(|it| log.observe(&it.label, &it.engine, clock::now()));
+        if self.settings(|settings| settings.spans.listen.is_some())
+            && let Some(log) = self.stats_log.borrow_mut().as_mut()
+        {
+            for target in self.pipeline.borrow().live_targets() {
+                if target.failure.is_none() && target.scrapes > 0 {
+                    log.observe(&target.label, &target.engine, clock::now());
+                }
+            }
         }
         self.tick_stats_log();
         self.stats_log.replace(None);

@@ -1,6 +1,5 @@
 //! Takes spans in: their requests go to the targets, and they themselves on to a trace backend.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -9,72 +8,30 @@ use tracing::warn;
 
 use super::deliver::Link;
 use super::shared::Shared;
+use crate::export::Batch;
 use crate::export::transport::{Outcome, Payload, Signal};
-use crate::export::{Batch, Queue};
-use crate::model::RequestRecord;
 use crate::model::clock;
 use crate::model::drops::DropReason;
-use crate::spans::assemble::Assembler;
 use crate::spans::port::{self, Arrival};
 
 const MAX_FORWARD_BYTES: usize = 8 << 20;
 
-#[derive(Default)]
-pub struct Spans {
-    /// Made from the settings when spans first come.
-    pub assembler: Option<Assembler>,
-    pub forwarding: Queue,
-    next_sequence: u64,
-    last_refusal: &'static str,
-}
-
 pub async fn listen(shared: Rc<Shared>, listener: TcpListener) {
     let limits = shared.settings(|settings| settings.limits.clone());
-    port::listen(listener, limits, move |arrival| take(&shared, arrival)).await;
+    port::listen(listener, limits, move |arrival| handle_arrival(&shared, arrival)).await;
 }
 
-fn take(shared: &Shared, arrival: Arrival) {
+fn handle_arrival(shared: &Shared, arrival: Arrival) {
     match arrival {
         Arrival::Spans { decoded, protobuf, sender } => {
             let scopes = decoded.resource_spans.iter().flat_map(|resource| &resource.scope_spans);
             queue_for_forwarding(shared, &protobuf, scopes.map(|scope| scope.spans.len() as u64).sum());
-            assemble(shared, Some(sender), |assembler| assembler.push(&decoded, clock::now()));
+            let requests = shared.pipeline.borrow_mut().assemble_spans(&decoded, clock::now());
+            shared.add_requests(&requests, Some(sender));
         }
-        Arrival::Refused(refusal) => {
-            if std::mem::replace(&mut shared.spans.borrow_mut().last_refusal, refusal.reason())
-                != refusal.reason()
-            {
-                warn!("spans.listen refused a request: {refusal}");
-            }
-            shared.count_drop(DropReason::SpanRequestRefused, 1);
-        }
+        Arrival::Refused(refusal) => shared.pipeline.borrow_mut().handle_refused_spans(&refusal),
         Arrival::Displaced => shared.count_drop(DropReason::TooManyConnections, 1),
     }
-}
-
-/// Gives up on spans whose partners have not come.
-pub fn expire(shared: &Shared) {
-    if shared.spans.borrow().assembler.is_some() {
-        assemble(shared, None, |assembler| assembler.expire(clock::now()));
-    }
-}
-
-fn assemble(
-    shared: &Shared,
-    sender: Option<IpAddr>,
-    step: impl FnOnce(&mut Assembler) -> Vec<RequestRecord>,
-) {
-    let (mut state, mut pipeline) = (shared.spans.borrow_mut(), shared.pipeline.borrow_mut());
-    let setup = pipeline.setup();
-    let assembler =
-        state.assembler.get_or_insert_with(|| port::assembler(&setup.catalog, &setup.settings.limits));
-    for request in step(assembler) {
-        let target = pipeline.add_request(&request, sender, clock::now());
-        if let Some((log, target)) = shared.stats_log.borrow_mut().as_mut().zip(target) {
-            log.request(target, &request);
-        }
-    }
-    assembler.take_dropped().iter().for_each(|(reason, spans)| pipeline.count_drop(reason, spans));
 }
 
 fn queue_for_forwarding(shared: &Shared, protobuf: &Bytes, items: u64) {

@@ -1,23 +1,9 @@
-//! A task that ends with its owner.
+//! Tasks that end with their owner.
 
-use tokio::task::{JoinHandle, spawn_local};
+use tokio_util::task::AbortOnDropHandle;
 
-pub struct Task(JoinHandle<()>);
+pub type Task = AbortOnDropHandle<()>;
 
-impl Task {
-    pub fn spawn(work: impl Future<Output = ()> + 'static) -> Self {
-        Self(spawn_local(work))
-    }
-
-    /// Returns once the task has let go of what it held.
-    pub async fn stop(mut self) {
-        self.0.abort();
-        (&mut self.0).await.ok();
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+pub fn spawn(work: impl Future<Output = ()> + 'static) -> Task {
+    AbortOnDropHandle::new(tokio::task::spawn_local(work))
 }

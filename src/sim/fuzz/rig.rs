@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use super::{Fallible, exported};
 use crate::config::{self, Environment, Layout, Overrides};
-use crate::engine::ScrapeFailure;
 use crate::engine::setup::Setup;
 use crate::export::transport::{Outcome, Payload};
 use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
+use crate::net;
 use crate::prom::Page;
+use crate::scrape::Scrape;
 use crate::sidecar::pipeline::Pipeline;
 use crate::state::{Disk, Store};
 
@@ -61,24 +62,19 @@ impl Rig {
     }
 
     fn start(mut pipeline: Pipeline, now: Nanos) -> Fallible<Self> {
-        pipeline.configure(setup()?.clone(), now);
-        for target in &setup()?.settings.targets {
-            pipeline.watch(target, None, now);
-        }
+        pipeline.reload(setup()?.clone(), now);
         Ok(Self { pipeline, now })
     }
 
     /// An empty page stands for a closed port.
     pub fn scrape(&mut self, page: &[u8]) {
         self.now = self.now.saturating_add(5 * SECOND);
-        let catalog = self.pipeline.setup().catalog.clone();
-        for watched in self.pipeline.targets.values_mut() {
-            if page.is_empty() {
-                watched.engine.handle_failure(ScrapeFailure::NoServer);
-            } else {
-                let outcome = watched.engine.ingest(page, "text/plain", self.now);
-                watched.note(&outcome.map_err(Into::into), &catalog, self.now);
-            }
+        let mut scrape = Scrape::of_page(page, "text/plain");
+        if page.is_empty() {
+            scrape.page = Err(net::Error::Refused);
+        }
+        for key in Vec::from_iter(self.pipeline.targets.keys().copied()) {
+            self.pipeline.handle_scrape(key, scrape.clone(), self.now);
         }
     }
 

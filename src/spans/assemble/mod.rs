@@ -17,11 +17,11 @@ use recent::Recent;
 use waiting::{Half, Waiting};
 
 /// A model's span can end as the request begins, so it waits as long as a request may last.
-const MODEL_PATIENCE: Nanos = 900 * SECOND;
+const MODEL_TIMEOUT: Nanos = 900 * SECOND;
 /// A request's own span ends last, give or take a few of the sender's batches.
-const REQUEST_PATIENCE: Nanos = 30 * SECOND;
+const REQUEST_TIMEOUT: Nanos = 30 * SECOND;
 
-/// A span's id counts only within its trace.
+/// A trace id and a span id, which is unique only within its trace.
 type Id = ([u8; 16], [u8; 8]);
 
 pub struct Assembler {
@@ -32,7 +32,8 @@ pub struct Assembler {
 impl Assembler {
     /// `rules` pairs each server's name with its rules. At most `max_held` spans wait for their partners.
     pub fn new(rules: Vec<(String, SpanRules)>, max_held: usize) -> Self {
-        let (waiting, seen) = (Waiting::new(max_held), Recent::new(max_held));
+        let waiting = Waiting::new(max_held);
+        let seen = Recent::new(max_held);
         Self { rules, tracker: Tracker { waiting, seen, dropped: DropCounts::default() } }
     }
 
@@ -56,9 +57,9 @@ impl Assembler {
     /// Gives up on missing partners. Returns the requests whose model never came, without one.
     pub fn expire(&mut self, now: Nanos) -> Vec<RequestRecord> {
         let overdue = self.tracker.waiting.remove_if(|half, since| {
-            let patience = if matches!(half, Half::Model(_)) { MODEL_PATIENCE } else { REQUEST_PATIENCE };
-            // Either way, since the clock may have been set back.
-            now.abs_diff(since) >= patience
+            let timeout = if matches!(half, Half::Model(_)) { MODEL_TIMEOUT } else { REQUEST_TIMEOUT };
+            // The absolute difference, since the clock may have been set back.
+            now.abs_diff(since) >= timeout
         });
         let mut records = Vec::new();
         for half in overdue {
@@ -115,7 +116,8 @@ impl Tracker {
         if !self.seen.insert(id) {
             return Err(DropReason::SpanDuplicate);
         }
-        // An ensemble's steps name their models too, but hang from a model's span and end here.
+        // An ensemble's steps name their models too. Their parent is a model's span, not a request's, so
+        // they are discarded when that parent comes.
         let child = self.waiting.remove_model(id);
         let identified = |record| RequestRecord { trace_id: id.0, span_id: id.1, ..record };
         match (part, child) {
@@ -144,5 +146,6 @@ impl Tracker {
 
 fn id(trace: &[u8], span: &[u8]) -> Option<Id> {
     let id: Id = (trace.try_into().ok()?, span.try_into().ok()?);
-    (id.0 != [0; 16] && id.1 != [0; 8]).then_some(id)
+    // OTLP reserves all-zero ids for "invalid".
+    if id.0 == [0; 16] || id.1 == [0; 8] { None } else { Some(id) }
 }

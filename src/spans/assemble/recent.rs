@@ -8,9 +8,9 @@ use foldhash::quality::FixedState;
 use super::Id;
 
 /// Several of a sender's largest batches.
-const LEAST_CAPACITY: usize = 8192;
+const MIN_CAPACITY: usize = 8192;
 
-/// Remembers at least the last `capacity` ids, and at most twice as many, as 64-bit digests.
+/// Remembers at least the last `capacity` ids, and at most twice as many, as 64-bit hashes, in two generations.
 pub struct Recent {
     newer: HashSet<u64>,
     older: HashSet<u64>,
@@ -19,12 +19,12 @@ pub struct Recent {
 
 impl Recent {
     pub fn new(capacity: usize) -> Self {
-        Self { newer: HashSet::default(), older: HashSet::default(), capacity: capacity.max(LEAST_CAPACITY) }
+        Self { newer: HashSet::default(), older: HashSet::default(), capacity: capacity.max(MIN_CAPACITY) }
     }
 
     pub fn contains(&self, id: Id) -> bool {
-        let digest = digest(id);
-        self.newer.contains(&digest) || self.older.contains(&digest)
+        let hash = hash(id);
+        self.newer.contains(&hash) || self.older.contains(&hash)
     }
 
     /// Whether `id` is new.
@@ -36,10 +36,10 @@ impl Recent {
             std::mem::swap(&mut self.newer, &mut self.older);
             self.newer.clear();
         }
-        self.newer.insert(digest(id))
+        self.newer.insert(hash(id))
     }
 }
 
-fn digest(id: Id) -> u64 {
+fn hash(id: Id) -> u64 {
     FixedState::default().hash_one(id)
 }

@@ -19,32 +19,32 @@ struct Entry {
 pub struct Waiting {
     /// In order of arrival.
     entries: BTreeMap<u64, Entry>,
-    places: BTreeMap<Id, u64>,
+    positions: BTreeMap<Id, u64>,
     arrivals: u64,
     capacity: usize,
 }
 
 impl Waiting {
     pub fn new(capacity: usize) -> Self {
-        Self { entries: BTreeMap::new(), places: BTreeMap::new(), arrivals: 0, capacity }
+        Self { entries: BTreeMap::new(), positions: BTreeMap::new(), arrivals: 0, capacity }
     }
 
     /// Returns false if the oldest entry had to make room. Of two halves under one id, the first stays.
     pub fn insert(&mut self, id: Id, half: Half, since: Nanos) -> bool {
         self.arrivals += 1;
-        let place = *self.places.entry(id).or_insert(self.arrivals);
-        self.entries.entry(place).or_insert(Entry { id, half, since });
+        let position = *self.positions.entry(id).or_insert(self.arrivals);
+        self.entries.entry(position).or_insert(Entry { id, half, since });
         if self.entries.len() <= self.capacity {
             return true;
         }
         if let Some((_, oldest)) = self.entries.pop_first() {
-            self.places.remove(&oldest.id);
+            self.positions.remove(&oldest.id);
         }
         false
     }
 
     fn get(&self, id: Id) -> Option<&Half> {
-        self.entries.get(self.places.get(&id)?).map(|entry| &entry.half)
+        self.entries.get(self.positions.get(&id)?).map(|entry| &entry.half)
     }
 
     pub fn remove_model(&mut self, id: Id) -> Option<String> {
@@ -69,6 +69,6 @@ impl Waiting {
     }
 
     fn remove(&mut self, id: Id) -> Option<Half> {
-        self.entries.remove(&self.places.remove(&id)?).map(|entry| entry.half)
+        self.entries.remove(&self.positions.remove(&id)?).map(|entry| entry.half)
     }
 }

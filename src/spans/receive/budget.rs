@@ -15,13 +15,13 @@ thread_local! {
 
 /// One request's share, given back when dropped.
 #[derive(Debug)]
-pub struct Held {
+pub struct Reservation {
     bytes: usize,
     max_total: usize,
     same_thread: PhantomData<*const ()>,
 }
 
-impl Held {
+impl Reservation {
     pub fn new(max_request_bytes: usize) -> Self {
         Self { bytes: 0, max_total: max_request_bytes.saturating_add(SPARE_BYTES), same_thread: PhantomData }
     }
@@ -37,7 +37,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for Reservation {
     fn drop(&mut self) {
         TOTAL.set(TOTAL.get() - self.bytes);
     }

@@ -11,16 +11,16 @@ use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use super::fields::{Field, Kind, MessageType, one};
 use super::refusal::Fault;
-use super::shape::{Field, Kind, Shape, one};
 
 /// The tag of the request itself, which is no field and so has neither key nor length.
 const ROOT: u32 = 0;
 
-pub fn to_protobuf(json: &[u8], shape: &'static Shape, max_bytes: usize) -> Result<Vec<u8>, Fault> {
+pub fn to_protobuf(json: &[u8], message: &'static MessageType, max_bytes: usize) -> Result<Vec<u8>, Fault> {
     let mut out = Vec::new();
     let mut reader = serde_json::Deserializer::from_slice(json);
-    let root = Value { field: one(ROOT, "the request", Kind::Message(shape)), out: &mut out, max_bytes };
+    let root = Value { field: one(ROOT, "the request", Kind::Message(message)), out: &mut out, max_bytes };
     let result = root.deserialize(&mut reader).and_then(|()| reader.end());
     if out.len() > max_bytes {
         return Err(Fault::TooLarge);
@@ -57,11 +57,10 @@ impl Value<'_> {
 
     /// `bits` is in two's complement.
     fn integer<E: Error>(self, bits: u64) -> Result<(), E> {
-        let (wire_type, bits) = match self.field.kind {
-            Kind::Varint | Kind::Enum(_) => (WireType::Varint, bits),
-            Kind::Zigzag => (WireType::Varint, (bits << 1) ^ (bits.cast_signed() >> 63).cast_unsigned()),
-            Kind::Fixed32 => (WireType::ThirtyTwoBit, bits),
-            Kind::Fixed64 | Kind::Double => (WireType::SixtyFourBit, bits),
+        let wire_type = match self.field.kind {
+            Kind::Varint | Kind::Enum(_) => WireType::Varint,
+            Kind::Fixed32 => WireType::ThirtyTwoBit,
+            Kind::Fixed64 | Kind::Double => WireType::SixtyFourBit,
             _ => return Err(self.wrong()),
         };
         encode_key(self.field.tag, wire_type, self.out);
@@ -156,7 +155,7 @@ impl<'de> Visitor<'de> for Value<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        let (Kind::Message(shape), false) = (self.field.kind, self.field.repeated) else {
+        let (Kind::Message(message), false) = (self.field.kind, self.field.repeated) else {
             return Err(self.wrong());
         };
         if self.field.tag != ROOT {
@@ -164,7 +163,7 @@ impl<'de> Visitor<'de> for Value<'_> {
         }
         let start = self.out.len();
         while let Some(Key(name)) = map.next_key()? {
-            match shape.fields.iter().find(|field| field.name == name) {
+            match message.fields.iter().find(|field| field.name == name) {
                 Some(field) => map.next_value_seed(self.inner(*field))?,
                 None => map.next_value().map(|IgnoredAny| ())?,
             }

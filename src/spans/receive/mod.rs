@@ -1,12 +1,13 @@
 //! Takes in OTLP requests, on any transport, within fixed bounds on memory and time.
 
 mod budget;
+mod content_type;
+mod decoded_size;
+mod fields;
 mod json;
 mod refusal;
-mod shape;
 #[cfg(test)]
 mod tests;
-mod weight;
 
 pub use refusal::Refusal;
 
@@ -25,8 +26,9 @@ use prost::Message;
 use tokio::time::timeout;
 
 use crate::export::transport::{Signal, grpc_frame};
-use crate::net::{self, Body, header};
-use budget::Held;
+use crate::net::{Body, header};
+use budget::Reservation;
+use content_type::ContentType;
 use refusal::Fault;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,62 +37,47 @@ const GRPC_PREFIX_BYTES: usize = 5;
 /// The memory that one decoded request may take: this, or three times the limit on its bytes.
 const MAX_DECODED_BYTES: usize = 24 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Wire {
-    Grpc,
-    Protobuf,
-    Json,
-}
-
-impl Wire {
-    fn of(headers: &HeaderMap) -> Option<Self> {
-        let media_type = header(headers, "content-type").split(';').next()?.trim().to_ascii_lowercase();
-        match media_type.as_str() {
-            "application/grpc" | "application/grpc+proto" => Some(Self::Grpc),
-            "application/x-protobuf" | "application/protobuf" => Some(Self::Protobuf),
-            "application/json" => Some(Self::Json),
-            _ => None,
-        }
-    }
-
-    fn respond(self, status: StatusCode, body: impl Into<Bytes>) -> Response<Body> {
-        let content_type = match self {
-            Self::Grpc => "application/grpc",
-            Self::Protobuf => "application/x-protobuf",
-            Self::Json => "application/json",
-        };
-        net::respond(status, content_type, body)
-    }
-}
-
 /// A whole request. It counts against the cap on all requests together until it is dropped.
 #[derive(Debug)]
 pub struct Received {
-    pub signal: Signal,
-    wire: Wire,
-    protobuf: Bytes,
+    signal: Signal,
+    content_type: ContentType,
+    /// Decompressed. Traces that came as JSON have been rewritten as protobuf.
+    body: Bytes,
     max_decoded_bytes: usize,
-    _held: Held,
+    _reservation: Reservation,
 }
 
 impl Received {
     pub fn traces(&self) -> Result<ExportTraceServiceRequest, Refusal> {
-        self.decode(Signal::Traces)
+        self.require(Signal::Traces)?;
+        decode(&self.body, self.max_decoded_bytes).map_err(|fault| fault.refusal(self.content_type))
     }
 
+    /// For the demo's own backend. Unlike [`Self::traces`], it has no cap on the decoded size.
     pub fn metrics(&self) -> Result<ExportMetricsServiceRequest, Refusal> {
-        self.decode(Signal::Metrics)
+        self.require(Signal::Metrics)?;
+        let decoded = match self.content_type {
+            ContentType::Json => serde_json::from_slice(&self.body).map_err(Fault::malformed),
+            ContentType::Grpc | ContentType::Protobuf => {
+                Message::decode(self.body.clone()).map_err(Fault::malformed)
+            }
+        };
+        decoded.map_err(|fault| fault.refusal(self.content_type))
     }
 
-    /// For forwarding: what came as protobuf is unchanged, fields unknown to us included.
+    /// Traces for forwarding: what came as protobuf is unchanged, fields unknown to us included.
     pub fn protobuf(&self) -> Result<Bytes, Refusal> {
-        weight::of(&self.protobuf, shape::of(self.signal)).map_err(|fault| fault.over(self.wire))?;
-        Ok(self.protobuf.clone())
+        self.require(Signal::Traces)?;
+        decoded_size::of(&self.body, &fields::TRACES).map_err(|fault| fault.refusal(self.content_type))?;
+        Ok(self.body.clone())
     }
 
     pub fn accepted(&self) -> Response<Body> {
-        let mut response = self.wire.respond(StatusCode::OK, if self.wire == Wire::Json { "{}" } else { "" });
-        if self.wire == Wire::Grpc {
+        let mut response = self
+            .content_type
+            .respond(StatusCode::OK, if self.content_type == ContentType::Json { "{}" } else { "" });
+        if self.content_type == ContentType::Grpc {
             let ok = (HeaderName::from_static("grpc-status"), HeaderValue::from_static("0"));
             *response.body_mut() =
                 Body::new(grpc_frame(&[], false)).with_trailers(HeaderMap::from_iter([ok]));
@@ -98,11 +85,8 @@ impl Received {
         response
     }
 
-    fn decode<M: Message + Default>(&self, signal: Signal) -> Result<M, Refusal> {
-        if signal != self.signal {
-            return Err(Fault::WrongSignal.over(self.wire));
-        }
-        decode(&self.protobuf, signal, self.max_decoded_bytes).map_err(|fault| fault.over(self.wire))
+    fn require(&self, signal: Signal) -> Result<(), Refusal> {
+        if signal == self.signal { Ok(()) } else { Err(Fault::WrongSignal.refusal(self.content_type)) }
     }
 }
 
@@ -115,53 +99,55 @@ pub async fn read(request: Request<Incoming>, max_bytes: usize) -> Result<Receiv
         let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
         tokio::task::spawn_local(timeout(DISCARD_TIMEOUT, discard));
     }
-    result.map_err(|fault| fault.over(Wire::of(&head.headers).unwrap_or(Wire::Json)))
+    result.map_err(|fault| fault.refusal(ContentType::of(&head.headers).unwrap_or(ContentType::Json)))
 }
 
 /// Decodes a saved request.
 pub fn decode_traces(bytes: &[u8], json: bool) -> Result<ExportTraceServiceRequest, Refusal> {
     if !json {
-        return decode(bytes, Signal::Traces, MAX_DECODED_BYTES).map_err(|fault| fault.over(Wire::Protobuf));
+        return decode(bytes, MAX_DECODED_BYTES).map_err(|fault| fault.refusal(ContentType::Protobuf));
     }
-    json::to_protobuf(bytes, shape::of(Signal::Traces), MAX_DECODED_BYTES)
-        .and_then(|protobuf| decode(&protobuf, Signal::Traces, MAX_DECODED_BYTES))
-        .map_err(|fault| fault.over(Wire::Json))
+    json::to_protobuf(bytes, &fields::TRACES, MAX_DECODED_BYTES)
+        .and_then(|protobuf| decode(&protobuf, MAX_DECODED_BYTES))
+        .map_err(|fault| fault.refusal(ContentType::Json))
 }
 
-fn decode<M: Message + Default>(protobuf: &[u8], signal: Signal, max_bytes: usize) -> Result<M, Fault> {
-    if weight::of(protobuf, shape::of(signal))? > max_bytes {
+fn decode(protobuf: &[u8], max_bytes: usize) -> Result<ExportTraceServiceRequest, Fault> {
+    if decoded_size::of(protobuf, &fields::TRACES)? > max_bytes {
         return Err(Fault::TooLarge);
     }
-    M::decode(protobuf).map_err(Fault::malformed)
+    Message::decode(protobuf).map_err(Fault::malformed)
 }
 
 async fn take(head: &Parts, body: &mut Incoming, max_bytes: usize) -> Result<Received, Fault> {
-    let (signal, wire) = route(head)?;
-    let encoding =
-        header(&head.headers, if wire == Wire::Grpc { "grpc-encoding" } else { "content-encoding" });
+    let (signal, content_type) = route(head)?;
+    let encoding = header(
+        &head.headers,
+        if content_type == ContentType::Grpc { "grpc-encoding" } else { "content-encoding" },
+    );
     let mut gzip = match encoding.to_ascii_lowercase().as_str() {
         "" | "identity" => false,
         "gzip" => true,
         _ => return Err(Fault::Encoding),
     };
-    let mut held = Held::new(max_bytes);
-    let prefix = if wire == Wire::Grpc { GRPC_PREFIX_BYTES } else { 0 };
-    let mut bytes = collect(body, max_bytes.saturating_add(prefix), &mut held).await?;
-    if wire == Wire::Grpc {
+    let mut reservation = Reservation::new(max_bytes);
+    let prefix = if content_type == ContentType::Grpc { GRPC_PREFIX_BYTES } else { 0 };
+    let mut bytes = collect(body, max_bytes.saturating_add(prefix), &mut reservation).await?;
+    if content_type == ContentType::Grpc {
         (bytes, gzip) = unframe(&bytes)?;
     }
     if gzip {
         bytes = inflate(&bytes, max_bytes)?.into();
     }
-    if wire == Wire::Json {
-        bytes = json::to_protobuf(&bytes, shape::of(signal), max_bytes)?.into();
+    if content_type == ContentType::Json && signal == Signal::Traces {
+        bytes = json::to_protobuf(&bytes, &fields::TRACES, max_bytes)?.into();
     }
-    held.resize(bytes.len())?;
+    reservation.resize(bytes.len())?;
     let max_decoded_bytes = MAX_DECODED_BYTES.max(max_bytes.saturating_mul(3));
-    Ok(Received { signal, wire, protobuf: bytes, max_decoded_bytes, _held: held })
+    Ok(Received { signal, content_type, body: bytes, max_decoded_bytes, _reservation: reservation })
 }
 
-fn route(head: &Parts) -> Result<(Signal, Wire), Fault> {
+fn route(head: &Parts) -> Result<(Signal, ContentType), Fault> {
     let path = head.uri.path().trim_end_matches('/');
     let signal = [Signal::Traces, Signal::Metrics]
         .into_iter()
@@ -170,10 +156,14 @@ fn route(head: &Parts) -> Result<(Signal, Wire), Fault> {
     if head.method != Method::POST {
         return Err(Fault::Method);
     }
-    Ok((signal, Wire::of(&head.headers).ok_or(Fault::ContentType)?))
+    Ok((signal, ContentType::of(&head.headers).ok_or(Fault::ContentType)?))
 }
 
-async fn collect(body: &mut Incoming, max_bytes: usize, held: &mut Held) -> Result<Bytes, Fault> {
+async fn collect(
+    body: &mut Incoming,
+    max_bytes: usize,
+    reservation: &mut Reservation,
+) -> Result<Bytes, Fault> {
     if body.size_hint().lower() > max_bytes as u64 {
         return Err(Fault::TooLarge);
     }
@@ -183,7 +173,7 @@ async fn collect(body: &mut Incoming, max_bytes: usize, held: &mut Held) -> Resu
         if bytes.len() + data.len() > max_bytes {
             return Err(Fault::TooLarge);
         }
-        held.resize(bytes.len() + data.len())?;
+        reservation.resize(bytes.len() + data.len())?;
         bytes.extend_from_slice(&data);
     }
     Ok(bytes.into())

@@ -5,7 +5,7 @@ use http::{HeaderValue, Response, StatusCode};
 use prost::Message;
 use tonic::Code;
 
-use super::Wire;
+use super::content_type::ContentType;
 use crate::model::text::Printable;
 use crate::net::Body;
 
@@ -39,8 +39,8 @@ impl Fault {
         Self::Malformed(Printable(&why).to_string())
     }
 
-    pub(super) fn over(self, wire: Wire) -> Refusal {
-        Refusal { fault: self, wire }
+    pub(super) fn refusal(self, content_type: ContentType) -> Refusal {
+        Refusal { fault: self, content_type }
     }
 
     fn describe(&self) -> (&'static str, StatusCode, Code) {
@@ -63,7 +63,7 @@ impl Fault {
 #[error("{fault}")]
 pub struct Refusal {
     fault: Fault,
-    wire: Wire,
+    content_type: ContentType,
 }
 
 impl Refusal {
@@ -75,14 +75,16 @@ impl Refusal {
     pub fn response(&self) -> Response<Body> {
         let (_, status, code) = self.fault.describe();
         let (message, number) = (self.to_string(), i32::from(code));
-        let body = match self.wire {
-            Wire::Grpc => return tonic::Status::new(code, message).into_http(),
-            Wire::Protobuf => {
+        let body = match self.content_type {
+            ContentType::Grpc => return tonic::Status::new(code, message).into_http(),
+            ContentType::Protobuf => {
                 tonic_types::Status { code: number, message, details: Vec::new() }.encode_to_vec()
             }
-            Wire::Json => serde_json::json!({"code": number, "message": message}).to_string().into_bytes(),
+            ContentType::Json => {
+                serde_json::json!({"code": number, "message": message}).to_string().into_bytes()
+            }
         };
-        let mut response = self.wire.respond(status, body);
+        let mut response = self.content_type.respond(status, body);
         match self.fault {
             Fault::Busy => response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1")),
             Fault::Method => response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST")),

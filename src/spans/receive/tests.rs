@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use super::shape::{Kind, Shape};
+use super::fields::{Kind, MessageType};
 use super::*;
 use crate::config::{Access, Compression, Destination, Protocol};
 use crate::export::transport::{Outcome, Payload, Transport};
@@ -155,16 +155,12 @@ fn a_small_body_may_not_decode_into_a_huge_message() {
 }
 
 /// A message with every field set; of a choice, the one that `turn` picks.
-fn example(shape: &Shape, turn: usize, depth: usize) -> serde_json::Value {
-    let is_choice = |name: &str| {
-        name.ends_with("Value")
-            || ["asInt", "asDouble", "gauge", "sum", "summary"].contains(&name)
-            || name.ends_with("istogram")
-    };
+fn example(message: &MessageType, turn: usize, depth: usize) -> serde_json::Value {
+    let is_choice = |name: &str| name.ends_with("Value");
     let choices: Vec<_> =
-        shape.fields.iter().map(|field| field.name).filter(|name| is_choice(name)).collect();
+        message.fields.iter().map(|field| field.name).filter(|name| is_choice(name)).collect();
     let chosen = choices.get(turn % choices.len().max(1)).copied();
-    let fields = shape.fields.iter().filter(|field| !is_choice(field.name) || chosen == Some(field.name));
+    let fields = message.fields.iter().filter(|field| !is_choice(field.name) || chosen == Some(field.name));
     let fields = fields.map(|field| {
         let value = match field.kind {
             Kind::Message(_) if depth > 8 && field.repeated => return (field.name, json!([])),
@@ -172,9 +168,8 @@ fn example(shape: &Shape, turn: usize, depth: usize) -> serde_json::Value {
             Kind::Text => json!(field.name),
             Kind::Hex => json!(format!("aB{:02}", field.tag)),
             Kind::Base64 => json!("/+8="),
-            Kind::Varint if ["boolValue", "isMonotonic"].contains(&field.name) => json!(true),
+            Kind::Varint if field.name == "boolValue" => json!(true),
             Kind::Varint | Kind::Enum(_) | Kind::Fixed32 => json!(field.tag + 300),
-            Kind::Zigzag => json!(-3),
             Kind::Fixed64 => json!((field.tag + 7).to_string()),
             Kind::Double => json!(f64::from(field.tag) + 0.5),
         };
@@ -185,18 +180,14 @@ fn example(shape: &Shape, turn: usize, depth: usize) -> serde_json::Value {
 
 #[test]
 fn json_reads_as_the_messages_own_deserializer_reads_it() {
-    fn agrees<M: Message + Default + PartialEq + serde::de::DeserializeOwned>(
-        json: &[u8],
-        signal: Signal,
-    ) -> bool {
-        let protobuf = json::to_protobuf(json, shape::of(signal), usize::MAX).unwrap();
-        M::decode(protobuf.as_slice()).unwrap() == serde_json::from_slice::<M>(json).unwrap()
+    fn agrees(json: &[u8]) -> bool {
+        let protobuf = json::to_protobuf(json, &fields::TRACES, usize::MAX).unwrap();
+        let expected: ExportTraceServiceRequest = serde_json::from_slice(json).unwrap();
+        expected == Message::decode(protobuf.as_slice()).unwrap()
     }
-    assert!(agrees::<ExportTraceServiceRequest>(TRITON, Signal::Traces));
+    assert!(agrees(TRITON));
     for turn in 0..10 {
-        let example = |signal| example(shape::of(signal), turn, 0).to_string().into_bytes();
-        assert!(agrees::<ExportTraceServiceRequest>(&example(Signal::Traces), Signal::Traces), "{turn}");
-        assert!(agrees::<ExportMetricsServiceRequest>(&example(Signal::Metrics), Signal::Metrics), "{turn}");
+        assert!(agrees(example(&fields::TRACES, turn, 0).to_string().as_bytes()), "{turn}");
     }
 }
 

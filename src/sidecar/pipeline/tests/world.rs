@@ -8,6 +8,7 @@ use crate::engine::setup::Setup;
 use crate::export::transport::Outcome;
 use crate::model::Nanos;
 use crate::model::time::{SECOND, seconds};
+use crate::scrape::Scrape;
 use crate::sidecar::pipeline::Pipeline;
 use crate::state::Store;
 
@@ -79,10 +80,7 @@ impl World {
 
     pub fn reload(&mut self, setup: &Setup) {
         self.setup = setup.clone();
-        self.pipeline.configure(setup.clone(), self.now);
-        for target in &setup.settings.targets {
-            self.pipeline.watch(target, None, self.now);
-        }
+        self.pipeline.reload(setup.clone(), self.now);
         self.survive();
     }
 
@@ -120,8 +118,8 @@ impl World {
         );
         let live = self.pipeline.targets.iter().filter(|(_, it)| it.retired.is_none());
         for key in live.map(|(key, _)| *key).collect::<Vec<_>>() {
-            self.pipeline.target(key).unwrap().1.engine.ingest(page.as_bytes(), "text/plain", now).unwrap();
-            self.pipeline.checkpoint(key, now);
+            let scrape = Scrape::of_page(page.as_bytes(), "text/plain");
+            self.pipeline.handle_scrape(key, scrape, now).unwrap().outcome.unwrap();
         }
         self.survive();
     }

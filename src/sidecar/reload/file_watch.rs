@@ -8,44 +8,55 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 /// An editor saves in several steps.
-const SETTLE: Duration = Duration::from_millis(100);
-const POLL: Duration = Duration::from_secs(2);
+const DEBOUNCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// As many as the kernel follows.
 const MAX_LINKS: usize = 40;
 
-/// Begins to watch at once, so a change between this call and the wait is not missed.
+/// Begins to watch at once, so a change between this call and the wait is not missed. Without a file,
+/// the wait never ends.
 pub fn changed(file: Option<&Path>) -> impl Future<Output = ()> + use<> {
     let watch = file.map(|file| (file.to_owned(), fingerprint(file), events::Events::of(file, steps(file))));
     async move {
         let Some((file, before, events)) = watch else { return std::future::pending().await };
-        if let Err(error) = async { events?.next().await }.await {
+        let notified = match events {
+            Ok(events) => events.next().await,
+            Err(error) => Err(error),
+        };
+        if let Err(error) = notified {
             tracing::debug!("cannot be told of changes to the settings ({error}), so they are polled");
             while fingerprint(&file) == before {
-                sleep(POLL).await;
+                sleep(POLL_INTERVAL).await;
             }
         }
-        sleep(SETTLE).await;
+        sleep(DEBOUNCE).await;
     }
 }
 
 fn fingerprint(file: &Path) -> Option<(u64, u64, i64, i64)> {
-    file.metadata().ok().map(|it| (it.ino(), it.size(), it.ctime(), it.ctime_nsec()))
+    let metadata = file.metadata().ok()?;
+    Some((metadata.ino(), metadata.size(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
-/// Each entry, as folder and name, whose replacement would change what the path leads to: the
-/// symbolic links on the way, such as a ConfigMap's `..data`, and the last one.
+/// Resolves the path as the kernel does. Returns each entry, as folder and name, whose replacement would
+/// change what the path leads to: the symbolic links on the way, such as a ConfigMap's `..data`, and the
+/// last entry.
 fn steps(file: &Path) -> Vec<(PathBuf, OsString)> {
-    let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let (mut folder, mut ahead, mut steps) = (PathBuf::from("."), backwards(file), Vec::new());
-    while let Some(name) = ahead.pop().filter(|_| steps.len() < MAX_LINKS) {
+    let reversed = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut folder = PathBuf::from(".");
+    let mut unresolved = reversed(file);
+    let mut steps = Vec::new();
+    while steps.len() < MAX_LINKS
+        && let Some(name) = unresolved.pop()
+    {
         let entry = folder.join(&name);
         match entry.read_link() {
-            Ok(link) => ahead.extend(backwards(&link)),
-            Err(_) if entry.is_dir() && !ahead.is_empty() => {
+            Ok(link) => unresolved.extend(reversed(&link)),
+            Err(_) if entry.is_dir() && !unresolved.is_empty() => {
                 folder = entry;
                 continue;
             }
-            Err(_) => ahead.clear(),
+            Err(_) => unresolved.clear(),
         }
         steps.push((folder.clone(), name));
     }
@@ -91,7 +102,11 @@ mod events {
                 loop {
                     let event = reader.next()?;
                     let Some(name) = event.file_name() else { return Ok(()) };
-                    if self.names.iter().any(|it| it.0 == event.wd() && it.1.as_bytes() == name.to_bytes()) {
+                    if self
+                        .names
+                        .iter()
+                        .any(|(watch, ours)| *watch == event.wd() && ours.as_bytes() == name.to_bytes())
+                    {
                         return Ok(());
                     }
                 }

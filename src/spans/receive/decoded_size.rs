@@ -2,17 +2,17 @@
 
 use prost::encoding::{WireType, decode_key, decode_varint};
 
+use super::fields::{Kind, MAX_FIELDS, MessageType};
 use super::refusal::Fault;
-use super::shape::{Kind, MAX_FIELDS, Shape};
 
 const MAX_DEPTH: usize = 64;
 
 /// Also checks the message's framing.
-pub fn of(protobuf: &[u8], shape: &Shape) -> Result<usize, Fault> {
-    weigh(protobuf, shape, 0)
+pub fn of(protobuf: &[u8], message: &MessageType) -> Result<usize, Fault> {
+    measure(protobuf, message, 0)
 }
 
-fn weigh(mut rest: &[u8], shape: &Shape, depth: usize) -> Result<usize, Fault> {
+fn measure(mut rest: &[u8], message: &MessageType, depth: usize) -> Result<usize, Fault> {
     if depth > MAX_DEPTH {
         return Err(Fault::malformed("its values nest too deeply"));
     }
@@ -21,12 +21,12 @@ fn weigh(mut rest: &[u8], shape: &Shape, depth: usize) -> Result<usize, Fault> {
     while !rest.is_empty() {
         let (tag, wire_type) = decode_key(&mut rest).map_err(Fault::malformed)?;
         let value = value(&mut rest, wire_type)?;
-        let Some((field, count)) = shape.fields.iter().zip(&mut counts).find(|(field, _)| field.tag == tag)
+        let Some((field, count)) = message.fields.iter().zip(&mut counts).find(|(field, _)| field.tag == tag)
         else {
             continue;
         };
         let (elements, bytes) = match field.kind {
-            Kind::Message(inner) => (1, weigh(value, inner, depth + 1)?),
+            Kind::Message(inner) => (1, measure(value, inner, depth + 1)?),
             Kind::Text | Kind::Hex | Kind::Base64 => (1, allocation(value.len())),
             // Numbers may be packed into one value.
             Kind::Fixed64 | Kind::Double => (value.len().div_ceil(8).max(1), 0),
@@ -35,7 +35,7 @@ fn weigh(mut rest: &[u8], shape: &Shape, depth: usize) -> Result<usize, Fault> {
         *count += elements;
         total = total.saturating_add(bytes);
     }
-    let lists = shape.fields.iter().zip(counts).filter(|(field, count)| field.repeated && *count > 0);
+    let lists = message.fields.iter().zip(counts).filter(|(field, count)| field.repeated && *count > 0);
     Ok(lists.fold(total, |total, (field, count)| {
         let element = match field.kind {
             Kind::Message(inner) => inner.size,

@@ -1,0 +1,55 @@
+//! The sidecar's account of itself: `/status`, and the `infertap.*` metrics that are read from it.
+
+use super::health::{self, Schedule, Telemetry};
+use super::pipeline::Pipeline;
+use super::status::Status;
+use crate::engine::setup::host_name;
+use crate::model::{Nanos, Snapshot};
+
+pub struct Monitor {
+    /// Why the latest settings are not in force.
+    pub settings_error: Option<String>,
+    /// Why the state folder could not be opened at all.
+    pub state_dir_error: Option<String>,
+    telemetry: Telemetry,
+    schedule: Schedule,
+}
+
+impl Monitor {
+    pub fn new(now: Nanos) -> Self {
+        Self {
+            settings_error: None,
+            state_dir_error: None,
+            telemetry: Telemetry::new(now),
+            schedule: Schedule::default(),
+        }
+    }
+
+    pub fn status(&self, pipeline: &Pipeline, now: Nanos) -> Status {
+        let status = pipeline.status(now);
+        Status {
+            settings_error: self.settings_error.clone(),
+            state_dir_error: self.state_dir_error.clone().or(status.state_dir_error),
+            ..status
+        }
+    }
+
+    /// Puts the sidecar's own metrics in the next export, whether or not they are due.
+    pub fn make_due(&mut self) {
+        self.schedule = Schedule::default();
+    }
+
+    /// The status, if the sidecar's own metrics belong in the export that is about to be made.
+    pub fn status_if_due(&mut self, pipeline: &Pipeline, now: Nanos) -> Option<Status> {
+        let settings = pipeline.settings();
+        if settings.exporters.is_empty() {
+            return None;
+        }
+        let status = self.status(pipeline, now);
+        self.schedule.is_due(&status, settings.export.interval).then_some(status)
+    }
+
+    pub fn metrics(&mut self, pipeline: &Pipeline, status: Status, time: Nanos) -> Snapshot {
+        self.telemetry.collect(status, health::resource(pipeline.settings(), &host_name()), time)
+    }
+}
