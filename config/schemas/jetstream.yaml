@@ -8,7 +8,7 @@ signs:
   - {families: [jetstream_*, kv_cache_utilization_perc, lora_request_info], priority: 10}
   - {families: [num_requests_waiting], labels: [id], priority: 10}
 
-# Few builds were tagged, so most go by the date of the commit that changed the metrics.
+# Few builds were tagged, so most are named by the date of the commit that changed the metrics.
 releases: [0.2.2/2024-05-20, 2024-06-12, 2024-06-24, 2024-07-22, 2024-08-05, 0.3/2024-08-07, 2025-01-08, 2025-04-14]
 
 model_labels: [model_name]
@@ -49,7 +49,7 @@ sections:
     since: "0.3"
     families:
       queue_duration: {type: histogram, to: inference.request.queue_time}
-      # The first starts when prefill does, and the second when prefill ends.
+      # time_to_first_token is timed from the start of prefill, and time_per_request from its end.
       time_to_first_token: {type: histogram, to: inference.request.prefill_time}
       time_per_request: {type: histogram, to: inference.request.decode_time}
       time_per_output_token: {type: histogram, to: gen_ai.server.time_per_output_token,

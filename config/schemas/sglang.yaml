@@ -4,14 +4,14 @@ server: sglang
 title: SGLang
 
 prefixes: ["sglang:"]
-# Only these were examined, so a change may be older than the release that it is filed under.
+# Only these releases were examined, so a change may be older than the release given for it.
 # 0.3 and 0.4 stand for the names in SGLang's documentation of November and December 2024.
 releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.16, 0.5.23, 1.0.1]
 
 model_labels: [model_name, name]
 labels: {dp_rank: inference.engine.index}
 replica_labels: [tp_rank, pp_rank, moe_ep_rank, pid]
-# Its running gauge keeps the last batch's size for this long once idle.
+# Once SGLang is idle, num_running_reqs still shows the last batch's size for this long.
 stall_grace: 30s
 switches:
   - {advice: Start SGLang with --enable-metrics., main: true}

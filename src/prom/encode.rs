@@ -10,9 +10,9 @@ const IDENTIFYING: [&str; 3] = ["server.address", "server.port", "service.instan
 
 /// Gathers several resources' series under one heading for each family.
 #[derive(Default)]
-pub struct Page(BTreeMap<String, Family>);
+pub struct Page(BTreeMap<String, FamilyText>);
 
-struct Family {
+struct FamilyText {
     kind: &'static str,
     text: String,
 }
@@ -27,22 +27,24 @@ impl Page {
             let has_quantiles = metric.kind == Kind::Gauge && attributes.get(names::QUANTILE).is_some();
             let kind = if has_quantiles { "summary" } else { metric.kind.as_str() };
             let mut name = family_name(metric);
-            // A family has one type, and two metrics can come to one name.
+            // Two metrics of different kinds can translate to one name, but a family has only one type.
             while self.0.get(&name).is_some_and(|family| family.kind != kind) {
                 name.push('_');
             }
             let family = self.0.entry(name.clone()).or_insert_with(|| {
                 let help = if metric.description.is_empty() { &metric.name } else { &metric.description };
                 let help = help.replace('\\', r"\\").replace('\n', r"\n");
-                Family { kind, text: format!("# HELP {name} {help}\n# TYPE {name} {kind}\n") }
+                FamilyText { kind, text: format!("# HELP {name} {help}\n# TYPE {name} {kind}\n") }
             });
             for point in points {
                 let labels = labels(identity.iter().copied().chain(point.attributes.iter()), metric.kind);
                 match &point.value {
                     Value::Gauge(value) | Value::Counter(value) => {
-                        sample(&mut family.text, &name, &labels, value)
+                        write_sample(&mut family.text, &name, &labels, value)
                     }
-                    Value::Histogram(histogram) => buckets(&mut family.text, &name, &labels, histogram),
+                    Value::Histogram(histogram) => {
+                        write_histogram(&mut family.text, &name, &labels, histogram)
+                    }
                     Value::Exponential(_) => {}
                 }
             }
@@ -54,48 +56,51 @@ impl Page {
     }
 }
 
-fn sample(text: &mut String, name: &str, labels: &str, value: impl std::fmt::Display) {
+fn write_sample(text: &mut String, name: &str, labels: &str, value: impl std::fmt::Display) {
     // Writing to a string cannot fail.
     writeln!(text, "{name}{{{labels}}} {value}").ok();
 }
 
-fn buckets(text: &mut String, name: &str, labels: &str, histogram: &Histogram) {
-    let (bucket, comma) = (format!("{name}_bucket"), if labels.is_empty() { "" } else { "," });
+fn write_histogram(text: &mut String, name: &str, labels: &str, histogram: &Histogram) {
+    let bucket = format!("{name}_bucket");
+    let comma = if labels.is_empty() { "" } else { "," };
     let bounds = histogram.bounds.iter().map(f64::to_string).chain(["+Inf".into()]);
     let mut below = 0u64;
     for (bound, count) in bounds.zip(&histogram.counts) {
         below = below.saturating_add(*count);
-        sample(text, &bucket, &format!("{labels}{comma}le=\"{bound}\""), below);
+        write_sample(text, &bucket, &format!("{labels}{comma}le=\"{bound}\""), below);
     }
     if let Some(sum) = histogram.totals.sum() {
-        sample(text, &format!("{name}_sum"), labels, sum);
+        write_sample(text, &format!("{name}_sum"), labels, sum);
     }
-    sample(text, &format!("{name}_count"), labels, histogram.totals.count);
+    write_sample(text, &format!("{name}_count"), labels, histogram.totals.count);
 }
 
-/// Of two attributes that come to one label, the later wins.
+/// Writes attributes as labels. Of two that translate to one label, the later wins.
 fn labels<'a>(attributes: impl Iterator<Item = (&'a str, &'a str)>, kind: Kind) -> String {
-    let legal_key = |key| match legal(key) {
+    let label_name = |key| match sanitise(key) {
         key if key == "le" && kind == Kind::Histogram => "exported_le".to_owned(),
         key => key,
     };
-    let labels: BTreeMap<String, &str> = attributes.map(|(key, value)| (legal_key(key), value)).collect();
+    let labels: BTreeMap<String, &str> = attributes.map(|(key, value)| (label_name(key), value)).collect();
     let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
     labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escape(value))).collect::<Vec<_>>().join(",")
 }
 
-fn legal(name: &str) -> String {
+/// Makes a legal Prometheus name: each run of other characters becomes one `_`.
+fn sanitise(name: &str) -> String {
     let words = name.split(|character: char| !character.is_ascii_alphanumeric());
     let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
     if joined.starts_with(|first: char| first.is_ascii_alphabetic()) { joined } else { format!("_{joined}") }
 }
 
-/// By the rules of OpenTelemetry's specification for Prometheus compatibility.
+/// Translates a metric's name by the rules of OpenTelemetry's specification for Prometheus compatibility.
 fn family_name(metric: &Descriptor) -> String {
     // A colon occurs only in a server's own name, which is there for old queries to find.
-    let name = metric.name.split(':').map(legal).collect::<Vec<_>>().join(":");
+    let name = metric.name.split(':').map(sanitise).collect::<Vec<_>>().join(":");
     let is_counter = metric.kind == Kind::Counter;
-    let mut name = name.strip_suffix("_total").filter(|_| is_counter).unwrap_or(&name).to_owned();
+    let stem = if is_counter { name.strip_suffix("_total").unwrap_or(&name) } else { &name };
+    let mut name = stem.to_owned();
     let (unit, per) = metric.unit.split_once('/').unwrap_or((&metric.unit, ""));
     let unit =
         if unit == "1" && per.is_empty() && metric.kind == Kind::Gauge { "ratio" } else { unit_word(unit) };

@@ -1,17 +1,16 @@
-//! Which families a page holds, whatever the order of its lines and whether or not it types them.
+//! Which families a page holds, whatever the order of its lines and whether or not it has TYPE lines.
 
 use std::borrow::Cow;
 
 use foldhash::{HashMap, HashSet};
 
-use super::parse::unescape;
-use super::{Line, Sample, Type, lines, name_of, parse_line};
+use super::parse::{Line, Sample, Type, lines, name_of, parse_line, unescape};
 
 /// How many names that no schema knows are taken from one page.
 const MAX_UNKNOWN_NAMES: usize = 8192;
 const MAX_NAME_BYTES: usize = 240;
 
-/// What a sample is to its family.
+/// The role of a sample in its family.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Value,
@@ -30,7 +29,7 @@ pub struct Family<'a> {
     pub key: String,
     /// As declared, or else as the samples suggest.
     pub kind: Type,
-    /// Absent for a family that is only declared.
+    /// The family's first sample. `None` for a family that is only declared.
     pub first: Option<Sample<'a>>,
     help: &'a str,
 }
@@ -54,26 +53,31 @@ pub fn canonical(name: &str) -> String {
 #[derive(Debug, Default)]
 pub struct Inventory<'a> {
     pub families: Vec<Family<'a>>,
-    /// By name, with `:` as `_`.
+    /// Each family's position, by its name with `:` as `_`.
     index: HashMap<String, usize>,
+    /// For each sample name, its family's position and its role there.
     samples: HashMap<&'a str, (usize, Part)>,
 }
 
 impl<'a> Inventory<'a> {
-    /// Parses one line for each name. Names for which `is_known` holds are never crowded out.
+    /// Parses the first sample of each name. Names for which `is_known` holds are always taken, and the others
+    /// up to [`MAX_UNKNOWN_NAMES`].
     pub fn of(body: &'a [u8], is_known: impl Fn(&str) -> bool) -> Self {
         let mut inventory = Self::default();
-        let mut firsts: Vec<Sample<'a>> = Vec::new();
+        let mut first_samples: Vec<Sample<'a>> = Vec::new();
         let mut names: HashSet<&'a [u8]> = HashSet::default();
         let mut helps: Vec<(&'a str, &'a str)> = Vec::new();
         let mut unknown = 0;
         let mut admit = |name: &str| {
-            let base = SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix.0));
-            name.len() <= MAX_NAME_BYTES
-                && ([Some(name), base].into_iter().flatten().any(|name| is_known(&canonical(name))) || {
-                    unknown += 1;
-                    unknown <= MAX_UNKNOWN_NAMES
-                })
+            if name.len() > MAX_NAME_BYTES {
+                return false;
+            }
+            let base = SUFFIXES.iter().find_map(|(suffix, ..)| name.strip_suffix(suffix));
+            if is_known(&canonical(name)) || base.is_some_and(|base| is_known(&canonical(base))) {
+                return true;
+            }
+            unknown += 1;
+            unknown <= MAX_UNKNOWN_NAMES
         };
         for line in lines(body) {
             if names.contains(name_of(line)) {
@@ -88,27 +92,27 @@ impl<'a> Inventory<'a> {
                     let name = sample.name.as_bytes();
                     if !names.contains(name) && admit(sample.name) {
                         names.insert(name);
-                        firsts.push(sample);
+                        first_samples.push(sample);
                     }
                 }
                 _ => {}
             }
         }
-        // A count says least: it may be a summary's as well as a histogram's.
-        let (counts, others): (Vec<_>, Vec<_>) = firsts.iter().partition(|it| it.name.ends_with("_count"));
+        // `_count` samples go last, since one alone does not tell a summary from a histogram.
+        let (counts, others): (Vec<_>, Vec<_>) =
+            first_samples.iter().partition(|sample| sample.name.ends_with("_count"));
         for sample in others.into_iter().chain(counts) {
             inventory.infer(sample, |base| names.contains(format!("{base}_sum").as_bytes()));
         }
-        for sample in firsts {
-            inventory.adopt(sample);
+        for sample in first_samples {
+            inventory.assign(sample);
         }
         for (name, help) in helps {
             if let Some(family) = inventory.position(name).and_then(|at| inventory.families.get_mut(at)) {
                 family.help = help;
             }
         }
-        // Python's text format declares each start time as a family, though it belongs to another.
-        inventory.forget_declared_start_times();
+        inventory.remove_created_families();
         inventory
     }
 
@@ -134,15 +138,19 @@ impl<'a> Inventory<'a> {
         })
     }
 
-    /// Declares the family of a sample that has no TYPE line, where its shape tells.
+    /// Declares the family of a sample that has no TYPE line, where its name or labels show the type.
     fn infer(&mut self, sample: &Sample<'a>, has_sum: impl Fn(&str) -> bool) {
         let name = sample.name;
         if self.position(name).is_some() || self.owner(name).is_some() {
             return;
         }
-        if let Some(base) = name.strip_suffix("_bucket").filter(|_| sample.label("le").is_some()) {
+        if let Some(base) = name.strip_suffix("_bucket")
+            && sample.label("le").is_some()
+        {
             self.declare(base, Type::Histogram);
-        } else if let Some(base) = name.strip_suffix("_count").filter(|base| has_sum(base)) {
+        } else if let Some(base) = name.strip_suffix("_count")
+            && has_sum(base)
+        {
             self.declare(base, Type::Histogram);
         } else if sample.label("quantile").is_some() {
             self.declare(name, Type::Summary);
@@ -155,14 +163,19 @@ impl<'a> Inventory<'a> {
     fn owner(&self, name: &str) -> Option<(usize, Part)> {
         SUFFIXES.iter().find_map(|(suffix, part, kinds)| {
             let base = name.strip_suffix(suffix)?;
-            let counter = || self.position(&format!("{base}_total")).filter(|_| *part == Part::Created);
-            let at = self.position(base).or_else(counter)?;
+            let at = match self.position(base) {
+                Some(at) => at,
+                // The counter `a_total` has its start time in `a_created`.
+                None if *part == Part::Created => self.position(&format!("{base}_total"))?,
+                None => return None,
+            };
             kinds.contains(&self.families.get(at)?.kind).then_some((at, *part))
         })
     }
 
-    fn adopt(&mut self, sample: Sample<'a>) {
-        let own = self.position(sample.name).filter(|_| !sample.name.ends_with("_created"));
+    /// Assigns a sample name to its family. A name that belongs to none becomes a gauge.
+    fn assign(&mut self, sample: Sample<'a>) {
+        let own = if sample.name.ends_with("_created") { None } else { self.position(sample.name) };
         let (at, mut part) = match own.map(|at| (at, Part::Value)).or_else(|| self.owner(sample.name)) {
             Some(found) => found,
             None => (self.declare(sample.name, Type::Gauge), Part::Value),
@@ -177,26 +190,32 @@ impl<'a> Inventory<'a> {
         }
     }
 
-    fn forget_declared_start_times(&mut self) {
-        let mut moved = Vec::with_capacity(self.families.len());
+    /// Python's client declares each `_created` series as a family, though it is a part of another.
+    fn remove_created_families(&mut self) {
+        let mut new_positions = Vec::with_capacity(self.families.len());
         let mut kept = 0;
         self.families.retain(|family| {
             let keep = family.first.is_some() || !family.name.ends_with("_created");
-            moved.push(keep.then_some(kept));
+            new_positions.push(keep.then_some(kept));
             kept += usize::from(keep);
             keep
         });
-        let relocate = |at: &mut usize| moved.get(*at).copied().flatten().map(|to| *at = to).is_some();
+        let relocate = |position: &mut usize| {
+            let Some(&Some(new_position)) = new_positions.get(*position) else { return false };
+            *position = new_position;
+            true
+        };
         self.index.retain(|_, at| relocate(at));
         self.samples.retain(|_, (at, _)| relocate(at));
     }
 }
 
-const SUMMED: &[Type] = &[Type::Histogram, Type::Summary];
+const WITH_SUM_AND_COUNT: &[Type] = &[Type::Histogram, Type::Summary];
+/// Each suffix of a sample's name, the role that it marks, and the types of family that have it.
 const SUFFIXES: [(&str, Part, &[Type]); 8] = [
     ("_bucket", Part::Bucket, &[Type::Histogram, Type::GaugeHistogram]),
-    ("_sum", Part::Sum, SUMMED),
-    ("_count", Part::Count, SUMMED),
+    ("_sum", Part::Sum, WITH_SUM_AND_COUNT),
+    ("_count", Part::Count, WITH_SUM_AND_COUNT),
     ("_created", Part::Created, &[Type::Counter, Type::Histogram, Type::Summary]),
     ("_total", Part::Value, &[Type::Counter]),
     ("_info", Part::Value, &[Type::Info]),

@@ -1,4 +1,5 @@
-//! The Prometheus text format and OpenMetrics.
+//! The Prometheus text format and OpenMetrics: `parse` reads a line, `inventory` groups a page's samples into
+//! families, and `encode` writes a page.
 
 mod encode;
 mod inventory;

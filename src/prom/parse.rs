@@ -1,6 +1,9 @@
-//! A line parser for both dialects. It borrows from the body and allocates only to unescape.
+//! A line parser for the Prometheus text format and OpenMetrics. It borrows from the body and allocates only to unescape.
 
 use std::borrow::Cow;
+
+/// An `f64` holds every whole number of up to this many digits exactly.
+const MAX_EXACT_DIGITS: usize = 15;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Type {
@@ -14,7 +17,7 @@ pub enum Type {
 
 #[derive(Debug, PartialEq)]
 pub enum Line<'a> {
-    /// Blank, a comment, or metadata that says nothing.
+    /// A blank line, a comment, or metadata that we do not use.
     Other,
     Type(&'a str, Type),
     Help(&'a str, &'a str),
@@ -48,11 +51,11 @@ impl<'a> Sample<'a> {
     }
 
     pub fn label(&self, name: &str) -> Option<Cow<'a, str>> {
-        self.labels().find(|label| label.0 == name).map(|label| label.1)
+        self.labels().find(|(key, _)| key == name).map(|(_, value)| value)
     }
 }
 
-/// The body's lines, without a byte-order mark or the white space around them.
+/// The body's lines, without a byte-order wanted or the white space around them.
 pub fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
     let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
     let mut start = 0;
@@ -74,11 +77,20 @@ pub fn parse_number(text: &[u8]) -> Option<f64> {
     whole_number(text).or_else(|| std::str::from_utf8(text).ok()?.parse().ok())
 }
 
-/// Most samples are counts. Up to 15 digits are exact as a float.
+/// A fast path for `123` and `123.0`, since most samples are counts.
 fn whole_number(text: &[u8]) -> Option<f64> {
-    let digits = Some(text.strip_suffix(b".0").unwrap_or(text)).filter(|it| (1..=15).contains(&it.len()))?;
-    let add = |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
-    digits.iter().try_fold(0, add).map(|number| number as f64)
+    let digits = text.strip_suffix(b".0").unwrap_or(text);
+    if !(1..=MAX_EXACT_DIGITS).contains(&digits.len()) {
+        return None;
+    }
+    let mut number = 0;
+    for digit in digits {
+        if !digit.is_ascii_digit() {
+            return None;
+        }
+        number = number * 10 + i64::from(digit - b'0');
+    }
+    Some(number as f64)
 }
 
 pub fn parse_line(line: &[u8]) -> Line<'_> {
@@ -114,7 +126,8 @@ fn parse_sample(line: &str) -> Option<Sample<'_>> {
     let mut name = take_bare(&mut rest);
     let mut labels = "}";
     if let Some(inside) = rest.trim_ascii_start().strip_prefix('{') {
-        (labels, rest) = (inside, inside);
+        labels = inside;
+        rest = inside;
         loop {
             match next_item(&mut rest)? {
                 Item::Label(..) => {}
@@ -131,10 +144,12 @@ fn parse_sample(line: &str) -> Option<Sample<'_>> {
     let mut words =
         rest.split('#').next()?.split_ascii_whitespace().map(|word| parse_number(word.as_bytes()));
     let value = words.next().flatten();
-    let tail_is_sound = words.next().is_none_or(|timestamp| timestamp.is_some()) && words.next().is_none();
-    Some(Sample { name: name?, series, value: value.filter(|_| tail_is_sound), labels })
+    let tail_is_valid = words.next().is_none_or(|timestamp| timestamp.is_some()) && words.next().is_none();
+    let value = if tail_is_valid { value } else { None };
+    Some(Sample { name: name?, series, value, labels })
 }
 
+/// What can come next between a sample's braces.
 enum Item<'a> {
     Label(&'a str, &'a str),
     /// A quoted metric name, which stands among the labels.
@@ -144,35 +159,41 @@ enum Item<'a> {
 
 fn next_item<'a>(rest: &mut &'a str) -> Option<Item<'a>> {
     *rest = rest.trim_ascii_start();
-    if take_mark(rest, '}') {
+    if take_char(rest, '}') {
         return Some(Item::End);
     }
     let quoted = take_quoted(rest);
     let key = quoted.or_else(|| take_bare(rest))?;
-    let item = if take_mark(rest, '=') {
+    let item = if take_char(rest, '=') {
         *rest = rest.trim_ascii_start();
         Item::Label(key, take_quoted(rest)?)
     } else {
         Item::Name(quoted?)
     };
-    (take_mark(rest, ',') || rest.trim_ascii_start().starts_with('}')).then_some(item)
+    let is_terminated = take_char(rest, ',') || rest.trim_ascii_start().starts_with('}');
+    is_terminated.then_some(item)
 }
 
-fn take_mark(rest: &mut &str, mark: char) -> bool {
-    rest.trim_ascii_start().strip_prefix(mark).map(|after| *rest = after).is_some()
+/// Consumes `wanted` if it is next, after any white space. Like the other `take_*`, it leaves `rest` alone if not.
+fn take_char(rest: &mut &str, wanted: char) -> bool {
+    let Some(after) = rest.trim_ascii_start().strip_prefix(wanted) else { return false };
+    *rest = after;
+    true
 }
 
+/// Consumes an unquoted name.
 fn take_bare<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let length =
         rest.bytes().take_while(|byte| byte.is_ascii_alphanumeric() || b"_:.".contains(byte)).count();
     let (name, after) = rest.split_at_checked(length)?;
-    name.starts_with(|first: char| !first.is_ascii_digit() && first != '.').then(|| {
-        *rest = after;
-        name
-    })
+    if !name.starts_with(|first: char| !first.is_ascii_digit() && first != '.') {
+        return None;
+    }
+    *rest = after;
+    Some(name)
 }
 
-/// Takes a quoted text and returns it still escaped.
+/// Consumes a quoted string, and returns its content still escaped.
 fn take_quoted<'a>(rest: &mut &'a str) -> Option<&'a str> {
     let inside = rest.strip_prefix('"')?;
     let mut at = 0;
@@ -194,11 +215,15 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
     let mut plain = String::with_capacity(text.len());
     let mut characters = text.chars();
     while let Some(character) = characters.next() {
-        match (character, (character == '\\').then(|| characters.next()).flatten()) {
-            (_, Some('n')) => plain.push('\n'),
-            (_, Some(escaped @ ('\\' | '"'))) => plain.push(escaped),
-            (_, Some(other)) => plain.extend(['\\', other]),
-            (_, None) => plain.push(character),
+        if character != '\\' {
+            plain.push(character);
+            continue;
+        }
+        match characters.next() {
+            Some('n') => plain.push('\n'),
+            Some(escaped @ ('\\' | '"')) => plain.push(escaped),
+            Some(other) => plain.extend(['\\', other]),
+            None => plain.push('\\'),
         }
     }
     plain.into()

@@ -1,10 +1,11 @@
 //! Every schema, built in or the user's.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::error::{LookupError, SchemaError};
 use super::facts::Patterns;
 use super::load::Loader;
-use super::version::not_a_version;
 use super::{Schema, Version};
 use crate::prom::canonical;
 
@@ -29,15 +30,11 @@ pub(super) const BUILT_IN: &[(&str, &str)] = &embedded![
     "sglang.yaml",
 ];
 
-/// Reads `FILE:LINE: reason`.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SchemaError(pub(super) String);
-
 #[derive(Debug, Default)]
 pub struct Catalog {
     schemas: Vec<Arc<Schema>>,
     groups: Vec<String>,
+    /// The families that a language runtime or client library adds to any page.
     runtime: Vec<Patterns>,
     /// Each schema's prefixes in canonical form.
     prefixes: Vec<Vec<String>>,
@@ -53,8 +50,7 @@ impl Catalog {
         }
         let (schemas, runtime) = loader.finish()?;
         let rules = schemas.iter().flat_map(|schema| &schema.metrics);
-        let groups: std::collections::BTreeSet<_> =
-            rules.map(|rule| rule.group.as_str()).chain(["runtime"]).collect();
+        let groups: BTreeSet<_> = rules.map(|rule| rule.group.as_str()).chain(["runtime"]).collect();
         let prefixes = schemas
             .iter()
             .map(|schema| schema.facts.prefixes.iter().map(|prefix| canonical(prefix)).collect());
@@ -75,10 +71,10 @@ impl Catalog {
     }
 
     /// [`Self::get`] for what a user typed.
-    pub fn named(&self, server: &str) -> Result<&Arc<Schema>, String> {
-        self.get(server).ok_or_else(|| {
-            let servers: Vec<_> = self.schemas.iter().map(|schema| schema.server.as_str()).collect();
-            format!("no schema describes the server {server:?}; there are {}", servers.join(", "))
+    pub fn named(&self, server: &str) -> Result<&Arc<Schema>, LookupError> {
+        self.get(server).ok_or_else(|| LookupError::Server {
+            server: server.to_owned(),
+            known: self.schemas.iter().map(|schema| schema.server.clone()).collect(),
         })
     }
 
@@ -101,11 +97,13 @@ impl Catalog {
     }
 
     /// Checks a target's `server` and `version` settings.
-    pub fn check_pins(&self, server: Option<&str>, version: Option<&str>) -> Result<(), String> {
-        match (server.map(|server| self.named(server)).transpose()?, version) {
-            (Some(schema), Some(version)) => schema.facts.releases.resolve(version).map(drop),
-            (None, Some(version)) => Version::parse(version).map(drop).ok_or_else(|| not_a_version(version)),
-            (_, None) => Ok(()),
+    pub fn check_pins(&self, server: Option<&str>, version: Option<&str>) -> Result<(), LookupError> {
+        let schema = server.map(|server| self.named(server)).transpose()?;
+        let Some(version) = version else { return Ok(()) };
+        Version::from_user(version)?;
+        if let Some(schema) = schema {
+            schema.facts.releases.resolve(version)?;
         }
+        Ok(())
     }
 }

@@ -60,15 +60,19 @@ impl<'a> Drift<'a> {
                     self.deprecated.push(to.name_of(family));
                 }
                 (true, false) => {
-                    let ancestors = families.iter().filter(|older| {
+                    // In a downgrade, the family is replaced by those that it once replaced.
+                    let predecessors = families.iter().filter(|older| {
                         let is_back = shows(to, older) && !shows(from, older);
                         is_back && successors(from, older).iter().any(|newer| std::ptr::eq(*newer, family))
                     });
-                    let heirs = successors(to, family).into_iter().chain(ancestors);
-                    let heirs: Vec<_> = heirs.map(|heir| to.name_of(heir)).collect();
-                    self.hidden.extend(to.has(family).then(|| to.name_of(family)));
-                    if !heirs.is_empty() {
-                        self.renamed.push(Rename { from: from.name_of(family), to: heirs });
+                    let replacements = successors(to, family).into_iter().chain(predecessors);
+                    let replacements: Vec<_> =
+                        replacements.map(|replacement| to.name_of(replacement)).collect();
+                    if to.has(family) {
+                        self.hidden.push(to.name_of(family));
+                    }
+                    if !replacements.is_empty() {
+                        self.renamed.push(Rename { from: from.name_of(family), to: replacements });
                     } else if !to.has(family) {
                         self.removed.push(from.name_of(family));
                     }
@@ -85,7 +89,7 @@ impl<'a> Drift<'a> {
         for output in after {
             match before.iter().find(|old| old.name == output.name) {
                 None => self.gained.push(output.name),
-                // Behind a flag, how a metric comes about depends on the flag.
+                // For a metric behind a flag, whether it is derived depends on the flag, not the release.
                 Some(old) if old.derived == output.derived || !output.needs.is_empty() => {}
                 Some(_) if output.derived => self.now_derived.push(output.name),
                 Some(_) => self.now_measured.push(output.name),
@@ -100,7 +104,7 @@ fn shows(exposure: &Exposure, family: &Family) -> bool {
     exposure.has(family) && !family.is_hidden(exposure.release)
 }
 
-/// What only hidden families give is lost to anyone who upgrades without changing their flags.
+/// The outputs, less those that only hidden families give: an upgrade with unchanged flags loses those.
 fn usable_outputs<'a>(exposure: &Exposure<'a>) -> Vec<Output<'a>> {
     let hidden_flag = exposure.schema.facts.hidden_flag.as_deref();
     let mut outputs = exposure.outputs();
@@ -111,11 +115,16 @@ fn usable_outputs<'a>(exposure: &Exposure<'a>) -> Vec<Output<'a>> {
 /// The families that stand in for this one in that release, through any number of renames.
 fn successors<'a>(exposure: &Exposure<'a>, family: &'a Family) -> Vec<&'a Family> {
     let facts = &exposure.schema.facts;
-    let (mut pending, mut visited, mut found) = (vec![family], Vec::new(), Vec::new());
+    let mut pending = vec![family];
+    let mut visited = Vec::new();
+    let mut found = Vec::new();
     while let Some(older) = pending.pop() {
-        for at in older.replaced_by.iter().filter_map(|name| facts.position("", &canonical(name))) {
-            let Some(newer) = facts.families.get(at).filter(|_| !visited.contains(&at)) else { continue };
-            visited.push(at);
+        for position in older.replaced_by.iter().filter_map(|name| facts.position("", &canonical(name))) {
+            if visited.contains(&position) {
+                continue;
+            }
+            let Some(newer) = facts.families.get(position) else { continue };
+            visited.push(position);
             if shows(exposure, newer) { found.push(newer) } else { pending.push(newer) }
         }
     }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::error::LookupError;
 use super::facts::{Family, FamilyType};
 use super::version::Release;
 use super::{Recipe, Schema, Source};
 use crate::model::{Kind, names};
 use crate::prom::canonical;
 
-const SYNCHRONOUS: &str = "the model in metrics.synchronous_models";
+const NEEDS_SYNCHRONOUS: &str = "the model in metrics.synchronous_models";
 
 /// One release of one of a server's variants.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +22,7 @@ pub struct Exposure<'a> {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Exposed<'a> {
+pub struct ExposedFamily<'a> {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: FamilyType,
@@ -31,6 +32,7 @@ pub struct Exposed<'a> {
     pub metrics: Vec<&'a str>,
 }
 
+/// An output metric that a release gives.
 #[derive(Debug, Serialize)]
 pub struct Output<'a> {
     pub name: &'a str,
@@ -45,33 +47,43 @@ pub struct Output<'a> {
     pub needs: Vec<&'a str>,
 }
 
-/// One way to come by an output metric.
+/// One way in which a release can give an output metric.
 #[derive(Clone, Copy)]
-struct Way<'a> {
+struct Origin<'a> {
     derived: bool,
+    /// The flag or feature that this way needs.
     needs: Option<&'a str>,
 }
 
 impl<'a> Exposure<'a> {
     /// Without a `variant`, the one that the release runs unless told otherwise.
-    pub fn of(schema: &'a Schema, release: Release, variant: Option<&str>) -> Result<Self, String> {
+    pub fn of(schema: &'a Schema, release: Release, variant: Option<&str>) -> Result<Self, LookupError> {
         let facts = &schema.facts;
-        let alive = || facts.variants.iter().enumerate().filter(|(_, it)| it.life.contains(release));
+        let available =
+            || facts.variants.iter().enumerate().filter(|(_, known)| known.life.contains(release));
         let found = match variant {
-            Some(name) => alive().find(|(_, it)| it.name.eq_ignore_ascii_case(name)),
-            None => alive().min_by_key(|(_, it)| (it.prefix.is_some(), !it.usual.contains(release))),
+            Some(name) => available().find(|(_, known)| known.name.eq_ignore_ascii_case(name)),
+            // The server's own variants come before repackagings, and the usual one before the others.
+            None => {
+                available().min_by_key(|(_, known)| (known.prefix.is_some(), !known.usual.contains(release)))
+            }
         };
-        found.map(|(variant, _)| Self { schema, release, variant }).ok_or_else(|| {
-            let names: Vec<_> = alive().map(|(_, it)| &*it.name).filter(|name| !name.is_empty()).collect();
-            let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-            let (release, variant) = (facts.releases.name(release), variant.unwrap_or_default());
-            format!("{} {release} has no variant {variant:?}; it has {names}", facts.title)
-        })
+        match found {
+            Some((variant, _)) => Ok(Self { schema, release, variant }),
+            None => Err(LookupError::Variant {
+                release: format!("{} {}", facts.title, facts.releases.name(release)),
+                variant: variant.unwrap_or_default().to_owned(),
+                known: available()
+                    .map(|(_, known)| known.name.clone())
+                    .filter(|name| !name.is_empty())
+                    .collect(),
+            }),
+        }
     }
 
     pub fn variant(&self) -> Option<&'a str> {
         let variant = self.schema.facts.variants.get(self.variant)?;
-        Some(variant.name.as_str()).filter(|name| !name.is_empty())
+        if variant.name.is_empty() { None } else { Some(&variant.name) }
     }
 
     pub(super) fn name_of(&self, family: &Family) -> String {
@@ -84,7 +96,7 @@ impl<'a> Exposure<'a> {
         family.exists(self.release, self.variant)
     }
 
-    pub fn families(&self) -> Vec<Exposed<'a>> {
+    pub fn families(&self) -> Vec<ExposedFamily<'a>> {
         let mut metrics: BTreeMap<(bool, &str), Vec<&str>> = BTreeMap::new();
         for rule in &self.schema.metrics {
             for family in rule.sources.iter().filter_map(|source| self.family_of(source)) {
@@ -95,7 +107,7 @@ impl<'a> Exposure<'a> {
             }
         }
         let facts = &self.schema.facts;
-        let exposed = facts.families.iter().filter(|family| self.has(family)).map(|family| Exposed {
+        let exposed = facts.families.iter().filter(|family| self.has(family)).map(|family| ExposedFamily {
             name: self.name_of(family),
             kind: family.kind,
             needs: facts.flag_of(family, self.release),
@@ -113,17 +125,19 @@ impl<'a> Exposure<'a> {
             self.schema.metrics.iter().map(|rule| (&rule.metric.name, rule)).collect();
         let outputs = rules.into_values().filter_map(|rule| {
             let metric = &rule.metric;
-            let mut ways = self.measured(&metric.name);
-            ways.extend(rule.recipes.iter().filter_map(|recipe| self.composed(recipe)));
+            let mut origins = self.measured(&metric.name);
+            origins.extend(rule.recipes.iter().filter_map(|recipe| self.composed(recipe)));
             if metric.name == names::STALL_TIME {
                 for pending in [names::RUNNING, names::WAITING] {
                     let progress = [names::TOKENS, names::FINISHED].into_iter();
-                    ways.extend(progress.filter_map(|progress| self.made_from(&[pending, progress])));
+                    origins.extend(progress.filter_map(|progress| self.made_from(&[pending, progress])));
                 }
             }
-            let best = ways.iter().min_by_key(|way| way.needs.is_some())?;
-            let mut needs: Vec<_> =
-                best.needs.and(Some(&ways)).into_iter().flatten().flat_map(|way| way.needs).collect();
+            let best = origins.iter().min_by_key(|origin| origin.needs.is_some())?;
+            let mut needs = Vec::new();
+            if best.needs.is_some() {
+                needs.extend(origins.iter().filter_map(|origin| origin.needs));
+            }
             needs.sort_unstable();
             needs.dedup();
             Some(Output {
@@ -146,25 +160,27 @@ impl<'a> Exposure<'a> {
         (source.since <= self.release && self.has(family)).then_some(family)
     }
 
-    fn measured(&self, metric: &str) -> Vec<Way<'a>> {
+    fn measured(&self, metric: &str) -> Vec<Origin<'a>> {
         let rules = self.schema.metrics.iter().filter(|rule| rule.metric.name == metric);
         let families = rules.flat_map(|rule| &rule.sources).filter_map(|source| self.family_of(source));
         families
-            .map(|family| Way { derived: false, needs: self.schema.facts.flag_of(family, self.release) })
+            .map(|family| Origin { derived: false, needs: self.schema.facts.flag_of(family, self.release) })
             .collect()
     }
 
-    fn composed(&self, recipe: &Recipe) -> Option<Way<'a>> {
-        let way = self.made_from(&recipe.inputs())?;
+    fn composed(&self, recipe: &Recipe) -> Option<Origin<'a>> {
+        let origin = self.made_from(&recipe.inputs())?;
         let is_limited = matches!(recipe, Recipe::Mean { synchronous_only: true, .. });
-        Some(if is_limited { Way { needs: Some(SYNCHRONOUS), ..way } } else { way })
+        Some(if is_limited { Origin { needs: Some(NEEDS_SYNCHRONOUS), ..origin } } else { origin })
     }
 
-    fn made_from(&self, inputs: &[&str]) -> Option<Way<'a>> {
-        let needs = inputs.iter().try_fold(None, |needs: Option<&str>, input| {
-            let easiest = self.measured(input).into_iter().min_by_key(|way| way.needs.is_some())?;
-            Some(needs.or(easiest.needs))
-        })?;
-        Some(Way { derived: true, needs })
+    /// The origin of a metric that is derived from `inputs`, if the release measures them all.
+    fn made_from(&self, inputs: &[&str]) -> Option<Origin<'a>> {
+        let mut needs = None;
+        for input in inputs {
+            let easiest = self.measured(input).into_iter().min_by_key(|origin| origin.needs.is_some())?;
+            needs = needs.or(easiest.needs);
+        }
+        Some(Origin { derived: true, needs })
     }
 }

@@ -19,7 +19,7 @@ pub struct Facts {
     pub signs: Vec<Sign>,
     pub clues: Vec<Clue>,
     pub switches: Vec<Switch>,
-    /// What brings back a hidden family.
+    /// The server's flag that shows hidden families.
     pub hidden_flag: Option<String>,
     /// Sorted by `prefixed`, then `key`.
     pub families: Vec<Family>,
@@ -33,16 +33,20 @@ impl Facts {
             .or_else(|| self.search(false, key).ok())
     }
 
+    /// A binary search of `families`: `Err` holds the position at which the family would go.
     pub fn search(&self, prefixed: bool, key: &str) -> Result<usize, usize> {
         self.families.binary_search_by(|family| (family.prefixed, &*family.key).cmp(&(prefixed, key)))
     }
 
     /// The flag or feature without which this release leaves the family out.
     pub fn flag_of<'a>(&'a self, family: &'a Family, release: Release) -> Option<&'a str> {
-        self.hidden_flag.as_deref().filter(|_| family.is_hidden(release)).or(family.needs.as_deref())
+        match &self.hidden_flag {
+            Some(flag) if family.is_hidden(release) => Some(flag),
+            _ => family.needs.as_deref(),
+        }
     }
 
-    /// The prefix that most of the page's names go by.
+    /// The prefix that most of the page's families have. Of equals, the first listed.
     pub fn prefix_on(&self, page: &Inventory) -> &str {
         let uses = |prefix: &&String| {
             let prefix = canonical(prefix);
@@ -56,11 +60,9 @@ impl Facts {
 
     /// The variants that a page with this prefix may come from, with their positions.
     pub fn variants_for(&self, prefix: &str) -> impl Iterator<Item = (usize, &Variant)> {
-        let own = self.variants.iter().any(|variant| variant.prefix.as_deref() == Some(prefix));
-        self.variants
-            .iter()
-            .enumerate()
-            .filter(move |(_, variant)| variant.prefix.as_deref() == own.then_some(prefix))
+        let has_own_variants = self.variants.iter().any(|variant| variant.prefix.as_deref() == Some(prefix));
+        let wanted = if has_own_variants { Some(prefix) } else { None };
+        self.variants.iter().enumerate().filter(move |(_, variant)| variant.prefix.as_deref() == wanted)
     }
 }
 
@@ -84,22 +86,25 @@ impl FamilyType {
     }
 }
 
+/// A metric family that some releases of the server expose.
 #[derive(Debug, Clone)]
 pub struct Family {
     /// As the server writes it, without the prefix if `prefixed`.
     pub name: Box<str>,
+    /// The canonical form of `name`.
     pub key: Box<str>,
     pub prefixed: bool,
     pub kind: FamilyType,
+    /// The releases that have it.
     pub life: Range,
     pub deprecated: Option<Release>,
     pub hidden: Option<Release>,
     pub variants: Presence,
     /// The flag or feature without which it is absent.
     pub needs: Option<Arc<str>>,
-    /// It is expected only beside one of these.
+    /// It is expected only on a page that has one of these families.
     pub with: Patterns,
-    /// Its absence is never a finding.
+    /// It is never reported as missing.
     pub optional: bool,
     /// It is there even with statistics off, so it does not show that they are on.
     pub without_stats: bool,
@@ -124,7 +129,8 @@ impl Family {
     }
 }
 
-/// For each variant in turn, the releases that have something. Variants beyond the list have it always.
+/// For each variant, by position, the releases that have a family or label. A variant beyond the end of the
+/// list has it in every release.
 #[derive(Debug, Clone, Default)]
 pub struct Presence(pub Box<[Range]>);
 
@@ -141,7 +147,7 @@ pub struct Variant {
     pub life: Range,
     /// The releases in which it may be the default.
     pub usual: Range,
-    /// Set for a repackaging that its prefix gives away. It may have any of the server's families.
+    /// Set for a repackaging, such as Ray's, that is told by its prefix. It may have any of the server's families.
     pub prefix: Option<String>,
     /// If not empty, only these are expected.
     pub expects: Patterns,
@@ -149,6 +155,7 @@ pub struct Variant {
     pub with: Patterns,
 }
 
+/// Families and labels that identify a server's page.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sign {
@@ -186,6 +193,7 @@ pub struct Clue {
     pub strict: bool,
 }
 
+/// A setting of the server that turns statistics on, and how to tell that it is off.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
@@ -199,7 +207,7 @@ pub struct Switch {
     pub when: Option<Symptom>,
 }
 
-/// Holds when each list that is given does.
+/// A condition on a page's families. It holds when every list that is not empty does.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Symptom {
@@ -213,12 +221,12 @@ pub struct Symptom {
 
 impl Symptom {
     pub fn is_on(&self, page: &Inventory, prefix: &str) -> bool {
-        let found = |patterns: &Patterns, sampled| {
-            patterns.on(page, prefix).any(|family| family.first.is_some() == sampled)
-        };
-        (self.has.is_empty() || found(&self.has, true))
-            && (self.empty.is_empty() || found(&self.empty, false))
-            && !found(&self.lacks, true)
+        let has_samples =
+            |patterns: &Patterns| patterns.on(page, prefix).any(|family| family.first.is_some());
+        let is_declared_only = self.empty.on(page, prefix).any(|family| family.first.is_none());
+        (self.has.is_empty() || has_samples(&self.has))
+            && (self.empty.is_empty() || is_declared_only)
+            && !has_samples(&self.lacks)
     }
 }
 
@@ -227,17 +235,23 @@ impl Symptom {
 #[serde(try_from = "Vec<String>")]
 pub struct Patterns(Option<Arc<[String]>>);
 
-impl TryFrom<Vec<String>> for Patterns {
-    type Error = String;
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a family name; `*` may only end one")]
+pub struct PatternError(String);
 
-    fn try_from(names: Vec<String>) -> Result<Self, String> {
-        match names
-            .iter()
-            .find(|name| name.is_empty() || name.strip_suffix('*').unwrap_or(name).contains('*'))
-        {
-            Some(name) => Err(format!("{name:?} is not a family name; `*` may only end one")),
-            None => Ok(Self((!names.is_empty()).then(|| names.iter().map(|name| canonical(name)).collect()))),
+impl TryFrom<Vec<String>> for Patterns {
+    type Error = PatternError;
+
+    fn try_from(names: Vec<String>) -> Result<Self, PatternError> {
+        for name in &names {
+            if name.is_empty() || name.strip_suffix('*').unwrap_or(name).contains('*') {
+                return Err(PatternError(name.clone()));
+            }
         }
+        if names.is_empty() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(names.iter().map(|name| canonical(name)).collect())))
     }
 }
 

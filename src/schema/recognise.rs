@@ -1,14 +1,11 @@
 //! Which server and release a page comes from.
 
-use std::cell::RefCell;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use serde::Serialize;
-
-use super::facts::Switch;
-use super::fit::Reading;
+use super::facts::{Sign, Switch};
+use super::fit::Comparison;
 use super::version::Release;
-use super::{Catalog, Schema, Source, Version};
+use super::{Catalog, Coverage, Schema, Source, Version};
 use crate::prom::{Inventory, canonical};
 
 /// What is known apart from the page.
@@ -16,9 +13,9 @@ use crate::prom::{Inventory, canonical};
 pub struct Hints<'a> {
     pub pinned_server: Option<&'a str>,
     pub pinned_version: Option<&'a str>,
-    /// The server's answer on its version route. Names on the page outrank it.
+    /// The server's answer on its version route. It is ignored where the page's names contradict it.
     pub reported_version: Option<&'a str>,
-    /// Stands when the page tells nothing.
+    /// The server of the last page, which is kept while nothing on this one identifies a server.
     pub previous_server: Option<&'a str>,
 }
 
@@ -30,7 +27,7 @@ pub struct Recognition {
     pub prefix: String,
     /// For people: `0.10.2`, or `0.34.0 to 0.35.0` where the names fit several releases.
     pub version: Option<String>,
-    /// The page has no token, request-count or queue family, and nothing else of a model server's.
+    /// The page has no samples of a model server's families. See [`Self::stats`] for the whole rule.
     pub stats_off: bool,
     /// For each switch that seems to be off, a sentence on how to turn it on.
     pub switches: Vec<String>,
@@ -51,18 +48,6 @@ pub enum StatsState {
     PartlyOff,
     /// The page has none of a model's metrics, so there is nothing to scrape it often for.
     Off,
-}
-
-/// Family names, sorted.
-#[derive(Debug, Default, Clone, PartialEq, Serialize)]
-pub struct Coverage {
-    pub mapped: Vec<String>,
-    /// Not counting the runtime group.
-    pub unmapped: Vec<String>,
-    pub deprecated: Vec<String>,
-    /// Absent until a flag is set, with that flag.
-    pub behind_flag: Vec<(String, String)>,
-    pub missing: Vec<String>,
 }
 
 impl Recognition {
@@ -100,80 +85,106 @@ impl Recognition {
         }
         let named = |prefix: &str| page.get(&canonical(&format!("{prefix}{}", before.family)));
         let factor: f64 = named(&self.prefix).or_else(|| named(""))?.label(&before.label)?.parse().ok()?;
-        Some(source.scale * factor).filter(|scale| scale.is_finite() && factor > 0.0)
+        let scale = source.scale * factor;
+        (scale.is_finite() && factor > 0.0).then_some(scale)
     }
 
-    fn advise(&mut self, switch: &Switch, possible: bool) {
+    fn advise(&mut self, switch: &Switch) {
         self.switches.push(switch.advice.clone());
-        self.possible_switches.extend(possible.then(|| switch.advice.clone()));
+        // Without a schema, we do not know whose switch applies.
+        if switch.possible || self.schema.is_none() {
+            self.possible_switches.push(switch.advice.clone());
+        }
     }
+}
+
+/// How many of a page's families, the runtime's apart, a schema knows and does not know.
+struct Overlap {
+    known: usize,
+    unknown: usize,
 }
 
 impl Catalog {
     pub fn recognise(&self, page: &Inventory, hints: &Hints) -> Recognition {
         match self.identify(page, hints) {
-            Some(schema) => self.read(schema, page, hints),
-            None => self.read_unknown(page),
+            Some(schema) => self.recognise_known(schema, page, hints),
+            None => self.recognise_unknown(page),
         }
     }
 
+    /// The page's schema: the pinned one, one with a strong sign, the previous one, or one with a weak sign.
     fn identify(&self, page: &Inventory, hints: &Hints) -> Option<&Arc<Schema>> {
-        let by_sign = |weak: bool, eligible: &dyn Fn(&Schema) -> bool| {
-            let signs = self
-                .schemas()
-                .iter()
-                .flat_map(|schema| schema.facts.signs.iter().map(move |sign| (sign, schema)));
-            let shown =
-                signs.filter(|(sign, schema)| sign.weak == weak && sign.is_on(page) && eligible(schema));
-            shown.max_by_key(|(sign, _)| sign.priority).map(|(_, schema)| schema)
-        };
-        // How many of the page's families, the runtime's apart, the schema knows and does not know.
-        let tally = |schema: &Schema| {
-            let prefix = canonical(schema.facts.prefix_on(page));
-            let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
-            let known =
-                own.clone().filter(|family| schema.facts.position(&prefix, &family.key).is_some()).count();
-            (known, own.count() - known)
-        };
-        let previous =
-            || self.get(hints.previous_server?).filter(|schema| !matches!(tally(schema), (0, 1..)));
-        (hints.pinned_server.and_then(|server| self.get(server)))
-            .or_else(|| by_sign(false, &|_| true))
-            .or_else(previous)
-            .or_else(|| by_sign(true, &|schema| tally(schema).1 == 0))
+        if let Some(pinned) = hints.pinned_server.and_then(|server| self.get(server)) {
+            return Some(pinned);
+        }
+        if let Some(schema) = self.by_sign(page, |sign, _| !sign.weak) {
+            return Some(schema);
+        }
+        if let Some(previous) = hints.previous_server.and_then(|server| self.get(server)) {
+            let overlap = self.overlap(previous, page);
+            let is_another_server = overlap.known == 0 && overlap.unknown > 0;
+            if !is_another_server {
+                return Some(previous);
+            }
+        }
+        self.by_sign(page, |sign, schema| sign.weak && self.overlap(schema, page).unknown == 0)
     }
 
-    fn read(&self, schema: &Arc<Schema>, page: &Inventory, hints: &Hints) -> Recognition {
-        let (facts, releases) = (&schema.facts, &schema.facts.releases);
+    /// The schema with the highest-priority sign, among the signs that the page shows and that count.
+    fn by_sign(&self, page: &Inventory, counts: impl Fn(&Sign, &Schema) -> bool) -> Option<&Arc<Schema>> {
+        let signs = self
+            .schemas()
+            .iter()
+            .flat_map(|schema| schema.facts.signs.iter().map(move |sign| (sign, schema)));
+        let shown = signs.filter(|(sign, schema)| sign.is_on(page) && counts(sign, schema));
+        shown.max_by_key(|(sign, _)| sign.priority).map(|(_, schema)| schema)
+    }
+
+    fn overlap(&self, schema: &Schema, page: &Inventory) -> Overlap {
+        let prefix = canonical(schema.facts.prefix_on(page));
+        let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
+        let known =
+            own.clone().filter(|family| schema.facts.position(&prefix, &family.key).is_some()).count();
+        Overlap { known, unknown: own.count() - known }
+    }
+
+    fn recognise_known(&self, schema: &Arc<Schema>, page: &Inventory, hints: &Hints) -> Recognition {
+        let facts = &schema.facts;
+        let releases = &facts.releases;
         let prefix = facts.prefix_on(page);
-        let reading = Reading::new(facts, page, prefix);
+        let comparison = Comparison::new(facts, page, prefix);
         let pinned =
             hints.pinned_version.and_then(Version::parse).map(|version| releases.find(version).unwrap_or(0));
         let reported = hints.reported_version.and_then(Version::parse);
-        let (fit, confirmed) = reading.fit(pinned, reported.and_then(|version| releases.find(version)));
+        let fit = comparison.fit(pinned, reported.and_then(|version| releases.find(version)));
         let version = match (pinned, reported) {
             (Some(_), _) => hints.pinned_version.map(str::to_owned),
-            (None, Some(version)) if confirmed => Some(version.to_string()),
+            (None, Some(version)) if fit.is_reported => Some(version.to_string()),
             _ if fit.oldest == 0 && fit.newest == releases.newest() => None,
             _ => Some(releases.span(fit.oldest, fit.newest)),
         };
-        let unmapped = || reading.unknown.iter().filter(|family| !self.is_runtime(&family.key));
-        let stats_off =
-            !reading.known().any(|(family, on_page)| on_page.first.is_some() && !family.without_stats)
-                && unmapped().all(|family| family.first.is_none());
-        let variant =
-            facts.variants.get(fit.variant).filter(|variant| !stats_off && !variant.name.is_empty());
+        let unmapped = || comparison.unknown.iter().filter(|family| !self.is_runtime(&family.key));
+        let has_known_stats =
+            comparison.known().any(|(family, on_page)| on_page.first.is_some() && !family.without_stats);
+        let stats_off = !has_known_stats && unmapped().all(|family| family.first.is_none());
+        let variant = match facts.variants.get(fit.variant) {
+            Some(variant) if !stats_off && !variant.name.is_empty() => Some(variant.name.clone()),
+            _ => None,
+        };
+        // With statistics off the page hides its age, so it lacks only what all the fitting releases have.
+        let due_since = if stats_off { fit.oldest } else { fit.newest };
+        let coverage = Coverage {
+            unmapped: sorted(unmapped().map(|family| family.name)),
+            ..comparison.coverage(fit, due_since)
+        };
         let mut recognition = Recognition {
             schema: Some(Arc::clone(schema)),
             prefix: prefix.to_owned(),
             version,
             stats_off,
-            coverage: shared(Coverage {
-                unmapped: sorted(unmapped().map(|family| family.name)),
-                ..reading.coverage(fit, stats_off)
-            }),
+            coverage: coverage.interned(),
             release: fit.newest,
-            variant: variant.map(|variant| variant.name.clone()),
+            variant,
             ..Recognition::default()
         };
         let prefix = canonical(prefix);
@@ -181,38 +192,25 @@ impl Catalog {
             if (switch.main && stats_off)
                 || switch.when.as_ref().is_some_and(|symptom| symptom.is_on(page, &prefix))
             {
-                recognition.advise(switch, switch.possible);
+                recognition.advise(switch);
             }
         }
         recognition
     }
 
-    fn read_unknown(&self, page: &Inventory) -> Recognition {
+    fn recognise_unknown(&self, page: &Inventory) -> Recognition {
         let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
         let unmapped = sorted(own.map(|family| family.name));
         let mut recognition = Recognition { stats_off: unmapped.is_empty(), ..Recognition::default() };
         if recognition.stats_off {
             let switches = self.schemas().iter().flat_map(|schema| &schema.facts.switches);
-            switches.filter(|switch| switch.main).for_each(|switch| recognition.advise(switch, true));
+            for switch in switches.filter(|switch| switch.main) {
+                recognition.advise(switch);
+            }
         }
-        recognition.coverage = shared(Coverage { unmapped, ..Coverage::default() });
+        recognition.coverage = Coverage { unmapped, ..Coverage::default() }.interned();
         recognition
     }
-}
-
-/// The servers of a fleet mostly have the same coverage, so they share one copy.
-fn shared(coverage: Coverage) -> Arc<Coverage> {
-    const REMEMBERED: usize = 16;
-    thread_local!(static RECENT: RefCell<Vec<Weak<Coverage>>> = const { RefCell::new(Vec::new()) });
-    RECENT.with_borrow_mut(|recent| {
-        recent.iter().filter_map(Weak::upgrade).find(|known| **known == coverage).unwrap_or_else(|| {
-            let coverage = Arc::new(coverage);
-            recent.retain(|known| known.strong_count() > 0);
-            recent.insert(0, Arc::downgrade(&coverage));
-            recent.truncate(REMEMBERED);
-            coverage
-        })
-    })
 }
 
 fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {

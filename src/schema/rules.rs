@@ -20,7 +20,7 @@ pub struct Schema {
     /// Labels that every metric keeps, and the attribute that each becomes. A label that is
     /// named neither here nor by a source is dropped, and its series are merged.
     pub labels: BTreeMap<String, String>,
-    /// Labels whose series are several views of one thing (`pid`). Of such gauges the greatest counts.
+    /// Labels, such as `pid`, whose series each report the same quantity. Such gauges merge by their maximum.
     pub replica_labels: Vec<String>,
     /// A route beside `/metrics` that answers `{"version": ...}`.
     pub version_path: Option<String>,
@@ -48,6 +48,7 @@ pub struct Rule {
     pub recipes: Vec<Recipe>,
 }
 
+/// How the gauge series that map to one output point are combined.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Merge {
@@ -80,6 +81,7 @@ impl Merge {
     }
 }
 
+/// A family that gives an output metric, and how its samples are selected and converted.
 #[derive(Debug)]
 pub struct Source {
     /// As the server writes it, without the schema's prefix if `prefixed`.
@@ -120,6 +122,7 @@ pub enum Take {
     LabelItems(String),
 }
 
+/// Before `version`, a source counted in a unit whose size is in a label, such as blocks of `block_size` tokens.
 #[derive(Debug)]
 pub struct ScaleBefore {
     pub version: Version,

@@ -1,4 +1,25 @@
-//! Release numbers.
+//! Version numbers, and a server's list of releases.
+
+/// Keeps every position well within [`Release`].
+const MAX_RELEASES: usize = 10_000;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum VersionError {
+    #[error("{0:?} is not a version; write one like 0.10.2 or 24.10")]
+    Malformed(String),
+    #[error("{version} is older than {oldest}, the oldest known release")]
+    TooOld { version: String, oldest: String },
+    #[error("{0} is not a listed release; add it to `releases`")]
+    NotListed(String),
+    #[error("release {0} is listed already")]
+    ListedTwice(String),
+    #[error("release {0} is out of order; list releases oldest first")]
+    OutOfOrder(String),
+    #[error("a server may have at most 10,000 releases")]
+    TooMany,
+    #[error("the range {0} is empty")]
+    EmptyRange(String),
+}
 
 /// Major, minor and patch. What follows them (`.post1`, `+cu128`) does not change the metrics.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -23,13 +44,24 @@ impl Version {
             let Ok(number) = digits.parse() else { break };
             *slot = number;
             read += 1;
-            if digits.len() == 4 && read == 1 && after.starts_with('-') {
+            let is_year = digits.len() == 4 && read == 1 && after.starts_with('-');
+            if is_year {
                 separator = '-';
             }
             let Some(next) = after.strip_prefix(separator) else { break };
             rest = next;
         }
         (read >= 2).then_some(Self(numbers))
+    }
+
+    /// [`Self::parse`] for what a user typed.
+    pub(super) fn from_user(text: &str) -> Result<Self, VersionError> {
+        Self::parse(text).ok_or_else(|| VersionError::Malformed(text.to_owned()))
+    }
+
+    /// Tells numbering schemes apart by the digits of the first number: `2.51.0`, `24.10` or `2025-04-14`.
+    fn scheme(self) -> u32 {
+        self.0[0].checked_ilog10().unwrap_or(0)
     }
 }
 
@@ -55,25 +87,26 @@ impl Range {
 /// A server's releases, oldest first. Each may have several names, as in `2.51.0/24.10`.
 #[derive(Debug, Default)]
 pub struct Releases {
+    /// Each release as the schema lists it.
     written: Vec<Box<str>>,
+    /// Each name of each release, parsed.
     numbers: Vec<(Version, Release)>,
 }
 
 impl Releases {
-    pub fn push(&mut self, written: &str) -> Result<(), String> {
-        let release = Release::try_from(self.written.len()).ok().filter(|release| *release < 10_000);
-        let release = release.ok_or("a server may have at most 10,000 releases")?;
+    pub fn push(&mut self, written: &str) -> Result<(), VersionError> {
+        if self.written.len() >= MAX_RELEASES {
+            return Err(VersionError::TooMany);
+        }
+        let release = self.written.len() as Release;
         for name in written.split('/') {
-            let version = Version::parse(name).ok_or_else(|| not_a_version(name))?;
+            let version = Version::from_user(name)?;
             if self.exact(name).is_ok() {
-                return Err(format!("release {name} is listed already"));
+                return Err(VersionError::ListedTwice(name.to_owned()));
             }
-            // Dates and numbers may alternate in one list, so each is ordered among its own kind.
-            let alike = |other: &Version| {
-                other.0[0].checked_ilog10().unwrap_or(0) == version.0[0].checked_ilog10().unwrap_or(0)
-            };
-            if self.numbers.iter().any(|(other, _)| alike(other) && *other > version) {
-                return Err(format!("release {name} is out of order; list releases oldest first"));
+            // Dates and numbers may alternate in one list, so order is checked within each scheme.
+            if self.numbers.iter().any(|(other, _)| other.scheme() == version.scheme() && *other > version) {
+                return Err(VersionError::OutOfOrder(name.to_owned()));
             }
             self.numbers.push((version, release));
         }
@@ -86,12 +119,12 @@ impl Releases {
     }
 
     pub fn all(&self) -> std::ops::Range<Release> {
-        0..self.numbers.last().map_or(0, |last| last.1 + 1)
+        0..self.numbers.last().map_or(0, |(_, last)| last + 1)
     }
 
     /// A server that lists no release has one without a name.
     pub fn newest(&self) -> Release {
-        self.numbers.last().map_or(0, |last| last.1)
+        self.numbers.last().map_or(0, |(_, last)| *last)
     }
 
     /// All the release's names, as listed.
@@ -114,34 +147,32 @@ impl Releases {
 
     /// The listed release that stands for this version: itself, or the last one before it.
     pub fn find(&self, version: Version) -> Option<Release> {
-        let earlier = self.numbers.iter().filter(|listed| listed.0 <= version).max();
-        earlier.map(|listed| listed.1).or(self.is_empty().then_some(0))
+        if self.is_empty() {
+            return Some(0);
+        }
+        let latest = self.numbers.iter().filter(|(listed, _)| *listed <= version).max();
+        latest.map(|(_, release)| *release)
     }
 
     /// [`Self::find`] for what a user typed.
-    pub fn resolve(&self, text: &str) -> Result<Release, String> {
-        let version = Version::parse(text).ok_or_else(|| not_a_version(text))?;
+    pub fn resolve(&self, text: &str) -> Result<Release, VersionError> {
+        let version = Version::from_user(text)?;
         self.find(version)
-            .ok_or_else(|| format!("{text} is older than {}, the oldest known release", self.name(0)))
+            .ok_or_else(|| VersionError::TooOld { version: text.to_owned(), oldest: self.name(0).to_owned() })
     }
 
-    pub fn exact(&self, text: &str) -> Result<Release, String> {
-        let version = Version::parse(text).ok_or_else(|| not_a_version(text))?;
-        let listed = self.numbers.iter().find(|listed| listed.0 == version);
-        listed
-            .map(|listed| listed.1)
-            .ok_or_else(|| format!("{text} is not a listed release; add it to `releases`"))
+    /// The release that is listed under this very version.
+    pub fn exact(&self, text: &str) -> Result<Release, VersionError> {
+        let version = Version::from_user(text)?;
+        let listed = self.numbers.iter().find(|(listed, _)| *listed == version);
+        listed.map(|(_, release)| *release).ok_or_else(|| VersionError::NotListed(text.to_owned()))
     }
 
     /// Reads `SINCE`, `SINCE..REMOVED` or `..REMOVED`.
-    pub fn range(&self, text: &str) -> Result<Range, String> {
+    pub fn range(&self, text: &str) -> Result<Range, VersionError> {
         let (since, until) = text.split_once("..").unwrap_or((text, ""));
         let end = |text: &str, open| if text.is_empty() { Ok(open) } else { self.exact(text) };
         let range = Range { since: end(since, 0)?, until: end(until, Release::MAX)? };
-        if range.since < range.until { Ok(range) } else { Err(format!("the range {text} is empty")) }
+        if range.since < range.until { Ok(range) } else { Err(VersionError::EmptyRange(text.to_owned())) }
     }
-}
-
-pub fn not_a_version(text: &str) -> String {
-    format!("{text:?} is not a version; write one like 0.10.2 or 24.10")
 }

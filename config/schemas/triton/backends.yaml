@@ -19,7 +19,7 @@ sections:
       vllm:request_params_best_of: {type: histogram, to: inference.request.candidates, since: 2.50.0,
         removed: 2.54.0, optional: true}
 
-  # In these families a label says what each series means.
+  # Each of these families holds several quantities, which a label tells apart.
   - needs: the TensorRT-LLM backend
     since: 2.41.0
     group: engine

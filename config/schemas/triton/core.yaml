@@ -46,7 +46,7 @@ sections:
       nv_inference_first_response_histogram_ms: {type: histogram, to: gen_ai.server.time_to_first_token,
         scale: 1e-3, since: 2.52.0}
 
-  # Quantiles cover about the last minute and cannot be added, so the worst series stands for a model.
+  # Quantiles cover about the last minute and cannot be added, so a model's value is the maximum over its series.
   - group: latency
     since: 2.33.0
     needs: --metrics-config summary_latencies=true (which can slow the server)
@@ -90,7 +90,7 @@ sections:
       nv_cache_miss_insertion_duration_per_model: {type: counter, to: triton.response_cache.miss_time, scale: 1e-6,
         attributes: {step: insertion}, since: 2.20.0, removed: 2.32.0, replaced_by: [nv_cache_miss_duration_per_model]}
 
-  # Triton types these running totals as gauges.
+  # Triton declares these as gauges, but they are counters.
   - group: cache
     since: 2.19.0
     needs: --cache-config local,size=N

@@ -10,7 +10,7 @@ signs:
   # The vLLM backend keeps vLLM's names but labels them as Triton does.
   - {families: ["vllm:*"], labels: [model, version], without_labels: [model_name], priority: 20}
 
-# Each is the server's version, then the container's.
+# Each release is written SERVER_VERSION/CONTAINER_VERSION.
 releases: [0.8.0/18.11, 0.9.0/18.12, 0.10.0/19.01, 0.11.0/19.02, 1.0.0/19.03, 1.1.0/19.04, 1.2.0/19.05,
   1.3.0/19.06, 1.4.0/19.07, 1.5.0/19.08, 1.6.0/19.09, 1.7.0/19.10, 1.8.0/19.11, 1.9.0/19.12, 1.10.0/20.01,
   1.11.0/20.02, 1.12.0/20.03, 1.13.0/20.05, 2.0.0/20.06, 2.1.0/20.07, 2.2.0/20.08, 2.3.0/20.09, 2.4.0/20.10,

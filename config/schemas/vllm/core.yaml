@@ -47,7 +47,7 @@ sections:
       tokens_total: {type: counter, unit: "{token}", since: 0.6.4, removed: 0.8.0, in: [V0], optional: true,
         about: Declared for all tokens but never given a value}
 
-  # NIM's request_success_total has no finish reason, so this comes first.
+  # NIM's request_success_total has no finish reason, so this family is listed first and preferred.
   - group: requests
     in: [NIM]
     optional: true

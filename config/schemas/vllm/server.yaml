@@ -11,7 +11,7 @@ signs:
   - weak: true
     families: [num_requests_waiting, prompt_tokens_total, generation_tokens_total, request_success_total,
       time_to_first_token_seconds, time_per_output_token_seconds, e2e_request_latency_seconds]
-  # With statistics off, little but the web framework's own families is left.
+  # With statistics off, the page has little besides the web framework's families.
   - {families: [http_request_duration_highr_seconds], weak: true}
 
 releases: [0.4.0, 0.4.1, 0.4.2, 0.4.3, 0.5.0, 0.5.1, 0.5.2, 0.5.3, 0.5.4, 0.5.5, 0.6.0, 0.6.1, 0.6.2, 0.6.3,

@@ -161,7 +161,7 @@ fn expose<'a>(
 ) -> Result<Exposure<'a>, Failure> {
     let releases = &schema.facts.releases;
     let release = version.map_or(Ok(releases.newest()), |version| releases.resolve(version));
-    release.and_then(|release| Exposure::of(schema, release, variant)).map_err(Failure::usage)
+    Exposure::of(schema, release.map_err(Failure::usage)?, variant).map_err(Failure::usage)
 }
 
 /// `0.11.0 (V1)` or `2.51.0/24.10`.

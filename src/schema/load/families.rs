@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::error::{Invalid, LineError, at};
 use super::file::{Entry, Metric, Section};
 use super::metrics::Metrics;
-use super::{Mistake, at, check_name, server};
+use super::names::{check_known_family, check_name};
+use super::server;
 use crate::model::Kind;
 use crate::prom::canonical;
 use crate::schema::facts::{Facts, Family, FamilyType};
 use crate::schema::version::{Range, Release};
 use crate::schema::{ScaleBefore, Schema, Source, Take, Version};
 
-pub fn add(schema: &mut Schema, metrics: &mut Metrics, sections: Vec<Section>) -> Result<(), Mistake> {
+pub fn add(schema: &mut Schema, metrics: &mut Metrics, sections: Vec<Section>) -> Result<(), LineError> {
     let mut mapper = Mapper { schema, metrics, added: BTreeMap::new() };
     for section in &sections {
         let needs = section.needs.as_deref().map(Arc::from);
@@ -26,55 +28,48 @@ pub fn add(schema: &mut Schema, metrics: &mut Metrics, sections: Vec<Section>) -
             }
             for also in &entry.also {
                 if also.value.states_facts() {
-                    return Err(Mistake::at(
+                    return Err(LineError::at(
                         also,
                         "`also` takes a mapping; state the family's own facts beside its `type`",
                     ));
                 }
-                let since = also
-                    .value
-                    .since
-                    .as_ref()
-                    .map_or(Ok(0), |since| mapper.schema.facts.releases.exact(since));
-                since.and_then(|since| mapper.map(&family, &also.value, section, since)).map_err(at(also))?;
+                let since = match &also.value.since {
+                    Some(since) => mapper.schema.facts.releases.exact(since).map_err(at(also))?,
+                    None => 0,
+                };
+                mapper.map(&family, &also.value, section, since).map_err(at(also))?;
             }
         }
     }
-    // A family may name one that comes later in the file.
+    // References are checked last, since a family may name one that comes later in the file.
     for (name, entry) in sections.iter().flat_map(|section| &section.families.0) {
         for mapping in std::iter::once(&**entry).chain(entry.also.iter().map(|also| &also.value)) {
             let factor = mapping.scale_before.as_ref().map(|before| &before.family);
-            let mut others =
-                mapping.replaced_by.iter().flatten().chain(factor).chain(&mapping.frozen_without);
-            others.try_for_each(|other| check_known(&schema.facts, other)).map_err(at(name))?;
+            for other in mapping.replaced_by.iter().flatten().chain(factor).chain(&mapping.frozen_without) {
+                check_known_family(&schema.facts, other).map_err(at(name))?;
+            }
         }
     }
     Ok(())
 }
 
-pub fn check_known(facts: &Facts, name: &str) -> Result<(), String> {
-    facts
-        .position("", &canonical(name))
-        .map(drop)
-        .ok_or_else(|| format!("{name} is not one of this server's families"))
-}
-
-/// Records the family. What an earlier file said of it stands unless this one says otherwise.
+/// Records the family. Each fact comes from the entry, or else its section, or else an earlier file.
 fn declare(
     facts: &mut Facts,
     name: &str,
     entry: &Entry,
     section: &Section,
     needs: Option<&Arc<str>>,
-) -> Result<Family, String> {
+) -> Result<Family, Invalid> {
     let prefixed = entry.prefixed.or(section.prefixed).unwrap_or(true);
     if name.is_empty() || name.contains('*') {
-        return Err(format!("{name:?} is not a family name"));
+        return Err(Invalid(format!("{name:?} is not a family name")));
     }
     let key = canonical(name);
-    let doubled = |prefix: &&String| prefixed && !prefix.is_empty() && key.starts_with(&canonical(prefix));
-    if let Some(prefix) = facts.prefixes.iter().find(doubled) {
-        return Err(format!("write {name} without the prefix {prefix:?}, or add `prefixed: false`"));
+    let is_repeated =
+        |prefix: &&String| prefixed && !prefix.is_empty() && key.starts_with(&canonical(prefix));
+    if let Some(prefix) = facts.prefixes.iter().find(is_repeated) {
+        return Err(Invalid(format!("write {name} without the prefix {prefix:?}, or add `prefixed: false`")));
     }
     let position = facts.search(prefixed, &key);
     let mut family = match position.ok().and_then(|at| facts.families.get(at)) {
@@ -83,9 +78,9 @@ fn declare(
             name: name.into(),
             key: key.into(),
             prefixed,
-            kind: entry
-                .kind
-                .ok_or_else(|| format!("{name} needs a `type`: counter, gauge, histogram or summary"))?,
+            kind: entry.kind.ok_or_else(|| {
+                Invalid(format!("{name} needs a `type`: counter, gauge, histogram or summary"))
+            })?,
             life: Range::ALL,
             deprecated: None,
             hidden: None,
@@ -98,11 +93,11 @@ fn declare(
         },
     };
     if let Some(kind) = entry.kind.filter(|kind| *kind != family.kind) {
-        return Err(format!(
+        return Err(Invalid(format!(
             "{name} is already a {}, so it cannot be a {}",
             family.kind.as_str(),
             kind.as_str()
-        ));
+        )));
     }
     let release = |own: &Option<String>, shared: &Option<String>| {
         own.as_ref().or(shared.as_ref()).map(|text| facts.releases.exact(text)).transpose()
@@ -111,10 +106,12 @@ fn declare(
     family.life.until = release(&entry.removed, &section.removed)?.unwrap_or(family.life.until);
     family.deprecated = release(&entry.deprecated, &section.deprecated)?.or(family.deprecated);
     family.hidden = release(&entry.hidden, &section.hidden)?.or(family.hidden);
-    let stages =
+    let milestones =
         [Some(family.life.since), family.deprecated, family.hidden, family.life.until.checked_sub(1)];
-    if family.life.until == 0 || !stages.iter().flatten().is_sorted() {
-        return Err("`since`, `deprecated`, `hidden` and `removed` must come in that order".to_owned());
+    if family.life.until == 0 || !milestones.iter().flatten().is_sorted() {
+        return Err(Invalid(
+            "`since`, `deprecated`, `hidden` and `removed` must come in that order".to_owned(),
+        ));
     }
     if let Some(variants) = entry.variants.as_ref().or(section.variants.as_ref()) {
         family.variants = server::presence(facts, variants)?;
@@ -124,11 +121,14 @@ fn declare(
     family.optional = entry.optional.or(section.optional).unwrap_or(family.optional);
     family.without_stats = entry.without_stats.or(section.without_stats).unwrap_or(family.without_stats);
     family.replaced_by = entry.replaced_by.as_deref().map_or(family.replaced_by, Box::from);
-    let place = position.map_or_else(|at| at..at, |at| at..at + 1);
-    facts.families.splice(place, [family.clone()]);
+    match position {
+        Ok(known) => facts.families[known] = family.clone(),
+        Err(free) => facts.families.insert(free, family.clone()),
+    }
     Ok(family)
 }
 
+/// Adds one file's sources to a schema's rules.
 struct Mapper<'a> {
     schema: &'a mut Schema,
     metrics: &'a mut Metrics,
@@ -143,33 +143,39 @@ impl Mapper<'_> {
         entry: &Entry,
         section: &Section,
         since: Release,
-    ) -> Result<(), String> {
+    ) -> Result<(), Invalid> {
         let take = entry.take.clone().unwrap_or(Take::Whole);
-        let kind = yields(family.kind, &take, entry.output)?;
+        let kind = output_kind(family.kind, &take, entry.output)?;
         let name = entry.to.clone().unwrap_or_else(|| format!("{}.{}", self.schema.server, family.key));
         if let Some(about) = entry.about.clone() {
-            let unit =
-                entry.unit.clone().ok_or_else(|| format!("{name} needs a `unit`, such as s, By or \"1\""))?;
+            let unit = entry
+                .unit
+                .clone()
+                .ok_or_else(|| Invalid(format!("{name} needs a `unit`, such as s, By or \"1\"")))?;
             let group = entry
                 .group
                 .as_ref()
                 .or(section.group.as_ref())
-                .ok_or_else(|| format!("{name} needs a `group`"))?;
+                .ok_or_else(|| Invalid(format!("{name} needs a `group`")))?;
             self.metrics
                 .define(&name, Metric { kind, unit, group: group.clone(), about, merge: entry.merge })?;
         } else if entry.unit.is_some() || entry.group.is_some() || entry.merge.is_some() {
-            return Err(format!("`unit`, `group` and `merge` define {name}, so they need `about` as well"));
+            return Err(Invalid(format!(
+                "`unit`, `group` and `merge` define {name}, so they need `about` as well"
+            )));
         }
         let wanted = self.metrics.get(&name)?.metric.kind;
         if wanted != kind {
-            let (wanted, kind) = (wanted.as_str(), kind.as_str());
-            return Err(format!(
+            let wanted = wanted.as_str();
+            let kind = kind.as_str();
+            return Err(Invalid(format!(
                 "{name} is a {wanted}, but {} gives a {kind}; see `take` and `as`",
                 family.name
-            ));
+            )));
         }
-        let mut attributes = entry.attributes.keys().chain(entry.labels.values()).chain(&entry.keep);
-        attributes.try_for_each(|attribute| check_name("attribute", attribute))?;
+        for attribute in entry.attributes.keys().chain(entry.labels.values()).chain(&entry.keep) {
+            check_name("attribute", attribute)?;
+        }
         check_options(entry, kind)?;
         let source = Source {
             family: family.name.to_string(),
@@ -205,52 +211,61 @@ impl Mapper<'_> {
         Ok(())
     }
 
-    fn scale_before(&self, entry: &Entry) -> Result<Option<ScaleBefore>, String> {
+    fn scale_before(&self, entry: &Entry) -> Result<Option<ScaleBefore>, Invalid> {
         let Some(before) = &entry.scale_before else { return Ok(None) };
         self.schema.facts.releases.exact(&before.release)?;
-        let (family, label) = (before.family.clone(), before.label.clone());
-        Ok(Version::parse(&before.release).map(|version| ScaleBefore { version, family, label }))
+        Ok(Some(ScaleBefore {
+            version: Version::from_user(&before.release)?,
+            family: before.family.clone(),
+            label: before.label.clone(),
+        }))
     }
 }
 
-/// The kind of metric that results from taking this of such a family.
-fn yields(family: FamilyType, take: &Take, declared: Option<Kind>) -> Result<Kind, String> {
+/// The kind of output metric that `take` makes of a family of this type. `declared` is the entry's `as`.
+fn output_kind(family: FamilyType, take: &Take, declared: Option<Kind>) -> Result<Kind, Invalid> {
     use FamilyType::{Counter, Gauge, Histogram, Summary};
     let kind = match (take, family) {
-        (Take::Whole, Counter) => declared.filter(|kind| *kind == Kind::Gauge).unwrap_or(Kind::Counter),
-        (Take::Whole, Gauge) => declared.filter(|kind| *kind == Kind::Counter).unwrap_or(Kind::Gauge),
+        (Take::Whole, Counter) if declared == Some(Kind::Gauge) => Kind::Gauge,
+        (Take::Whole, Gauge) if declared == Some(Kind::Counter) => Kind::Counter,
+        (Take::Whole, Counter) => Kind::Counter,
+        (Take::Whole, Gauge) => Kind::Gauge,
         (Take::Whole, Histogram | Summary) => Kind::Histogram,
         (Take::Sum | Take::Count, Histogram | Summary) => Kind::Counter,
         (Take::LabelProduct(labels), _) if labels.is_empty() => {
-            return Err("`label_product` needs a label".to_owned());
+            return Err(Invalid("`label_product` needs a label".to_owned()));
         }
         (Take::Quantiles, Summary) | (Take::LabelProduct(_) | Take::LabelItems(_), Gauge) => Kind::Gauge,
         _ => {
             let fits =
                 "`sum` and `count` need a histogram or summary, `quantiles` a summary, and labels a gauge";
-            return Err(format!("this `take` does not fit a {}: {fits}", family.as_str()));
+            return Err(Invalid(format!("this `take` does not fit a {}: {fits}", family.as_str())));
         }
     };
     match declared {
         Some(declared) if declared != kind => {
-            Err("`as` only turns a gauge into a counter, or the reverse".to_owned())
+            Err(Invalid("`as` only turns a gauge into a counter, or the reverse".to_owned()))
         }
         _ => Ok(kind),
     }
 }
 
-fn check_options(entry: &Entry, kind: Kind) -> Result<(), String> {
+fn check_options(entry: &Entry, kind: Kind) -> Result<(), Invalid> {
     let scale = entry.scale.unwrap_or(1.0);
-    let mistakes = [
-        (!scale.is_finite() || scale == 0.0, "`scale` must be a finite number other than 0"),
-        (scale < 0.0 && kind != Kind::Gauge, "only a gauge's `scale` may be negative"),
-        (
-            [entry.offset, entry.min].iter().flatten().any(|number| !number.is_finite()),
-            "`offset` and `min` must be finite",
-        ),
-        (entry.offset.or(entry.min).is_some() && kind != Kind::Gauge, "`offset` and `min` are for gauges"),
-        (entry.correction.is_some() && kind != Kind::Histogram, "`correction` is for histograms"),
-        (entry.select.values().any(Vec::is_empty), "`select` needs at least one value for each label"),
-    ];
-    mistakes.iter().find(|mistake| mistake.0).map_or(Ok(()), |mistake| Err(mistake.1.to_owned()))
+    let reason = if !scale.is_finite() || scale == 0.0 {
+        "`scale` must be a finite number other than 0"
+    } else if scale < 0.0 && kind != Kind::Gauge {
+        "only a gauge's `scale` may be negative"
+    } else if [entry.offset, entry.min].iter().flatten().any(|number| !number.is_finite()) {
+        "`offset` and `min` must be finite"
+    } else if entry.offset.or(entry.min).is_some() && kind != Kind::Gauge {
+        "`offset` and `min` are for gauges"
+    } else if entry.correction.is_some() && kind != Kind::Histogram {
+        "`correction` is for histograms"
+    } else if entry.select.values().any(Vec::is_empty) {
+        "`select` needs at least one value for each label"
+    } else {
+        return Ok(());
+    };
+    Err(Invalid(reason.to_owned()))
 }

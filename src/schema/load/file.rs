@@ -12,7 +12,7 @@ use crate::schema::facts::{FamilyType, Patterns, Sign, Switch};
 use crate::schema::spans::SpanRules;
 use crate::schema::{Correction, Merge, Recipe, Take};
 
-/// Read first and alone, so that a file in a later format is refused for that and not for its keys.
+/// The `format` key alone, so that a file in a later format is refused for that and not for its keys.
 #[derive(Deserialize)]
 pub struct Header {
     pub format: Spanned<u32>,
@@ -100,7 +100,7 @@ pub struct Clues {
     pub strict: bool,
 }
 
-/// Families, and what holds for each that does not say otherwise.
+/// A group of families, with the facts that they have by default.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Section {
@@ -166,7 +166,10 @@ impl Entry {
             .iter()
             .any(|text| text.is_some())
             || [self.scale, self.offset, self.min].iter().any(Option::is_some)
-            || [self.attributes.len(), self.select.len(), self.keep.len(), self.labels.len()] != [0; 4]
+            || !self.attributes.is_empty()
+            || !self.select.is_empty()
+            || !self.keep.is_empty()
+            || !self.labels.is_empty()
             || self.merge.is_some()
             || self.output.is_some()
             || self.take.is_some()
@@ -216,7 +219,11 @@ impl<'de, V: Deserialize<'de>> Deserialize<'de> for Pairs<V> {
             }
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs<V>, A::Error> {
-                std::iter::from_fn(|| map.next_entry().transpose()).collect::<Result<_, _>>().map(Pairs)
+                let mut pairs = Vec::new();
+                while let Some(pair) = map.next_entry()? {
+                    pairs.push(pair);
+                }
+                Ok(Pairs(pairs))
             }
         }
 

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use serde_saphyr::Spanned;
 
+use super::error::{Invalid, LineError, at};
 use super::file::{Metric, Pairs};
-use super::{Mistake, at, check_name};
+use super::names::check_name;
 use crate::model::text::nearest;
 use crate::model::{Attributes, Descriptor, Kind};
 use crate::schema::{Merge, Recipe, Rule, Schema};
+
+/// OpenTelemetry's limit for a unit.
+const MAX_UNIT_BYTES: usize = 63;
 
 pub struct Definition {
     pub metric: Arc<Descriptor>,
@@ -22,37 +26,38 @@ pub struct Metrics(BTreeMap<String, Definition>);
 
 impl Metrics {
     /// A second definition may change the group, the description and the merge rule.
-    pub fn define(&mut self, name: &str, metric: Metric) -> Result<(), String> {
+    pub fn define(&mut self, name: &str, metric: Metric) -> Result<(), Invalid> {
         let Metric { kind, unit, group, about, merge } = metric;
         check_name("metric", name)?;
         if name.starts_with("infertap.") {
-            return Err(format!("{name}: names that start with `infertap.` are the sidecar's own"));
+            return Err(Invalid(format!("{name}: names that start with `infertap.` are the sidecar's own")));
         }
-        if unit.len() > 63 || !unit.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(format!(
-                "{unit:?} is not a legal unit: use up to 63 ASCII characters, as in s, By or {{token}}"
-            ));
+        if unit.len() > MAX_UNIT_BYTES || !unit.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Invalid(format!(
+                "{unit:?} is not a legal unit: use up to {MAX_UNIT_BYTES} ASCII characters, as in s, By or {{token}}"
+            )));
         }
         if group.is_empty() || !group.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
-            return Err(format!(
+            return Err(Invalid(format!(
                 "{group:?} is not a legal group name: use lower-case letters, digits and `_`"
-            ));
+            )));
         }
         if merge.is_some() && kind != Kind::Gauge {
-            return Err(format!(
+            return Err(Invalid(format!(
                 "`merge` is for gauges; {name} is a {}, which always adds up",
                 kind.as_str()
-            ));
+            )));
         }
         let earlier = self.0.get(name);
-        if let Some(known) =
-            earlier.map(|known| &known.metric).filter(|known| known.kind != kind || known.unit != unit)
+        if let Some(Definition { metric: known, .. }) = earlier
+            && (known.kind != kind || known.unit != unit)
         {
-            let (was, is) = (known.kind.as_str(), kind.as_str());
-            return Err(format!(
+            let was = known.kind.as_str();
+            let is = kind.as_str();
+            return Err(Invalid(format!(
                 "{name} is already a {was} in {}, so it cannot be a {is} in {unit}",
                 known.unit
-            ));
+            )));
         }
         let merge = merge.or(earlier.map(|known| known.merge)).unwrap_or(Merge::Sum);
         let metric = Arc::new(Descriptor { name: name.to_owned(), kind, unit, description: about });
@@ -60,36 +65,35 @@ impl Metrics {
         Ok(())
     }
 
-    pub fn get(&self, name: &str) -> Result<&Definition, String> {
+    pub fn get(&self, name: &str) -> Result<&Definition, Invalid> {
         check_name("metric", name)?;
         self.0.get(name).ok_or_else(|| {
             let near = nearest(name, self.0.keys().map(String::as_str)).unwrap_or_default();
-            format!("no metric is named {name} (the nearest is {near}); to define it, give `about`, `unit` and `group`")
+            let remedy = "to define it, give `about`, `unit` and `group`";
+            Invalid(format!("no metric is named {name} (the nearest is {near}); {remedy}"))
         })
     }
 
     /// The position of the schema's rule for this metric and these attributes, added if need be.
-    pub fn rule(&self, rules: &mut Vec<Rule>, name: &str, attributes: Attributes) -> Result<usize, String> {
+    pub fn rule(&self, rules: &mut Vec<Rule>, name: &str, attributes: Attributes) -> Result<usize, Invalid> {
         let Definition { metric, group, merge } = self.get(name)?;
-        Ok(rules
-            .iter()
-            .position(|rule| rule.metric.name == name && rule.attributes == attributes)
-            .unwrap_or_else(|| {
-                let (metric, group, merge) = (Arc::clone(metric), group.clone(), *merge);
-                rules.push(Rule {
-                    metric,
-                    group,
-                    attributes,
-                    merge,
-                    sources: Vec::new(),
-                    recipes: Vec::new(),
-                });
-                rules.len() - 1
-            }))
+        let is_wanted = |rule: &Rule| rule.metric.name == name && rule.attributes == attributes;
+        if let Some(position) = rules.iter().position(is_wanted) {
+            return Ok(position);
+        }
+        rules.push(Rule {
+            metric: Arc::clone(metric),
+            group: group.clone(),
+            attributes,
+            merge: *merge,
+            sources: Vec::new(),
+            recipes: Vec::new(),
+        });
+        Ok(rules.len() - 1)
     }
 
     /// Adds a file's recipes, ahead of earlier files'.
-    pub fn derive(&self, schema: &mut Schema, derived: Pairs<Vec<Spanned<Recipe>>>) -> Result<(), Mistake> {
+    pub fn derive(&self, schema: &mut Schema, derived: Pairs<Vec<Spanned<Recipe>>>) -> Result<(), LineError> {
         for (name, recipes) in derived.0 {
             let position =
                 self.rule(&mut schema.metrics, &name.value, Attributes::default()).map_err(at(&name))?;
@@ -98,7 +102,7 @@ impl Metrics {
                 if kind != Kind::Histogram {
                     let reason =
                         format!("a recipe makes a histogram, but {} is a {}", name.value, kind.as_str());
-                    return Err(Mistake::at(recipe, reason));
+                    return Err(LineError::at(recipe, reason));
                 }
                 check_inputs(schema, &name.value, &recipe.value).map_err(at(recipe))?;
             }
@@ -109,11 +113,12 @@ impl Metrics {
         Ok(())
     }
 
-    /// Gives each rule its metric's last definition.
-    pub fn settle(&self, rules: &mut Vec<Rule>) {
+    /// Updates each rule to its metric's last definition, which may come from a later file than the rule.
+    pub fn apply_last_definitions(&self, rules: &mut Vec<Rule>) {
         for rule in rules.iter_mut() {
             if let Some(last) = self.0.get(&rule.metric.name) {
-                (rule.metric, rule.merge) = (Arc::clone(&last.metric), last.merge);
+                rule.metric = Arc::clone(&last.metric);
+                rule.merge = last.merge;
                 rule.group.clone_from(&last.group);
             }
             rule.sources.shrink_to_fit();
@@ -122,27 +127,30 @@ impl Metrics {
     }
 }
 
-fn check_inputs(schema: &Schema, output: &str, recipe: &Recipe) -> Result<(), String> {
+fn check_inputs(schema: &Schema, output: &str, recipe: &Recipe) -> Result<(), Invalid> {
     let (kind, quantiles) = match recipe {
         Recipe::Mean { quantiles, .. } => (Kind::Counter, quantiles.as_deref()),
-        Recipe::Sum { of } if of.is_empty() => return Err("a sum needs at least one histogram".to_owned()),
+        Recipe::Sum { of } if of.is_empty() => {
+            return Err(Invalid("a sum needs at least one histogram".to_owned()));
+        }
         _ => (Kind::Histogram, None),
     };
-    for (input, kind) in
-        recipe.inputs().into_iter().map(|input| (input, kind)).chain(quantiles.zip(Some(Kind::Gauge)))
-    {
+    let required = recipe.inputs().into_iter().map(|input| (input, kind));
+    let optional = quantiles.map(|input| (input, Kind::Gauge));
+    for (input, kind) in required.chain(optional) {
         if input == output {
-            return Err(format!("{output} cannot be made from itself"));
+            return Err(Invalid(format!("{output} cannot be made from itself")));
         }
         let rule = schema.metrics.iter().find(|rule| rule.metric.name == input && !rule.sources.is_empty());
-        let rule =
-            rule.ok_or_else(|| format!("no family of {} maps to the recipe's input {input}", schema.server))?;
+        let rule = rule.ok_or_else(|| {
+            Invalid(format!("no family of {} maps to the recipe's input {input}", schema.server))
+        })?;
         if rule.metric.kind != kind {
-            return Err(format!(
+            return Err(Invalid(format!(
                 "the recipe needs a {}, but {input} is a {}",
                 kind.as_str(),
                 rule.metric.kind.as_str()
-            ));
+            )));
         }
     }
     Ok(())

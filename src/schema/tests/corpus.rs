@@ -42,7 +42,8 @@ fn assert_recognised(name: &str, found: &Recognition) {
     if let Some(release) = release.or_else(in_name) {
         assert!(admits(found, release), "{name} was taken for {:?}", found.version);
     }
-    let sure: Vec<_> = found.switches.iter().filter(|it| !found.possible_switches.contains(it)).collect();
+    let sure: Vec<_> =
+        found.switches.iter().filter(|advice| !found.possible_switches.contains(advice)).collect();
     let switches =
         [("stats-disabled", "--disable-log-stats"), ("latencies-false", "counter_latencies=false")];
     match switches.iter().find(|switch| name.contains(switch.0)) {
@@ -83,7 +84,7 @@ fn shared_scrapes_all_convert() {
                 value => vec![value.number().unwrap()],
             };
             assert!(
-                is_legal(&point.metric.name) && numbers.iter().all(|it| it.is_finite()),
+                is_legal(&point.metric.name) && numbers.iter().all(|number| number.is_finite()),
                 "{name}: {point:?}"
             );
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::pages::{Reading, family};
+use super::pages::{Contents, family};
 use super::*;
 use crate::prom::canonical;
 use crate::schema::facts::Family;
@@ -93,7 +93,7 @@ fn shared_facts_on_vllm_are_in_the_schema() {
         let heirs: Vec<_> = family.replaced_by.iter().map(|heir| format!("vllm:{heir}")).collect();
         assert_eq!(heirs.join(" "), row["replaced_by"], "{name}");
         let is_default =
-            ["default", "always", "appears", "never"].iter().any(|it| row["condition"].starts_with(it));
+            ["default", "always", "appears", "never"].iter().any(|start| row["condition"].starts_with(start));
         assert_eq!(family.needs.is_none(), is_default, "{name}");
         let differs = |build: &(usize, &str, Release, &str)| {
             family.exists(build.2, build.0) != vllm_has(row, build.1, build.3)
@@ -118,7 +118,7 @@ fn shared_facts_on_each_vllm_release_make_a_page_that_is_recognised() {
             settings.retain(|name| !change["class_fields_removed"].split(',').any(|gone| gone == *name));
         }
         let is_shown = |row: &&Row| {
-            ["default", "always"].iter().any(|it| row["condition"].starts_with(it))
+            ["default", "always"].iter().any(|start| row["condition"].starts_with(start))
                 && vllm_has(row, variant, release)
                 && !reached(&row["hidden_in"])
         };
@@ -130,7 +130,7 @@ fn shared_facts_on_each_vllm_release_make_a_page_that_is_recognised() {
                 (variant != "V0" && reached(if is_config { "0.9.0" } else { "0.8.3" })).then_some("engine"),
             );
             let labels: Vec<_> = labels.iter().map(|label| format!("{label}=\"16\"")).collect();
-            page += &family(&row["name"], &labels.join(","), Reading::Gauge(1.0));
+            page += &family(&row["name"], &labels.join(","), Contents::Gauge(1.0));
         }
         let found = recognise(&page);
         let build = format!("{variant} {release}, taken for {:?} {:?}", found.variant, found.version);
@@ -151,7 +151,7 @@ fn shared_facts_on_triton_and_jetstream_are_in_the_schemas() {
             // JetStream's first family is ten days older than its first release.
             let since = schema.facts.releases.exact(&row["first_version"].replace("05-10", "05-20"));
             let is_gone =
-                ["gone", "split", "became", "merged", "replaced"].iter().any(|it| fate.starts_with(it));
+                ["gone", "split", "became", "merged", "replaced"].iter().any(|start| fate.starts_with(start));
             let gone = fate.split(' ').find(|word| is_gone && Version::parse(word).is_some());
             let until = gone.and_then(|gone| release(schema, gone)).unwrap_or(Release::MAX);
             assert_eq!((Ok(family.life.since), family.life.until), (since, until), "{}", row["name"]);

@@ -1,6 +1,6 @@
 //! Families that do not mean what their names say.
 
-use super::pages::Reading::{Counter, Gauge};
+use super::pages::Contents::{Counter, Gauge};
 use super::pages::family;
 use super::*;
 

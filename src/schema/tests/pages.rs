@@ -7,27 +7,27 @@ const SECONDS: &[f64] = &[0.025, 0.075, 0.125, 0.25, 0.5, 1.0];
 const TOKENS: &[f64] = &[1.0, 2.0, 5.0, 10.0, 20.0];
 
 #[derive(Clone, Copy)]
-pub enum Reading {
+pub enum Contents {
     Counter(f64),
     Gauge(f64),
     /// So many observations of one value, and the bounds.
     Histogram(u32, f64, &'static [f64]),
 }
 
-use Reading::{Counter, Gauge, Histogram};
+use Contents::{Counter, Gauge, Histogram};
 
-const fn seconds(each: f64) -> Reading {
+const fn seconds(each: f64) -> Contents {
     Histogram(4, each, SECONDS)
 }
 
-const fn tokens(each: f64) -> Reading {
+const fn tokens(each: f64) -> Contents {
     Histogram(4, each, TOKENS)
 }
 
-const GAPS: Reading = Histogram(16, 0.1, SECONDS);
+const GAPS: Contents = Histogram(16, 0.1, SECONDS);
 
-pub fn family(name: &str, labels: &str, reading: Reading) -> String {
-    match reading {
+pub fn family(name: &str, labels: &str, contents: Contents) -> String {
+    match contents {
         Counter(value) => format!("# TYPE {name} counter\n{name}{{{labels}}} {value}\n"),
         Gauge(value) => format!("# TYPE {name} gauge\n{name}{{{labels}}} {value}\n"),
         Histogram(count, each, bounds) => {
@@ -53,7 +53,7 @@ fn within(release: &str, range: &str) -> bool {
 }
 
 /// The default families, with the releases that show them on V0 and on V1.
-const VLLM: &[(&str, &str, &str, Reading)] = &[
+const VLLM: &[(&str, &str, &str, Contents)] = &[
     ("num_requests_running", "..", "..", Gauge(2.0)),
     ("num_requests_waiting", "..", "..", Gauge(3.0)),
     ("num_requests_swapped", "..0.8.3", "-", Gauge(0.0)),
@@ -114,12 +114,12 @@ pub fn vllm(engine: &str, release: &str) -> String {
     let on = |v0, v1| within(release, if engine == "V0" { v0 } else { v1 });
     let index = |since| if on("-", since) { r#",engine="0""# } else { "" };
     let mut page = String::new();
-    for (name, _, _, reading) in VLLM.iter().filter(|row| on(row.1, row.2)) {
+    for (name, _, _, contents) in VLLM.iter().filter(|row| on(row.1, row.2)) {
         let reason = if *name == "request_success_total" { r#",finished_reason="stop""# } else { "" };
         page += &family(
             &format!("vllm:{name}"),
             &format!(r#"model_name="m"{}{reason}"#, index("0.8.3..")),
-            *reading,
+            *contents,
         );
     }
     if on("..", "0.8..") {
@@ -129,9 +129,9 @@ pub fn vllm(engine: &str, release: &str) -> String {
     page
 }
 
-fn of_release(rows: &[(&str, &str, Reading)], release: &str, prefix: &str, labels: &str) -> String {
+fn of_release(rows: &[(&str, &str, Contents)], release: &str, prefix: &str, labels: &str) -> String {
     let rows = rows.iter().filter(|row| within(release, row.1));
-    rows.map(|(name, _, reading)| family(&format!("{prefix}{name}"), labels, *reading)).collect()
+    rows.map(|(name, _, contents)| family(&format!("{prefix}{name}"), labels, *contents)).collect()
 }
 
 const TRITON_MODEL: &str = r#"model="m",version="1""#;

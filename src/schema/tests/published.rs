@@ -55,7 +55,9 @@ fn reference(heading: &str, server: Option<&str>) -> Option<String> {
             attributes.extend(rule.attributes.iter().map(|pair| pair.0));
             for source in &rule.sources {
                 attributes.extend(source.labels.values().map(String::as_str));
-                attributes.extend((source.take == Take::Quantiles).then_some(crate::model::names::QUANTILE));
+                if source.take == Take::Quantiles {
+                    attributes.extend([crate::model::names::QUANTILE]);
+                }
             }
         }
         let Rule { metric, group, .. } = rules[0];
@@ -71,8 +73,10 @@ fn reference(heading: &str, server: Option<&str>) -> Option<String> {
 
 #[test]
 fn the_metrics_reference_is_current() {
-    let own =
-        catalog().schemas().iter().map(|it| reference(&format!("Only {}", it.facts.title), Some(&it.server)));
+    let own = catalog()
+        .schemas()
+        .iter()
+        .map(|schema| reference(&format!("Only {}", schema.facts.title), Some(&schema.server)));
     let tables: String = [reference("Shared metrics", None)].into_iter().chain(own).flatten().collect();
     assert_current("docs/metrics.md", &tables);
 }
@@ -92,7 +96,9 @@ fn span(schema: &Schema, first: Release, last: Release) -> String {
 fn origins(schema: &Schema) -> Vec<BTreeMap<&str, (&'static str, String)>> {
     let of_release = |release| {
         let outputs = Exposure::of(schema, release, None).unwrap().outputs().into_iter();
-        outputs.map(|it| (it.name, (if it.derived { "derived" } else { "server" }, it.needs.join("; or "))))
+        outputs.map(|output| {
+            (output.name, (if output.derived { "derived" } else { "server" }, output.needs.join("; or ")))
+        })
     };
     schema.facts.releases.all().map(|release| of_release(release).collect()).collect()
 }
@@ -120,7 +126,10 @@ fn support(schema: &Schema) -> String {
             releases.extend(since.map(|since| format!("; {stage} in {}", facts.releases.name(since))));
         }
         let has = |at: usize| {
-            facts.releases.all().any(|it| facts.variants[at].life.contains(it) && family.exists(it, at))
+            facts
+                .releases
+                .all()
+                .any(|release| facts.variants[at].life.contains(release) && family.exists(release, at))
         };
         let (own, packaged): (Vec<_>, Vec<_>) =
             (0..facts.variants.len()).partition(|at| facts.variants[*at].prefix.is_none());

@@ -10,9 +10,10 @@ fn reporting(version: &str) -> Hints<'_> {
     Hints { reported_version: Some(version), ..Hints::default() }
 }
 
-fn sure_switches(recognition: &Recognition) -> String {
-    let sure = recognition.switches.iter().filter(|advice| !recognition.possible_switches.contains(advice));
-    sure.cloned().collect()
+fn certain_switches(recognition: &Recognition) -> String {
+    let certain =
+        recognition.switches.iter().filter(|advice| !recognition.possible_switches.contains(advice));
+    certain.cloned().collect()
 }
 
 #[test]
@@ -83,7 +84,8 @@ fn a_renamed_family_is_missed_rather_than_taken_for_an_older_release() {
 #[test]
 fn coverage_tells_flagged_and_deprecated_families_from_missing_ones() {
     let coverage = recognise_with(&pages::vllm("V1", "0.11.0"), &reporting("0.11.0")).coverage;
-    let flag = |family| coverage.behind_flag.iter().find(|it| it.0 == family).map(|it| it.1.as_str());
+    let flag =
+        |family| coverage.behind_flag.iter().find(|(name, _)| name == family).map(|(_, flag)| flag.as_str());
     assert_eq!(flag("vllm:spec_decode_num_drafts_total"), Some("--speculative-config"));
     assert_eq!(flag("vllm:lora_requests_info"), Some("--enable-lora"));
     assert_eq!(flag("vllm:gpu_cache_usage_perc"), Some("--show-hidden-metrics-for-version"));
@@ -120,20 +122,20 @@ fn a_page_of_the_runtime_alone_names_every_servers_switch() {
 fn vllm_without_statistics_is_told_on_both_frontends() {
     let python =
         recognise(&format!("{RUNTIME}http_request_duration_highr_seconds_bucket{{le=\"+Inf\"}} 0\n"));
-    assert!(python.stats_off && sure_switches(&python).contains("--disable-log-stats"));
+    assert!(python.stats_off && certain_switches(&python).contains("--disable-log-stats"));
     // Its release is unknown, so it is not blamed for lacking what only new releases have.
     let is_missed = |family: &str| python.coverage.missing.contains(&family.to_owned());
     assert!(is_missed("vllm:generation_tokens_total") && !is_missed("vllm:admission_rejections_total"));
     let rust = recognise(&without(&pages::vllm("V1", "0.35.0"), "vllm:num_requests_running{"));
-    assert!(!rust.stats_off && sure_switches(&rust).contains("--disable-log-stats"));
+    assert!(!rust.stats_off && certain_switches(&rust).contains("--disable-log-stats"));
 }
 
 #[test]
 fn tritons_switches_are_told_apart() {
     let frozen = recognise(&without(&pages::triton("2.51.0"), "duration_us"));
-    assert!(sure_switches(&frozen).contains("counter_latencies=false"));
+    assert!(certain_switches(&frozen).contains("counter_latencies=false"));
     let plain = recognise(&pages::triton("2.51.0"));
-    assert_eq!(sure_switches(&plain), "");
+    assert_eq!(certain_switches(&plain), "");
     let possible = plain.possible_switches.concat();
     assert!(possible.contains("REPORT_CUSTOM_METRICS") && possible.contains("disable_log_stats"));
     for page in [pages::triton_with_vllm("2.51.0"), pages::triton_with_tensorrt("2.51.0")] {

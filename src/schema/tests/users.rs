@@ -70,7 +70,7 @@ fn refusal(text: &str) -> String {
 }
 
 #[test]
-fn a_mistake_in_a_family_is_refused_with_file_line_and_reason() {
+fn an_error_in_a_family_is_refused_with_file_line_and_reason() {
     for (entry, reason) in [
         ("{to: inference.tokens}", "needs a `type`"),
         ("{type: meter}", "meter"),
@@ -98,7 +98,7 @@ fn a_mistake_in_a_family_is_refused_with_file_line_and_reason() {
 }
 
 #[test]
-fn a_mistake_in_the_file_is_refused_with_file_line_and_reason() {
+fn an_error_in_the_file_is_refused_with_file_line_and_reason() {
     for (text, line, reason) in [
         ("", 1, "`format: 1` is missing"),
         ("server: vllm\n", 1, "`format: 1` is missing"),
