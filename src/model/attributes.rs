@@ -10,7 +10,7 @@ pub struct Attributes(Arc<[Pair]>);
 
 impl Attributes {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|pair| pair.0 == key).map(|pair| pair.1)
+        self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {

@@ -1,4 +1,5 @@
-//! Wall-clock time that never goes back.
+//! Wall-clock time that never goes back. It follows a forward step of the system's clock at once, and slews
+//! after a backward one.
 
 use std::cell::Cell;
 use std::time::{Instant, SystemTime};
@@ -6,7 +7,8 @@ use std::time::{Instant, SystemTime};
 use crate::model::Nanos;
 use crate::model::time::nanos;
 
-/// While ahead of the system's clock, ours loses one part in this many until the two meet.
+/// While ahead of the system's clock, ours runs slow by one part in this many: a step back of 10 s takes 100
+/// s to absorb.
 const SLEW: Nanos = 10;
 
 thread_local! {
@@ -15,18 +17,20 @@ thread_local! {
 
 /// Later than every earlier answer on this thread.
 pub fn now() -> Nanos {
-    let (instant, system) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().map_or(0, nanos));
+    let instant = Instant::now();
+    let system = SystemTime::UNIX_EPOCH.elapsed().map_or(0, nanos);
     let now = LAST.get().map_or(system, |(then, last)| follow(last, nanos(instant - then), system));
     LAST.set(Some((instant, now)));
     now
 }
 
-/// Carries on from the latest time that an earlier process gave out.
+/// Makes every later answer exceed `time`, such as the last timestamp that an earlier process exported.
 pub fn not_before(time: Nanos) {
     LAST.set(Some((Instant::now(), now().max(time))));
 }
 
-/// Standing still would give points one timestamp, and backends refuse those.
+/// The time after `last`. It always advances, since backends refuse two points of a series with one
+/// timestamp.
 fn follow(last: Nanos, elapsed: Nanos, system: Nanos) -> Nanos {
     system.max(last.saturating_add((elapsed - elapsed / SLEW).max(1)))
 }

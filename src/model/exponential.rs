@@ -30,15 +30,16 @@ impl Default for Exponential {
 }
 
 impl Exponential {
-    /// Whether it is one that we could have made. The arithmetic below relies on that.
+    /// Whether its invariants hold. The arithmetic below relies on them not to overflow.
     pub fn is_sound(&self) -> bool {
-        (COARSEST_SCALE..=FINEST_SCALE).contains(&self.scale) && {
-            let reach = (MAX_DOUBLINGS << FINEST_SCALE >> (FINEST_SCALE - self.scale)) + 1;
-            let (first, length) = (i64::from(self.offset), self.counts.len() as i64);
-            (-reach..=reach - length).contains(&first)
-                && length <= MAX_BUCKETS
-                && self.totals.covers(self.counts.iter().chain([&self.zeros]))
+        if !(COARSEST_SCALE..=FINEST_SCALE).contains(&self.scale) {
+            return false;
         }
+        let max_index = (MAX_DOUBLINGS << FINEST_SCALE >> (FINEST_SCALE - self.scale)) + 1;
+        let length = self.counts.len() as i64;
+        (-max_index..=max_index - length).contains(&i64::from(self.offset))
+            && length <= MAX_BUCKETS
+            && self.totals.covers(self.counts.iter().chain([&self.zeros]))
     }
 
     /// Counts a value in its bucket; the caller keeps `totals`.
@@ -54,14 +55,14 @@ impl Exponential {
     /// Counts in bucket `index` of a histogram at `scale`.
     fn count(&mut self, index: i32, scale: i32, times: u64) {
         while self.scale > scale {
-            self.halve();
+            self.downscale();
         }
         let mut index = index >> (scale - self.scale).min(31);
         if self.counts.is_empty() {
             self.offset = index;
         }
         while i64::from(index.max(self.end() - 1)) - i64::from(index.min(self.offset)) >= MAX_BUCKETS {
-            self.halve();
+            self.downscale();
             index >>= 1;
         }
         if index < self.offset {
@@ -79,7 +80,8 @@ impl Exponential {
         self.offset + self.counts.len() as i32
     }
 
-    fn halve(&mut self) {
+    /// Lowers the scale by one, which merges the buckets in pairs.
+    fn downscale(&mut self) {
         let offset = self.offset >> 1;
         let mut merged: Vec<u64> = Vec::new();
         for (index, count) in (self.offset..).zip(&self.counts) {
@@ -88,7 +90,9 @@ impl Exponential {
                 None => merged.push(*count),
             }
         }
-        (self.scale, self.offset, self.counts) = (self.scale - 1, offset, merged);
+        self.scale -= 1;
+        self.offset = offset;
+        self.counts = merged;
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -99,13 +103,16 @@ impl Exponential {
         self.totals.add(&other.totals);
     }
 
+    /// What was added after `earlier`. `None` if the count has fallen or is saturated.
     pub fn since(&self, earlier: &Self) -> Option<Self> {
         let totals = self.totals.since(&earlier.totals)?;
-        // Adding the other's empty shape brings both to one scale and range.
-        let blank = |shape: &Self| Self { counts: vec![0; shape.counts.len()], zeros: 0, ..shape.clone() };
-        let (mut now, mut then) = (self.clone(), earlier.clone());
+        // Adding an emptied copy of the other brings both to one scale and range.
+        let blank = |other: &Self| Self { counts: vec![0; other.counts.len()], zeros: 0, ..other.clone() };
+        let mut now = self.clone();
+        let mut then = earlier.clone();
         now.add(&blank(earlier));
         then.add(&blank(&now));
+        // The zeros take part in the subtraction as the lowest bucket.
         now.counts.insert(0, now.zeros);
         then.counts.insert(0, then.zeros);
         subtract(&mut now.counts, &then.counts);
@@ -122,17 +129,21 @@ impl Exponential {
         let edge = |index: i32| (f64::from(index) * f64::from(-self.scale).exp2()).exp2();
         let positive =
             (self.offset..).zip(&self.counts).map(move |(i, count)| (edge(i), edge(i + 1), *count));
-        [(0.0, 0.0, self.zeros)].into_iter().chain(positive).filter(|bucket| bucket.2 > 0)
+        [(0.0, 0.0, self.zeros)].into_iter().chain(positive).filter(|(_, _, count)| *count > 0)
     }
 
+    /// Quantile `q`, by linear interpolation within its bucket.
     pub fn quantile(&self, q: f64) -> Option<f64> {
         let rank = q * self.totals.count as f64;
         let mut below = 0.0;
-        self.buckets().find_map(|(lower, upper, count)| {
+        for (lower, upper, count) in self.buckets() {
             let share = (rank - below) / count as f64;
+            if share <= 1.0 {
+                return Some(lower + (upper - lower) * share);
+            }
             below += count as f64;
-            (share <= 1.0).then_some(lower + (upper - lower) * share)
-        })
+        }
+        None
     }
 }
 
@@ -142,7 +153,9 @@ mod tests {
 
     fn of(values: &[f64]) -> Exponential {
         let mut histogram = Exponential::default();
-        values.iter().for_each(|value| histogram.place(*value, 1));
+        for value in values {
+            histogram.place(*value, 1);
+        }
         histogram.totals = Totals::new(values.len() as u64, Some(values.iter().sum()));
         histogram
     }

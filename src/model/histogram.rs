@@ -7,7 +7,7 @@ use super::Nanos;
 /// Finite upper bounds, ascending.
 pub type Bounds = Arc<[f64]>;
 
-/// A request that stands for its bucket and leads to its trace.
+/// One request's value, with the IDs that link it to its trace.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Exemplar {
     pub value: f64,
@@ -16,14 +16,18 @@ pub struct Exemplar {
     pub span_id: [u8; 8],
 }
 
+/// A histogram's count and sum.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Totals {
     pub count: u64,
     pub(crate) known_sum: f64,
-    /// Values whose sum the server spoiled. Counting them lets later deltas have a sum again.
+    /// How many values came with an unusable sum, such as NaN. Counting them lets later deltas have a sum
+    /// again.
     pub(crate) unsummed: u64,
-    /// How many of those have an estimate, and its sum. They get one once sums are usable again.
-    pub(crate) estimated: (u64, f64),
+    /// How many of those have an estimate, and its sum. Once sums are usable again, they are imputed at the
+    /// mean of the other values.
+    pub(crate) estimated_count: u64,
+    pub(crate) estimated_sum: f64,
 }
 
 impl Totals {
@@ -34,21 +38,22 @@ impl Totals {
         }
     }
 
+    /// `None` while some values have neither a sum nor an estimate.
     pub fn sum(&self) -> Option<f64> {
-        Some(self.known_sum + self.estimated.1)
-            .filter(|sum| self.unsummed == self.estimated.0 && sum.is_finite())
+        let sum = self.known_sum + self.estimated_sum;
+        (self.unsummed == self.estimated_count && sum.is_finite()).then_some(sum)
     }
 
     pub fn add(&mut self, other: &Self) {
         self.count = self.count.saturating_add(other.count);
         self.known_sum += other.known_sum;
         self.unsummed = self.unsummed.saturating_add(other.unsummed);
-        self.estimated =
-            (self.estimated.0.saturating_add(other.estimated.0), self.estimated.1 + other.estimated.1);
-        if self.unsummed > self.estimated.0 && other.count > other.unsummed && other.sum().is_some() {
+        self.estimated_count = self.estimated_count.saturating_add(other.estimated_count);
+        self.estimated_sum += other.estimated_sum;
+        if self.unsummed > self.estimated_count && other.count > other.unsummed && other.sum().is_some() {
             let mean = self.known_sum / self.count.saturating_sub(self.unsummed).max(1) as f64;
-            self.estimated =
-                (self.unsummed, self.estimated.1 + mean * (self.unsummed - self.estimated.0) as f64);
+            self.estimated_sum += mean * (self.unsummed - self.estimated_count) as f64;
+            self.estimated_count = self.unsummed;
         }
     }
 
@@ -58,12 +63,16 @@ impl Totals {
     }
 
     pub(super) fn since(&self, earlier: &Self) -> Option<Self> {
+        // A saturated count no longer equals the sum of its buckets.
+        if self.count == u64::MAX {
+            return None;
+        }
         Some(Self {
-            // A count that has hit the ceiling no longer follows its buckets.
-            count: self.count.checked_sub(earlier.count).filter(|_| self.count < u64::MAX)?,
+            count: self.count.checked_sub(earlier.count)?,
             known_sum: self.known_sum - earlier.known_sum,
             unsummed: self.unsummed.saturating_sub(earlier.unsummed),
-            estimated: (0, 0.0),
+            estimated_count: 0,
+            estimated_sum: 0.0,
         })
     }
 }
@@ -81,7 +90,7 @@ impl Histogram {
         Self { counts: vec![0; bounds.len() + 1], bounds, totals: Totals::default() }
     }
 
-    /// Whether it is one that we could have made. What the state folder gives is checked with this.
+    /// Whether its invariants hold. A histogram from the state folder is checked with this.
     pub fn is_sound(&self) -> bool {
         self.has_sound_bounds() && self.totals.covers(&self.counts)
     }
@@ -134,6 +143,7 @@ impl Histogram {
         self.totals = Totals::default();
     }
 
+    /// What was added after `earlier`. `None` if the count has fallen or is saturated.
     pub fn since(&self, earlier: &Self) -> Option<Self> {
         let totals = self.totals.since(&earlier.totals)?;
         let mut counts = self.counts.clone();
@@ -144,18 +154,20 @@ impl Histogram {
     /// The bucket that holds quantile `q`, as (lower, upper, share of the way through it).
     fn locate(&self, q: f64) -> Option<(f64, f64, f64)> {
         let rank = q * self.totals.count as f64;
-        let (mut below, mut lower) = (0.0, 0.0);
+        let mut below = 0.0;
+        let mut lower = 0.0;
         for (upper, count) in self.bounds.iter().chain(&[f64::INFINITY]).zip(&self.counts) {
             let count = *count as f64;
             if count > 0.0 && below + count >= rank {
                 return Some((lower, *upper, (rank - below) / count));
             }
-            (below, lower) = (below + count, *upper);
+            below += count;
+            lower = *upper;
         }
         None
     }
 
-    /// Quantile `q` as Prometheus reads it: a straight line through the bucket, and the top
+    /// Quantile `q` as Prometheus reads it: linear interpolation within the bucket, and the top
     /// bound for anything beyond.
     pub fn quantile(&self, q: f64) -> Option<f64> {
         let (lower, upper, share) = self.locate(q)?;
@@ -168,21 +180,21 @@ impl Histogram {
     }
 }
 
-/// Takes `earlier` from `counts`, bucket by bucket. A bucket that has too few borrows from its
-/// neighbours, so the difference always adds up to the difference of the totals.
+/// Takes `earlier` from `counts`, bucket by bucket. What a bucket lacks is taken from those above it, and
+/// then from those below, so the difference always adds up to the difference of the totals.
 pub(super) fn subtract(counts: &mut [u64], earlier: &[u64]) {
-    let mut owed = 0u64;
-    let mut pay = |count: &mut u64, more: u64| {
-        owed = owed.saturating_add(more);
-        let paid = owed.min(*count);
-        *count -= paid;
-        owed -= paid;
+    let mut shortfall = 0u64;
+    let mut take_from = |count: &mut u64, more: u64| {
+        shortfall = shortfall.saturating_add(more);
+        let taken = shortfall.min(*count);
+        *count -= taken;
+        shortfall -= taken;
     };
     for (count, then) in counts.iter_mut().zip(earlier) {
-        pay(count, *then);
+        take_from(count, *then);
     }
     for count in counts.iter_mut().rev() {
-        pay(count, 0);
+        take_from(count, 0);
     }
 }
 
@@ -209,7 +221,7 @@ mod tests {
     }
 
     #[test]
-    fn a_count_at_the_ceiling_gives_no_difference() {
+    fn a_saturated_count_gives_no_difference() {
         let earlier = histogram(&[1.0], &[10, 0], None);
         let mut now = earlier.clone();
         now.add(&histogram(&[1.0], &[0, u64::MAX], None));
@@ -217,14 +229,14 @@ mod tests {
     }
 
     #[test]
-    fn a_spoiled_sum_spares_later_differences() {
-        let spoiled = histogram(&[1.0], &[1, 1], None);
-        let mut now = spoiled.clone();
+    fn later_differences_have_a_sum_again_after_an_unusable_one() {
+        let without_sum = histogram(&[1.0], &[1, 1], None);
+        let mut now = without_sum.clone();
         now.add(&histogram(&[1.0], &[0, 0], Some(0.0)));
         assert_eq!(now.totals.sum(), None);
         now.add(&histogram(&[1.0], &[2, 0], Some(0.5)));
         assert_eq!(now.totals.sum(), Some(1.0), "the two without a sum count at the others' mean");
-        assert_eq!(now.since(&spoiled).unwrap().totals.sum(), Some(0.5));
+        assert_eq!(now.since(&without_sum).unwrap().totals.sum(), Some(0.5));
     }
 
     #[test]

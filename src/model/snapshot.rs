@@ -42,7 +42,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// Whether it is one that we could have made.
+    /// Whether its invariants hold. A value from the state folder is checked with this.
     pub fn is_sound(&self) -> bool {
         match self {
             Self::Gauge(number) => number.is_finite(),

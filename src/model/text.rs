@@ -1,8 +1,9 @@
-//! Keeps a server's text from acting on a terminal or a log.
+//! Helpers for messages: escaping text that others wrote, and suggesting a name for a typo.
 
 use std::fmt::{self, Write};
 
-/// Displays text with control and direction-changing characters escaped.
+/// Displays text with control and direction-changing characters escaped, so that it cannot act on a terminal
+/// or a log.
 pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
@@ -20,7 +21,7 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate nearest to `typed` by edit distance, to suggest for a typo.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&typed, candidate))

@@ -60,8 +60,8 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    /// Parses the first sample of each name. Names for which `is_known` holds are always taken, and the others
-    /// up to [`MAX_UNKNOWN_NAMES`].
+    /// Parses the first sample of each name. Names for which `is_known` holds are always taken, and the
+    /// others up to [`MAX_UNKNOWN_NAMES`].
     pub fn of(body: &'a [u8], is_known: impl Fn(&str) -> bool) -> Self {
         let mut inventory = Self::default();
         let mut first_samples: Vec<Sample<'a>> = Vec::new();

@@ -1,4 +1,5 @@
-//! A line parser for the Prometheus text format and OpenMetrics. It borrows from the body and allocates only to unescape.
+//! A line parser for the Prometheus text format and OpenMetrics. It borrows from the body and allocates only
+//! to unescape.
 
 use std::borrow::Cow;
 
@@ -174,7 +175,8 @@ fn next_item<'a>(rest: &mut &'a str) -> Option<Item<'a>> {
     is_terminated.then_some(item)
 }
 
-/// Consumes `wanted` if it is next, after any white space. Like the other `take_*`, it leaves `rest` alone if not.
+/// Consumes `wanted` if it is next, after any white space. Like the other `take_*`, it leaves `rest` alone if
+/// not.
 fn take_char(rest: &mut &str, wanted: char) -> bool {
     let Some(after) = rest.trim_ascii_start().strip_prefix(wanted) else { return false };
     *rest = after;

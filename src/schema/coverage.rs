@@ -29,7 +29,8 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// Returns a shared copy, if an equal one is in use. The servers of a fleet mostly have the same coverage.
+    /// Returns a shared copy, if an equal one is in use. The servers of a fleet mostly have the same
+    /// coverage.
     pub(super) fn interned(self) -> Arc<Self> {
         INTERNED.with_borrow_mut(|interned| {
             if let Some(equal) = interned.iter().filter_map(Weak::upgrade).find(|known| **known == self) {

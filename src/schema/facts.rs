@@ -1,4 +1,5 @@
-//! What a schema says about its server, apart from the mapping: how to tell it, and what each release exposes.
+//! What a schema says about its server, apart from the mapping: how to tell it, and what each release
+//! exposes.
 
 use std::sync::Arc;
 
@@ -147,7 +148,8 @@ pub struct Variant {
     pub life: Range,
     /// The releases in which it may be the default.
     pub usual: Range,
-    /// Set for a repackaging, such as Ray's, that is told by its prefix. It may have any of the server's families.
+    /// Set for a repackaging, such as Ray's, that is told by its prefix. It may have any of the server's
+    /// families.
     pub prefix: Option<String>,
     /// If not empty, only these are expected.
     pub expects: Patterns,

@@ -119,8 +119,8 @@ impl<'a> Comparison<'a> {
         if is_reported {
             candidates.retain(|candidate| Some(candidate.release) == reported);
         }
-        // Absent families count only if the page has position least half of those expected. What an excerpt or an
-        // idle page lacks says nothing about its release.
+        // Absent families count only if the page has position least half of those expected. What an excerpt
+        // or an idle page lacks says nothing about its release.
         let best = candidates.iter().min_by_key(|candidate| candidate.mismatch);
         if best.is_some_and(|best| best.mismatch.absent_families * 2 <= best.expected) {
             keep_least(&mut candidates, |candidate| candidate.mismatch);

@@ -1,8 +1,9 @@
 //! What each server calls things. See `docs/schemas.md` for the file format.
 //!
 //! `load` reads the schema files into a [`Catalog`]. Each [`Schema`] in it has `rules`, which map a server's
-//! families to output metrics, and `facts`, which say what each release exposes. `recognise` and `fit` use the facts
-//! to tell a page's server and release; `exposure` and `drift` use them to describe and compare releases.
+//! families to output metrics, and `facts`, which say what each release exposes. `recognise` and `fit` use
+//! the facts to tell a page's server and release; `exposure` and `drift` use them to describe and compare
+//! releases.
 
 mod catalog;
 mod coverage;

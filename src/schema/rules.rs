@@ -122,7 +122,8 @@ pub enum Take {
     LabelItems(String),
 }
 
-/// Before `version`, a source counted in a unit whose size is in a label, such as blocks of `block_size` tokens.
+/// Before `version`, a source counted in a unit whose size is in a label, such as blocks of `block_size`
+/// tokens.
 #[derive(Debug)]
 pub struct ScaleBefore {
     pub version: Version,

@@ -21,7 +21,7 @@ type Fallible<T> = Result<T, Box<dyn Error>>;
 const INTERVALS: [Nanos; 3] = [1, 5, 15];
 const SEEDS: std::ops::Range<u64> = 101..104;
 const SECONDS: f64 = 200.0;
-/// How many variations of a recording are averaged. One alone is a few lucky or unlucky requests.
+/// How many variations of a recording are averaged. One alone has too few requests for a stable p99.
 const VARIATIONS: u64 = 100;
 const VLLM_FAMILIES: [(&str, &str); 3] = [
     (TTFT, "vllm:time_to_first_token_seconds"),
@@ -40,11 +40,15 @@ pub fn run(recordings: &[PathBuf]) -> Fallible<()> {
         simulated(&setup)?;
         composed(&setup)?;
     }
-    recordings.iter().try_for_each(|folder| recorded(folder, &setup))
+    for folder in recordings {
+        recorded(folder, &setup)?;
+    }
+    Ok(())
 }
 
 fn print_row(name: &str, cells: impl IntoIterator<Item = Option<f64>>) {
-    let percent = |cell: Option<f64>| cell.map_or(" |".to_owned(), |it| format!(" {:.1}% |", it * 100.0));
+    let percent =
+        |cell: Option<f64>| cell.map_or(" |".to_owned(), |error| format!(" {:.1}% |", error * 100.0));
     println!("| {name} |{}", cells.into_iter().map(percent).collect::<String>());
 }
 
@@ -95,7 +99,8 @@ fn composed(setup: &Setup) -> Fallible<()> {
     over_the_suite(|trial| {
         let run = |flavor, without| Trial { flavor, without, ..trial.clone() }.run(setup, |_| ());
         let vllm = run(Flavor::Vllm, &["request_time_per_output_token"])?;
-        let (triton, jetstream) = (run(Flavor::Triton, &[])?, run(Flavor::Jetstream, &[])?);
+        let triton = run(Flavor::Triton, &[])?;
+        let jetstream = run(Flavor::Jetstream, &[])?;
         let cases = [(&vllm, TPOT), (&triton, TPOT), (&jetstream, TTFT), (&jetstream, DURATION)];
         Ok(cases.map(|(outcome, metric)| outcome.mean_error(&[metric], Layout::Exponential)).into())
     })
@@ -103,7 +108,7 @@ fn composed(setup: &Setup) -> Fallible<()> {
 
 /// A line of `requests.jsonl`: what a client measured.
 #[derive(Deserialize)]
-struct Measured {
+struct ClientRequest {
     model: Option<String>,
     start_unix_ms: f64,
     ttft_s: Option<f64>,
@@ -117,8 +122,14 @@ fn clients_by_model(folder: &Path) -> Fallible<BTreeMap<Option<String>, Vec<Requ
     let text = std::fs::read_to_string(&path).map_err(|error| format!("{}: {error}", path.display()))?;
     let mut models: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for line in text.lines() {
-        let Measured { model, start_unix_ms, ttft_s: ttft, e2e_s: duration, output_tokens, finish_reason } =
-            serde_json::from_str(line)?;
+        let ClientRequest {
+            model,
+            start_unix_ms,
+            ttft_s: ttft,
+            e2e_s: duration,
+            output_tokens,
+            finish_reason,
+        } = serde_json::from_str(line)?;
         if !matches!(finish_reason.as_deref(), Some("client_abort" | "error")) {
             let decoded = ttft.zip(output_tokens.filter(|tokens| *tokens > 1));
             let tpot = decoded.map(|(ttft, tokens)| (duration - ttft) / (tokens - 1) as f64);
@@ -178,17 +189,20 @@ fn page_at(requests: &[RequestRecord], now: Nanos) -> String {
 /// to twice as fast, and scraped at another phase.
 fn varied(truth: &[RequestRecord], setup: &Setup, seed: u64) -> Fallible<Vec<Option<f64>>> {
     let mut random = fastrand::Rng::with_seed(seed);
-    let (slower, faster) = ((3.0 * random.f64() - 1.0).exp2(), (2.0 * random.f64() - 1.0).exp2());
-    let (first, phase) = (truth.iter().map(|it| it.start).min().unwrap_or_default(), 1.0 + random.f64());
+    let slower = (3.0 * random.f64() - 1.0).exp2();
+    let faster = (2.0 * random.f64() - 1.0).exp2();
+    let phase = 1.0 + random.f64();
+    let first = truth.iter().map(|request| request.start).min().unwrap_or_default();
     let vary = |request: &RequestRecord| RequestRecord {
         start: nanos_of(phase + seconds(request.start - first) / faster),
-        ttft: request.ttft.map(|it| it * slower),
-        tpot: request.tpot.map(|it| it * slower),
+        ttft: request.ttft.map(|ttft| ttft * slower),
+        tpot: request.tpot.map(|tpot| tpot * slower),
         duration: request.duration * slower,
         ..Default::default()
     };
     let truth: Vec<_> = truth.iter().map(vary).collect();
-    let end = truth.iter().map(|it| it.start + nanos_of(it.duration)).max().unwrap_or_default();
+    let end =
+        truth.iter().map(|request| request.start + nanos_of(request.duration)).max().unwrap_or_default();
     let target = setup.settings.targets.first().cloned().unwrap_or_default();
     let scraped = INTERVALS.map(|interval| -> Fallible<Outcome> {
         let mut engine = setup.engine(&target, 0).counting_from_zero();
@@ -216,24 +230,31 @@ fn recorded(folder: &Path, setup: &Setup) -> Fallible<()> {
     for (model, clients) in clients_by_model(folder)? {
         // Clients also wait for the network, so the server's own spans are the fairer truth.
         let spans = spans.iter().filter(|span| model.is_none() || span.model == model).cloned().collect();
-        for (witness, truth) in [("clients", clients), ("spans", spans)].iter().filter(|it| !it.1.is_empty())
+        for (source, truth) in
+            [("clients", clients), ("spans", spans)].iter().filter(|(_, truth)| !truth.is_empty())
         {
-            scraped.iter_mut().chain(&mut traced).for_each(|outcome| outcome.truth.clone_from(truth));
+            for outcome in scraped.iter_mut().chain(&mut traced) {
+                outcome.truth.clone_from(truth);
+            }
             let name =
-                |what: &str| format!("{} {what}, against {witness}", model.as_deref().unwrap_or_default());
+                |what: &str| format!("{} {what}, against {source}", model.as_deref().unwrap_or_default());
             for metric in [TTFT, TPOT, DURATION, "triton.request.duration"] {
-                let Some(best) =
-                    scraped.iter().chain(&traced).find(|it| it.errors(metric, Layout::Server).is_some())
+                let Some(best) = scraped
+                    .iter()
+                    .chain(&traced)
+                    .find(|outcome| outcome.errors(metric, Layout::Server).is_some())
                 else {
                     continue;
                 };
-                let count = best.exported(metric, Layout::Server).and_then(|it| Some(it.totals()?.count));
-                let (count, wanted) = (count.unwrap_or_default(), best.true_values(metric).len());
+                let count =
+                    best.exported(metric, Layout::Server).and_then(|value| Some(value.totals()?.count));
+                let count = count.unwrap_or_default();
+                let wanted = best.true_values(metric).len();
                 let each: Vec<String> = best
                     .errors(metric, Layout::Exponential)
                     .iter()
                     .flatten()
-                    .map(|it| format!("{:.1}%", it * 100.0))
+                    .map(|error| format!("{:.1}%", error * 100.0))
                     .collect();
                 let of_mean = best.error_of_mean(metric).unwrap_or(f64::NAN) * 100.0;
                 let what =

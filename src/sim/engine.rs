@@ -8,7 +8,7 @@ use super::workload::{Length, Workload};
 use crate::model::Nanos;
 use crate::model::time::{SECOND, seconds};
 
-/// Further arrivals are turned away.
+/// With this many waiting, further arrivals are rejected.
 pub const MAX_WAITING: usize = 10_000;
 /// A step stops admitting requests once it has this many prompt tokens to compute.
 const PREFILL_BUDGET: u64 = 4096;
@@ -41,7 +41,8 @@ pub enum Event<'a> {
     Rejected,
     FirstToken(&'a Request),
     Finished(&'a Request),
-    /// A step ended. `decoded` of its requests had had a token before, `gap` ago.
+    /// A step ended. Of the `batch` requests in it, `decoded` were past their first token, and waited `gap`
+    /// for this one.
     Step {
         batch: u64,
         prefilled_tokens: u64,
@@ -67,7 +68,7 @@ pub struct Engine {
     started: Nanos,
     now: Nanos,
     arrivals: u64,
-    /// Seconds of open door (all of them, without bursts) until the next arrival.
+    /// The time of the next arrival, in seconds, on a clock that stands still between bursts.
     arrival_clock: f64,
     next_arrival: Option<Nanos>,
     waiting: VecDeque<Request>,
@@ -125,7 +126,7 @@ impl Engine {
                 self.begin_step();
             }
             // A step that fell due during a stall ends when the stall does.
-            let step_end = self.step.filter(|_| !self.stalled).map(|(_, end)| end.max(self.now));
+            let step_end = if self.stalled { None } else { self.step.map(|(_, end)| end.max(self.now)) };
             let next = step_end.into_iter().chain(self.next_arrival).min();
             let Some(at) = next.filter(|at| *at <= until && *at < Nanos::MAX) else { break };
             self.now = at;
@@ -138,12 +139,13 @@ impl Engine {
         self.now = self.now.max(until);
     }
 
+    /// Draws the next arrival of a Poisson process, which runs only during bursts if the workload has them.
     fn plan_arrival(&mut self) {
         let Workload { rate, requests, bursts, .. } = self.workload;
         let (period, duty) = bursts.map_or((1.0, 1.0), |bursts| (bursts.period, bursts.duty));
         self.arrival_clock -= (1.0 - self.random.f64()).ln() * duty / rate;
-        let open = period * duty;
-        let offset = (self.arrival_clock / open).floor() * period + self.arrival_clock % open;
+        let burst_length = period * duty;
+        let offset = (self.arrival_clock / burst_length).floor() * period + self.arrival_clock % burst_length;
         let more = offset.is_finite() && offset >= 0.0 && requests.is_none_or(|limit| self.arrivals < limit);
         self.next_arrival = more.then(|| after(self.started, offset).max(self.now.saturating_add(1)));
     }
@@ -199,7 +201,8 @@ impl Engine {
         let now = self.now;
         let gap = self.step.take().map_or(0, |(start, _)| now - start);
         let batch = self.running.len() as u64;
-        let (mut prefilled_tokens, mut decoded) = (0, batch);
+        let mut prefilled_tokens = 0;
+        let mut decoded = batch;
         self.running.retain_mut(|request| {
             request.generated += 1;
             if request.generated == 1 {

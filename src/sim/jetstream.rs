@@ -1,9 +1,9 @@
 //! The page of JetStream at commit acd4f5a.
 
-use super::MODEL;
 use super::engine::Load;
 use super::page::Page;
 use super::stats::{DURATION_BOUNDS, Measure, Stats, TPOT_BOUNDS, TTFT_BOUNDS};
+use super::workload::MODEL;
 use crate::model::time::seconds;
 
 pub fn bounds(measure: Measure) -> &'static [f64] {

@@ -40,7 +40,9 @@ impl Page {
 
     fn samples(&mut self, name: &str, suffix: &str, kind: &str, series: &[(&str, f64)]) {
         self.family(format_args!("{name}{suffix}"), kind);
-        series.iter().for_each(|(labels, value)| self.sample(name, suffix, labels, *value));
+        for (labels, value) in series {
+            self.sample(name, suffix, labels, *value);
+        }
     }
 
     pub fn gauge(&mut self, name: &str, series: &[(&str, f64)]) {
@@ -51,16 +53,19 @@ impl Page {
     pub fn counter(&mut self, name: &str, series: &[(&str, u64)], created: Option<Nanos>) {
         self.family(format_args!("{name}_total"), "counter");
         let Some(created) = created else { return };
-        series.iter().for_each(|(labels, value)| self.sample(name, "_total", labels, *value as f64));
+        for (labels, value) in series {
+            self.sample(name, "_total", labels, *value as f64);
+        }
         let times: Vec<_> = series.iter().map(|(labels, _)| (*labels, seconds(created))).collect();
         self.samples(name, "_created", "gauge", &times);
     }
 
-    /// A histogram without `created` has no samples yet. `labels` are sorted, and `le` joins them.
+    /// A histogram without `created` has no samples yet. `labels` are sorted, and `le` is inserted in order.
     pub fn histogram(&mut self, name: &str, labels: &str, observed: &Observed, created: Option<Nanos>) {
         self.family(name, "histogram");
         let Some(created) = created else { return };
-        let (mut before, mut after) = (String::new(), String::new());
+        let mut before = String::new();
+        let mut after = String::new();
         for label in labels.split_terminator(',') {
             if label < "le" { before.extend([label, ","]) } else { after.extend([",", label]) }
         }

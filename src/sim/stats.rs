@@ -13,7 +13,8 @@ pub const DURATION_BOUNDS: &[f64] = &[1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 40.
 pub const TOKEN_BOUNDS: &[f64] = &[1.0, 2.0, 5.0, 10.0, 20.0, 50.0, 100.0, 200.0, 500.0, 1e3, 2e3, 5e3];
 pub const SEQUENCES_BOUNDS: &[f64] = &[1.0, 2.0, 5.0, 10.0, 20.0];
 
-/// What can be observed. Servers differ in when they observe a thing, hence the near twins.
+/// A quantity that some server keeps a histogram of. JetStream observes the `Early*` ones at a request's
+/// first token, where vLLM observes the same quantities at its end.
 #[derive(Debug, Clone, Copy)]
 pub enum Measure {
     // On arrival.
@@ -43,17 +44,18 @@ pub enum Measure {
     Preemptions,
 }
 
-/// Seconds said to go into turning a request into tokens.
+/// The time, in seconds, that tokenising a request is reported to take.
 const RENDER_TIME: f64 = 0.0004;
 const MEASURES: usize = Measure::Preemptions as usize + 1;
 
 #[derive(Debug, Clone, Default)]
 pub struct Observed {
     pub bounds: &'static [f64],
-    /// One for each bound, not cumulative; `count` holds the rest too.
+    /// One for each bound, not cumulative. Only `count` includes the values beyond the last bound.
     pub counts: Vec<u64>,
     pub count: u64,
     pub sum: f64,
+    /// When the first value was observed.
     pub first: Option<Nanos>,
 }
 

@@ -1,14 +1,16 @@
 use opentelemetry_proto::tonic::common::v1::any_value::Value;
 
 use super::engine::MAX_WAITING;
+use super::server::MAX_UNTAKEN;
 use super::*;
-use crate::model::time::{MILLISECOND, SECOND};
+use crate::model::Nanos;
+use crate::model::time::{MILLISECOND, SECOND, seconds};
 
 const START: Nanos = 1_800_000_000 * SECOND;
 const FLAVORS: [Flavor; 3] = [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream];
 
 fn named(name: &str) -> Workload {
-    Workload::suite().into_iter().find(|entry| entry.0 == name).unwrap().1
+    Workload::suite().into_iter().find(|(known, _)| *known == name).unwrap().1
 }
 
 fn after(flavor: Flavor, workload: Workload, seconds: u64) -> Server {
@@ -33,7 +35,9 @@ fn assert_close(left: f64, right: f64) {
 fn the_outcome_depends_on_the_seed_and_not_on_how_time_is_cut() {
     let mut whole = after(Flavor::Vllm, Workload::default(), 10);
     let [mut cut, mut other] = [7, 8].map(|seed| Server::new(Flavor::Vllm, Workload::default(), seed, START));
-    (1..=1000).for_each(|tick| cut.advance_to(START + tick * 10 * MILLISECOND));
+    for tick in 1..=1000 {
+        cut.advance_to(START + tick * 10 * MILLISECOND);
+    }
     other.advance_to(START + 10 * SECOND);
     assert_eq!(whole.page(), cut.page());
     assert_eq!(whole.take_finished(), cut.take_finished());

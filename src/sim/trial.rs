@@ -48,7 +48,10 @@ impl Trial {
             policy = policy.holding_for_spans(nanos(setup.settings.spans.hold));
         }
         let mut engine = Engine::new(Arc::new(policy), Default::default(), START);
-        let (mut truth, mut sent, mut now) = (Vec::<RequestRecord>::new(), 0, START);
+        let mut truth: Vec<RequestRecord> = Vec::new();
+        // How many of `truth` have had their turn to send a span.
+        let mut sent = 0;
+        let mut now = START;
         let is_sampled = |request: &&RequestRecord| {
             self.span_sampling
                 .is_some_and(|one_in| u64::from_be_bytes(request.span_id).is_multiple_of(one_in))
@@ -59,11 +62,14 @@ impl Trial {
                 now += SECOND.min(self.scrape_interval);
                 truth.extend(server.take_finished());
                 if now.is_multiple_of(SPAN_DELAY) {
-                    truth.iter().skip(sent).filter(is_sampled).for_each(|it| engine.add_request(it, now));
+                    for request in truth.iter().skip(sent).filter(is_sampled) {
+                        engine.add_request(request, now);
+                    }
                     sent = truth.len();
                 }
             }
             if engine.series_count() == 0 {
+                // The baseline is the page of a server that has had no request.
                 let unused = Server::new(self.flavor, self.workload.clone(), self.seed, START);
                 engine.ingest(self.page(&unused).as_bytes(), "text/plain", START + 1)?;
             }
@@ -105,7 +111,8 @@ impl Outcome {
     /// The relative error at each of [`QUANTILES`], read from the buckets as a backend reads them.
     /// The true quantile is the value at rank `ceil(q * n)`.
     pub fn errors(&self, metric: &str, layout: Layout) -> Option<Vec<f64>> {
-        let (exported, truth) = (self.exported(metric, layout)?, self.true_values(metric));
+        let exported = self.exported(metric, layout)?;
+        let truth = self.true_values(metric);
         let error = |q: &f64| {
             let ours = match &exported {
                 Value::Histogram(histogram) => histogram.quantile(*q),
@@ -118,7 +125,7 @@ impl Outcome {
         QUANTILES.iter().map(error).collect()
     }
 
-    /// Over [`QUANTILES`] and those of `metrics` that have values.
+    /// The mean relative error over [`QUANTILES`] and those of `metrics` that have values.
     pub fn mean_error(&self, metrics: &[&str], layout: Layout) -> Option<f64> {
         mean(metrics.iter().filter_map(|metric| self.errors(metric, layout)).flatten())
     }
@@ -127,7 +134,10 @@ impl Outcome {
     #[cfg(feature = "internals")]
     pub fn error_of_mean(&self, metric: &str) -> Option<f64> {
         let totals = *self.exported(metric, Layout::Server)?.totals()?;
-        let ours = totals.sum().filter(|_| totals.count > 0)? / totals.count as f64;
+        if totals.count == 0 {
+            return None;
+        }
+        let ours = totals.sum()? / totals.count as f64;
         Some((ours / mean(self.true_values(metric))? - 1.0).abs())
     }
 }

@@ -1,11 +1,11 @@
 //! The page of Triton 2.51 serving one model through its vLLM backend.
 
-use super::MODEL;
 use super::engine::Load;
 use super::page::Page;
 use super::stats::{
     DURATION_BOUNDS, Measure, SEQUENCES_BOUNDS, Stats, TOKEN_BOUNDS, TPOT_BOUNDS, TTFT_BOUNDS,
 };
+use super::workload::MODEL;
 
 pub fn bounds(measure: Measure) -> &'static [f64] {
     match measure {

@@ -1,9 +1,9 @@
 //! The page of vLLM 0.35 with its Python frontend.
 
-use super::MODEL;
 use super::engine::{KV_TOKENS_PER_SLOT, Load};
 use super::page::Page;
 use super::stats::{Measure, SEQUENCES_BOUNDS, Stats, TOKEN_BOUNDS};
+use super::workload::MODEL;
 
 pub fn bounds(measure: Measure) -> &'static [f64] {
     use Measure::*;
@@ -93,10 +93,11 @@ fn counters(page: &mut Page, engine: &str, stats: &Stats) {
     let mut counter = |name: &str, labels: &str, series: &[(&str, u64)]| {
         let labels: Vec<String> = series.iter().map(|(value, _)| labels.replace("{}", value)).collect();
         let series: Vec<_> =
-            labels.iter().zip(series).map(|(labels, one)| (labels.as_str(), one.1)).collect();
+            labels.iter().zip(series).map(|(labels, (_, value))| (labels.as_str(), *value)).collect();
         page.counter(&format!("vllm:{name}"), &series, Some(stats.started));
     };
-    let (prompt, cached) = (stats.prompt_tokens, stats.cached_tokens);
+    let prompt = stats.prompt_tokens;
+    let cached = stats.cached_tokens;
     for (name, value) in [
         ("prefix_cache_queries", prompt),
         ("prefix_cache_hits", cached),
@@ -147,7 +148,8 @@ fn cache_config(load: &Load) -> String {
 /// The HTTP layer's families, most of which have no samples before the first request.
 fn frontend(page: &mut Page, stats: &Stats) {
     let duration = stats.of(Measure::Duration);
-    let (count, first) = (duration.count, duration.first);
+    let count = duration.count;
+    let first = duration.first;
     let handler = r#"handler="/v1/completions""#;
     let post = format!(r#"{handler},method="POST""#);
     page.counter("http_requests", &[(&format!(r#"{post},status="2xx""#), count)], first);

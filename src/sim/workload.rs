@@ -1,5 +1,8 @@
 //! What a simulated server is asked to do, and how fast it does it.
 
+/// The model that every simulated server serves.
+pub const MODEL: &str = "demo_model";
+
 /// A log-normal number of tokens.
 #[derive(Debug, Clone, Copy)]
 pub struct Length {
@@ -62,6 +65,7 @@ impl Default for Workload {
     }
 }
 
+/// Each length is (median, spread).
 fn tenant(weight: f64, input: (f64, f64), output: (f64, f64)) -> Tenant {
     let length = |(median, spread)| Length { median, spread };
     Tenant { weight, input: length(input), output: length(output) }
@@ -98,7 +102,7 @@ impl Workload {
             ("fixed lengths", load(5.0, (512.0, 0.0), (128.0, 0.0))),
             ("two tenants", Self { tenants: two_tenants, ..chat(5.0) }),
             ("cache hits", Self { cache_hits: 0.6, ..load(3.0, (2000.0, 0.15), (60.0, 0.5)) }),
-            // Past Triton's and JetStream's top bounds at once, and vLLM's after some hours.
+            // Latencies exceed Triton's and JetStream's top bounds at once, and vLLM's after some hours.
             (
                 "beyond the top bucket",
                 Self { step_time: 3.0, slots: 48, ..load(1.0, (500.0, 0.8), (20.0, 0.5)) },

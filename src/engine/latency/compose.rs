@@ -1,70 +1,51 @@
 //! Composes a latency that the server does not measure from those that it does.
 
-use super::gaps::{Gaps, Life, Size, pin_down};
-use super::place::{GOLDEN_RATIO, Placer};
+use super::gaps::{Gaps, Size, TpotEstimate, condition_on_mean};
+use super::measured::Measured;
+use super::place::Placer;
+use super::runs::{Runs, next_phase, scaled_to};
 use super::stages::Stages;
-use super::{Runs, scaled_to};
+use crate::model::Nanos;
 use crate::model::time::seconds;
-use crate::model::{Histogram, Nanos};
 use crate::state::record;
 
 /// How many scrapes one family may wait for another that describes the same requests.
-const PATIENCE: u8 = 2;
+const MAX_WAIT_SCRAPES: u8 = 2;
 /// Two families that differ by less than one request in this many need not wait for each other.
-const NEGLIGIBLE: u64 = 100;
-const SHAPE_STEPS: u64 = 32;
-/// The means of more requests than this jump with the load, and say little of how requests differ.
-const FEW: f64 = 12.0;
-
-/// What one histogram gained in an interval.
-#[derive(Debug, Clone, Copy)]
-pub struct Measured<'a> {
-    pub gained: &'a Histogram,
-    /// The count that the server shows, which tells whether two families are in step.
-    pub server_count: u64,
-}
-
-impl Measured<'_> {
-    /// For a histogram of output lengths: the requests known to have decoded nothing.
-    pub(super) fn one_token_requests(&self) -> u64 {
-        let Histogram { bounds, counts, totals } = self.gained;
-        if totals.sum().is_some_and(|tokens| tokens <= totals.count as f64) && bounds.first() != Some(&1.0) {
-            return totals.count;
-        }
-        bounds
-            .iter()
-            .zip(counts)
-            .filter(|(bound, _)| **bound < 2.0)
-            .fold(0, |all, (_, n)| all.saturating_add(*n))
-    }
-
-    fn sum(&self) -> f64 {
-        self.gained.totals.sum().unwrap_or_default()
-    }
-}
+const NEGLIGIBLE_ONE_IN: u64 = 100;
+/// An interval's requests are drawn from a summary's quantiles in at most this many strata.
+const MAX_STRATA: u64 = 32;
+/// The mean of many requests varies with the load more than by chance, which overstates how much they differ.
+/// So the variance of their logarithms is discounted: by half at this many requests.
+const HALF_DISCOUNT_REQUESTS: f64 = 12.0;
 
 /// What a recipe carries from one scrape to the next.
 #[derive(Debug, Clone, Default)]
 pub struct Composer {
+    /// The requests that have no value yet, their time, and their tokens after the first.
     requests: u64,
     time: f64,
     tokens: f64,
+    /// For how many scrapes they have waited for their other family.
     waited: u8,
     gaps: Gaps,
     last_scrape: Nanos,
     stages: Stages,
     placer: Placer,
+    /// See [`next_phase`].
     phase: f64,
 }
 
 impl Composer {
+    /// TPOT from histograms of decode time and output length. Their sums give the mean, and the gaps the
+    /// spread.
     pub fn per_token(&mut self, time: Measured, lengths: Measured) -> Runs {
         let finished = lengths.gained.totals.count;
         self.requests = self.requests.saturating_add(finished.saturating_sub(lengths.one_token_requests()));
         self.tokens += (lengths.sum() - finished as f64).max(0.0);
         self.time += time.sum();
-        if time.server_count.abs_diff(lengths.server_count) > self.requests / NEGLIGIBLE
-            && self.waited < PATIENCE
+        if time.server_count.abs_diff(lengths.server_count) > self.requests / NEGLIGIBLE_ONE_IN
+            && self.waited < MAX_WAIT_SCRAPES
         {
             self.waited += 1;
             return Runs::new();
@@ -74,16 +55,18 @@ impl Composer {
         if self.requests > 0 && !(mean.is_finite() && mean > 0.0) {
             return Runs::new();
         }
-        (self.time, self.tokens) = (0.0, 0.0);
-        let mut lives = self.gaps.lives(lengths.gained, Size::Tokens);
-        pin_down(&mut lives, mean);
-        lives.retain(|(life, _)| life.tpot.is_normal());
-        // There may be no gaps, and requests that waited for their other family are not among these lengths.
-        if lives.iter().fold(0, |all: u64, (_, times)| all.saturating_add(*times)) != self.requests {
-            return self.take_all_around(mean);
+        self.time = 0.0;
+        self.tokens = 0.0;
+        let mut estimates = self.gaps.estimates(lengths.gained, Size::Tokens);
+        condition_on_mean(&mut estimates, mean);
+        estimates.retain(|(estimate, _)| estimate.tpot.is_normal());
+        // The estimates fall short if the server reports no gaps, or if some requests are from an earlier
+        // scrape.
+        if estimates.iter().fold(0, |all: u64, (_, times)| all.saturating_add(*times)) != self.requests {
+            return self.flush_around(mean);
         }
         self.requests = 0;
-        self.spread(&lives)
+        self.spread(&estimates)
     }
 
     /// Takes each scrape's gaps between tokens, before the recipes that use them.
@@ -92,29 +75,32 @@ impl Composer {
         self.gaps.add(gaps.gained, elapsed);
     }
 
-    /// `requests` holds one value for each finished request.
+    /// TPOT from the gaps alone. `requests` holds one value for each finished request.
     pub fn recent_gaps(&mut self, requests: Measured, unit: Size) -> Runs {
         if unit == Size::Tokens && requests.one_token_requests() == requests.gained.totals.count {
             return Runs::new();
         }
-        self.spread(&self.gaps.lives(requests.gained, unit))
+        self.spread(&self.gaps.estimates(requests.gained, unit))
     }
 
-    fn spread(&mut self, lives: &[(Life, u64)]) -> Runs {
+    fn spread(&mut self, estimates: &[(TpotEstimate, u64)]) -> Runs {
         let mut runs = Runs::new();
-        for (life, requests) in lives {
-            self.placer
-                .spread(life.tpot, life.doubt, *requests, &mut |value, times| runs.push((value, times)));
+        for (estimate, requests) in estimates {
+            self.placer.spread(estimate.tpot, estimate.relative_variance, *requests, &mut |value, times| {
+                runs.push((value, times))
+            });
         }
         runs
     }
 
-    /// The last stage says how many requests there are. One that has no samples yet is `None`.
+    /// The sum of a request's stages. The last says how many requests there are. A stage that has no samples
+    /// yet is `None`.
     pub fn sum(&mut self, stages: &[Option<Measured>], now: Nanos) -> Runs {
         self.stages.add_up(stages, now)
     }
 
-    /// `quantiles` are (quantile, value), ascending. They shape the values, if there are any.
+    /// Values from a total time and a count. If there are `quantiles`, as ascending (quantile, value), the
+    /// values are a stratified sample of that distribution, scaled to the total.
     pub fn mean(&mut self, time: f64, requests: f64, quantiles: &[(f64, f64)]) -> Runs {
         self.time += time;
         self.requests = self.requests.saturating_add(requests.round() as u64);
@@ -123,40 +109,47 @@ impl Composer {
         }
         let time = std::mem::take(&mut self.time);
         if quantiles.is_empty() {
-            return self.take_all_around(time / self.requests as f64);
+            return self.flush_around(time / self.requests as f64);
         }
         let requests = std::mem::take(&mut self.requests);
-        self.phase = (self.phase + GOLDEN_RATIO).fract();
-        let steps = requests.min(SHAPE_STEPS);
-        let step = |index: u64| {
-            let times = requests / steps + u64::from(index < requests % steps);
-            (shape_at(quantiles, (index as f64 + self.phase) / steps as f64), times)
+        self.phase = next_phase(self.phase);
+        let strata = requests.min(MAX_STRATA);
+        let stratum = |index: u64| {
+            let times = requests / strata + u64::from(index < requests % strata);
+            (interpolate_quantile(quantiles, (index as f64 + self.phase) / strata as f64), times)
         };
-        scaled_to((0..steps).map(step).collect(), time)
+        scaled_to((0..strata).map(stratum).collect(), time)
     }
 
-    /// Spreads the requests as far as the jumps between intervals' means suggest that they differ.
-    fn take_all_around(&mut self, mean: f64) -> Runs {
-        let (requests, mut runs) = (std::mem::take(&mut self.requests), Runs::new());
+    /// Gives the pending requests values around `mean`, with the spread that the variation of past means
+    /// implies.
+    fn flush_around(&mut self, mean: f64) -> Runs {
+        let requests = std::mem::take(&mut self.requests);
+        let mut runs = Runs::new();
         let sum = mean * requests as f64;
         if !(sum > 0.0 && sum.is_finite()) {
             return runs;
         }
-        let trust = (FEW / (FEW + requests as f64)).sqrt();
+        let discount = (HALF_DISCOUNT_REQUESTS / (HALF_DISCOUNT_REQUESTS + requests as f64)).sqrt();
         self.placer
-            .place(&[], &[requests], Some(sum), &mut |value, times| runs.push((value.powf(trust), times)));
+            .place(&[], &[requests], Some(sum), &mut |value, times| runs.push((value.powf(discount), times)));
         scaled_to(runs, sum)
     }
 }
 
-/// The value at quantile `q`. Summaries give only the upper half, so the lower mirrors it by ratio.
-fn shape_at(quantiles: &[(f64, f64)], q: f64) -> f64 {
+/// The value at quantile `q`, by log-linear interpolation. Summaries give only the upper half, so the lower
+/// half is its reflection in logarithms.
+fn interpolate_quantile(quantiles: &[(f64, f64)], q: f64) -> f64 {
     let (Some(&(lowest, middle)), Some(&(_, top))) = (quantiles.first(), quantiles.last()) else {
         return 1.0;
     };
     let above = |q: f64| {
-        let between = quantiles.iter().zip(quantiles.iter().skip(1)).find(|(_, upper)| q <= upper.0);
-        between.map_or(top, |(a, b)| a.1 * (b.1 / a.1).powf((q - a.0) / (b.0 - a.0)))
+        for (&(lower_q, lower), &(upper_q, upper)) in quantiles.iter().zip(quantiles.iter().skip(1)) {
+            if q <= upper_q {
+                return lower * (upper / lower).powf((q - lower_q) / (upper_q - lower_q));
+            }
+        }
+        top
     };
     let value = if q >= lowest { above(q) } else { middle * middle / above(2.0 * lowest - q) };
     if value.is_finite() && value > 0.0 { value } else { middle }

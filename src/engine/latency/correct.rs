@@ -2,18 +2,21 @@
 
 use std::mem::take;
 
-use super::Measured;
+use super::measured::Measured;
 use crate::model::{Histogram, Totals};
 use crate::state::record;
 
-/// After this many scrapes with no news, two families that disagree are not just a scrape apart.
-const PATIENCE: u8 = 3;
+/// If the two families' counts still differ after this many scrapes without a request, neither is catching
+/// up.
+const MAX_QUIET_SCRAPES: u8 = 3;
 
 /// Removes the requests beyond the top bound if the sum shows that infinities are among them.
 /// Returns how many.
 pub fn remove_infinite(interval: &mut Histogram) -> u64 {
-    let spoiled = interval.totals.sum().is_none();
-    let removed = interval.counts.last_mut().filter(|_| spoiled).map_or(0, take);
+    if interval.totals.sum().is_some() {
+        return 0;
+    }
+    let removed = interval.counts.last_mut().map_or(0, take);
     if removed > 0 {
         interval.totals = Totals::new(interval.totals.count.saturating_sub(removed), None);
     }
@@ -26,17 +29,19 @@ pub fn remove_infinite(interval: &mut Histogram) -> u64 {
 pub struct OneTokenZeros {
     /// One-token requests whose zeros may be yet to come.
     owed: u64,
-    /// Zeros that a sum of 0 gave away before their lengths came.
+    /// Zeros that were removed because the sum was 0, before the length histogram counted their requests.
     removed_early: u64,
     /// Values of the lowest bucket that wait until the two families are in step.
     withheld: u64,
+    /// Scrapes in a row without a new TPOT value.
     quiet_scrapes: u8,
 }
 
 impl OneTokenZeros {
     /// `server_count` is the count that the server shows for the TPOT histogram.
     pub fn remove(&mut self, interval: &mut Histogram, server_count: u64, lengths: Option<Measured>) {
-        let (arrived, sum) = (interval.totals.count, interval.totals.sum());
+        let arrived = interval.totals.count;
+        let sum = interval.totals.sum();
         let Some(lowest) = interval.counts.first_mut() else { return };
         let others = arrived.saturating_sub(*lowest);
         let lengths_count = lengths.map_or(server_count, |lengths| lengths.server_count);
@@ -46,20 +51,23 @@ impl OneTokenZeros {
         if sum == Some(0.0) {
             self.removed_early = self.removed_early.saturating_add(take(lowest));
         }
-        // A sum above 0 is some real value's.
-        let real = u64::from(others == 0 && sum.is_some_and(|sum| sum > 0.0)).min(*lowest);
-        let mut suspects = (*lowest - real).saturating_add(take(&mut self.withheld));
-        // Only requests that one family has and the other lacks can still be open.
-        let open =
-            |more: u64, fewer| if self.quiet_scrapes < PATIENCE { more.saturating_sub(fewer) } else { 0 };
-        let (ahead, behind) = (open(server_count, lengths_count), open(lengths_count, server_count));
-        let settled = self.owed.min(self.removed_early);
-        self.removed_early = (self.removed_early - settled).min(ahead);
-        suspects = suspects.saturating_sub((self.owed - settled).saturating_sub(behind));
-        self.owed = (self.owed - settled).min(behind);
-        self.withheld = suspects.min((ahead - self.removed_early).saturating_add(self.owed));
+        // With a sum above 0 and no other bucket in use, at least one value of the lowest is no zero.
+        let not_zero = u64::from(others == 0 && sum.is_some_and(|sum| sum > 0.0)).min(*lowest);
+        let mut possible_zeros = (*lowest - not_zero).saturating_add(take(&mut self.withheld));
+        // Only the requests that one family has counted and the other has not can still be undecided.
+        let lead = |count: u64, other| {
+            if self.quiet_scrapes < MAX_QUIET_SCRAPES { count.saturating_sub(other) } else { 0 }
+        };
+        let ahead = lead(server_count, lengths_count);
+        let behind = lead(lengths_count, server_count);
+        let already_removed = self.owed.min(self.removed_early);
+        self.removed_early = (self.removed_early - already_removed).min(ahead);
+        // Zeros that cannot be still to come must be among these, and are removed.
+        possible_zeros = possible_zeros.saturating_sub((self.owed - already_removed).saturating_sub(behind));
+        self.owed = (self.owed - already_removed).min(behind);
+        self.withheld = possible_zeros.min((ahead - self.removed_early).saturating_add(self.owed));
 
-        *lowest = (suspects - self.withheld).saturating_add(real);
+        *lowest = (possible_zeros - self.withheld).saturating_add(not_zero);
         interval.totals = Totals::new(lowest.saturating_add(others), sum);
     }
 }

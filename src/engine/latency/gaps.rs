@@ -1,23 +1,25 @@
 //! What recent gaps between tokens say about the TPOT of the requests that just finished.
 //!
-//! A request's TPOT is the mean of the gaps in its life. A long life covers whole intervals, whose
-//! means are known. A short one catches a few gaps by chance, so short requests make the tails.
+//! A request's TPOT is the mean of the gaps while it decoded. A long request covers whole intervals, whose
+//! mean gaps are known. A short one is a small sample of an interval's gaps, with a large sampling variance,
+//! so short requests make the tails.
 
 use std::collections::VecDeque;
 
-use super::place::edges;
+use super::bounds::edges;
 use crate::model::Histogram;
 use crate::state::record;
 
 const MAX_INTERVALS: usize = 128;
 /// A mean gap outside this range is no measurement.
 const USABLE: std::ops::Range<f64> = 1e-9..1e9;
-/// For the requests of one bucket: (how large they are, how late in the interval they end), each 0 to 1.
-const STAND_INS: [(f64, f64); 4] = [(0.125, 0.375), (0.375, 0.875), (0.625, 0.125), (0.875, 0.625)];
-/// The life of a request whose size nothing tells, in seconds.
-const USUAL_LIFE: f64 = 2.0;
+/// A Latin hypercube sample that stands for the requests of one bucket. Each point is (how high in the bucket
+/// the request's size is, how late in the interval it ended), both from 0 to 1.
+const SAMPLE_POINTS: [(f64, f64); 4] = [(0.125, 0.375), (0.375, 0.875), (0.625, 0.125), (0.875, 0.625)];
+/// The decode time, in seconds, that is assumed for a request of unknown size.
+const ASSUMED_DECODE_TIME: f64 = 2.0;
 
-/// What a histogram with a value for each request says of their sizes.
+/// The unit in which a histogram with a value for each request measures their sizes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Size {
     Tokens,
@@ -25,113 +27,140 @@ pub enum Size {
     Unknown,
 }
 
+/// The gaps between tokens in recent intervals.
 #[derive(Debug, Clone, Default)]
 pub struct Gaps {
     /// Oldest first.
-    intervals: VecDeque<Decoding>,
+    intervals: VecDeque<GapInterval>,
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Decoding {
-    /// How many tokens a request got that ran throughout.
+struct GapInterval {
+    /// How many tokens a request got if it ran for the whole interval.
     steps: f32,
-    /// Of one gap.
+    /// The mean and variance of one gap.
     mean: f64,
     variance: f32,
 }
 
-/// What is expected of one request.
+/// The estimate for one request.
 #[derive(Debug, Clone, Copy)]
-pub struct Life {
-    /// Those after the first.
+pub struct TpotEstimate {
+    /// Its output tokens after the first.
     pub tokens: f64,
     pub tpot: f64,
-    /// The TPOT's variance, over its square.
-    pub doubt: f64,
+    /// The variance of the TPOT over its square.
+    pub relative_variance: f64,
 }
 
 impl Gaps {
     pub fn add(&mut self, gaps: &Histogram, elapsed: f64) {
-        let (count, sum) = (gaps.totals.count as f64, gaps.totals.sum().unwrap_or_default());
+        let count = gaps.totals.count as f64;
+        let sum = gaps.totals.sum().unwrap_or_default();
         let mean = sum / count;
         if !USABLE.contains(&mean) {
             return;
         }
+        // A gap counts as its bucket's midpoint, or as the mean if that is in its bucket.
         let others = occupied(gaps).filter(|(lower, upper, _)| !(*lower..=*upper).contains(&mean));
         let squares =
             others.map(|(lower, upper, times)| times as f64 * (lower.midpoint(upper) - mean).powi(2));
         if self.intervals.len() >= MAX_INTERVALS {
             self.intervals.pop_front();
         }
-        self.intervals.push_back(Decoding {
+        self.intervals.push_back(GapInterval {
             steps: (elapsed.min(sum) / mean) as f32,
             mean,
             variance: (squares.sum::<f64>() / count).min(USABLE.end) as f32,
         });
     }
 
-    /// For each bucket of `sizes` whose requests decoded: their life, and how many they are.
-    /// With no gap ever seen there are none, as nothing has decoded.
-    pub fn lives(&self, sizes: &Histogram, unit: Size) -> Vec<(Life, u64)> {
-        let first_token = f64::from(u8::from(unit == Size::Tokens));
-        let (mut least, mut most) = (0.0, 0.0);
+    /// For each bucket of `sizes` whose requests decoded: an estimate, and how many they are.
+    /// Empty until a gap has been seen.
+    pub fn estimates(&self, sizes: &Histogram, unit: Size) -> Vec<(TpotEstimate, u64)> {
+        let first_token = if unit == Size::Tokens { 1.0 } else { 0.0 };
+        let mut least = 0.0;
+        let mut most = 0.0;
         for (lower, upper, times) in occupied(sizes) {
-            (least, most) = (least + (lower + first_token) * times as f64, most + upper * times as f64);
+            least += (lower + first_token) * times as f64;
+            most += upper * times as f64;
         }
         // The sum says how high in their buckets the requests lie, and so how much they can differ.
         let height = sizes.totals.sum().map_or(0.5, |sum| ((sum - least) / (most - least + 1e-9)).max(0.0));
-        let leeway = 2.0 * height.min(1.0 - height).max(0.0) * (1.0 - 1.0 / sizes.totals.count as f64).sqrt();
-        let life_between = |lower: f64, upper: f64| {
-            blend(STAND_INS.map(|(large, late)| {
-                let size = lower + (upper - lower - first_token) * (height + (large - 0.5) * leeway);
-                let size = if unit == Size::Unknown { USUAL_LIFE } else { size.max(first_token) };
+        let spread = 2.0 * height.min(1.0 - height).max(0.0) * (1.0 - 1.0 / sizes.totals.count as f64).sqrt();
+        let estimate_between = |lower: f64, upper: f64| {
+            mixture(SAMPLE_POINTS.map(|(large, late)| {
+                let size = lower + (upper - lower - first_token) * (height + (large - 0.5) * spread);
+                let size = if unit == Size::Unknown { ASSUMED_DECODE_TIME } else { size.max(first_token) };
                 self.walk_back(size.max(USABLE.start), unit, late)
             }))
         };
         occupied(sizes)
             .filter(|(_, upper, _)| !self.intervals.is_empty() && (unit != Size::Tokens || *upper >= 2.0))
-            .map(|(lower, upper, times)| (life_between(lower, upper), times))
+            .map(|(lower, upper, times)| (estimate_between(lower, upper), times))
             .collect()
     }
 
-    /// Follows a request of this size back from its end, `late` (0 to 1) into the newest interval.
-    fn walk_back(&self, size: f64, unit: Size, late: f64) -> Life {
-        let (mut left, mut share) = (size, late);
-        let (mut tokens, mut time, mut variance) = (0.0, 0.0, 0.0);
+    /// Averages the gaps of a request of this size, going back in time from its end, which is `late` (0 to 1)
+    /// of the way through the newest interval.
+    fn walk_back(&self, size: f64, unit: Size, late: f64) -> TpotEstimate {
+        let mut left = size;
+        let mut share = late;
+        let mut tokens = 0.0;
+        let mut time = 0.0;
+        let mut variance = 0.0;
         for interval in self.intervals.iter().rev() {
-            let (steps, gap) = (f64::from(interval.steps), interval.mean);
+            let steps = f64::from(interval.steps);
+            let gap = interval.mean;
             let step = if unit == Size::Tokens { 1.0 } else { gap };
             let taken = (left / step).min(share * steps);
+            // Sampling without replacement, hence the finite population correction.
             variance += f64::from(interval.variance) * taken * (1.0 - taken / steps);
-            (tokens, time, left, share) = (tokens + taken, time + taken * gap, left - taken * step, 1.0);
+            tokens += taken;
+            time += taken * gap;
+            left -= taken * step;
+            share = 1.0;
             if left < USABLE.start {
                 break;
             }
         }
-        Life { tokens, tpot: time / tokens, doubt: variance / (time * time) * tokens.min(1.0) }
+        TpotEstimate {
+            tokens,
+            tpot: time / tokens,
+            relative_variance: variance / (time * time) * tokens.min(1.0),
+        }
     }
 }
 
-/// A request that is as likely to have had any of these lives.
-fn blend(lives: [Life; STAND_INS.len()]) -> Life {
-    let mean = |each: &dyn Fn(&Life) -> f64| lives.iter().map(each).sum::<f64>() / lives.len() as f64;
-    let tpot = mean(&|life| life.tpot);
-    let variance = mean(&|life| life.doubt * life.tpot.powi(2) + (life.tpot - tpot).powi(2));
-    Life { tokens: mean(&|life| life.tokens), tpot, doubt: variance / (tpot * tpot) }
+/// The equal mixture of these estimates, by the law of total variance.
+fn mixture(estimates: [TpotEstimate; SAMPLE_POINTS.len()]) -> TpotEstimate {
+    let mean = |each: &dyn Fn(&TpotEstimate) -> f64| {
+        estimates.iter().map(each).sum::<f64>() / estimates.len() as f64
+    };
+    let tpot = mean(&|estimate| estimate.tpot);
+    let variance =
+        mean(&|estimate| estimate.relative_variance * estimate.tpot.powi(2) + (estimate.tpot - tpot).powi(2));
+    TpotEstimate {
+        tokens: mean(&|estimate| estimate.tokens),
+        tpot,
+        relative_variance: variance / (tpot * tpot),
+    }
 }
 
-/// Makes all tokens together take `mean` each. That also settles the doubt about a request as far
-/// as the total depends on it alone.
-pub fn pin_down(lives: &mut [(Life, u64)], mean: f64) {
-    let total = |each: &dyn Fn(&Life) -> f64| -> f64 {
-        lives.iter().map(|(life, times)| each(life) * *times as f64).sum()
+/// Conditions the estimates on the true `mean` time of a token. The TPOTs are scaled to match it, and each
+/// variance shrinks by the request's share of the total's variance, as for jointly normal values.
+pub fn condition_on_mean(estimates: &mut [(TpotEstimate, u64)], mean: f64) {
+    let total = |each: &dyn Fn(&TpotEstimate) -> f64| -> f64 {
+        estimates.iter().map(|(estimate, times)| each(estimate) * *times as f64).sum()
     };
-    let variance_of_time = |life: &Life| (life.tokens * life.tpot).powi(2) * life.doubt;
-    let factor = mean * total(&|life| life.tokens) / total(&|life| life.tokens * life.tpot);
+    let variance_of_time =
+        |estimate: &TpotEstimate| (estimate.tokens * estimate.tpot).powi(2) * estimate.relative_variance;
+    let factor =
+        mean * total(&|estimate| estimate.tokens) / total(&|estimate| estimate.tokens * estimate.tpot);
     let variance = total(&variance_of_time).max(f64::MIN_POSITIVE);
-    for (life, _) in lives {
-        life.doubt *= 1.0 - variance_of_time(life) / variance;
-        life.tpot *= factor;
+    for (estimate, _) in estimates {
+        estimate.relative_variance *= 1.0 - variance_of_time(estimate) / variance;
+        estimate.tpot *= factor;
     }
 }
 
@@ -147,14 +176,16 @@ fn occupied(histogram: &Histogram) -> impl Iterator<Item = (f64, f64, u64)> {
 
 impl From<&Gaps> for Vec<record::GapInterval> {
     fn from(gaps: &Gaps) -> Self {
-        let to_record = |&Decoding { steps, mean, variance }| record::GapInterval { steps, mean, variance };
+        let to_record =
+            |&GapInterval { steps, mean, variance }| record::GapInterval { steps, mean, variance };
         gaps.intervals.iter().map(to_record).collect()
     }
 }
 
 impl From<Vec<record::GapInterval>> for Gaps {
     fn from(stored: Vec<record::GapInterval>) -> Self {
-        let from_record = |record::GapInterval { steps, mean, variance }| Decoding { steps, mean, variance };
+        let from_record =
+            |record::GapInterval { steps, mean, variance }| GapInterval { steps, mean, variance };
         Self { intervals: stored.into_iter().map(from_record).collect() }
     }
 }
@@ -166,21 +197,29 @@ mod tests {
 
     fn histogram(bounds: &[f64], values: &[f64]) -> Histogram {
         let mut histogram = Histogram::empty(bounds.into());
-        values.iter().for_each(|value| histogram.place(*value, 1));
+        for value in values {
+            histogram.place(*value, 1);
+        }
         histogram.totals = Totals::new(values.len() as u64, Some(values.iter().sum()));
         histogram
     }
 
     #[test]
-    fn a_short_request_has_the_latest_gaps_and_the_most_doubt() {
+    fn a_short_request_has_the_latest_gaps_and_the_greatest_variance() {
         let mut gaps = Gaps::default();
-        (0..9).for_each(|_| gaps.add(&histogram(&[0.025, 0.05], &[0.02; 50]), 1.0));
+        for _ in 0..9 {
+            gaps.add(&histogram(&[0.025, 0.05], &[0.02; 50]), 1.0);
+        }
         gaps.add(&histogram(&[0.025, 0.05], &[0.02, 0.08].repeat(10)), 1.0);
-        let lives = gaps.lives(&histogram(&[1.0, 2.0, 400.0, 402.0], &[1.0, 2.0, 401.0]), Size::Tokens);
-        let [(short, 1), (long, 1)] = lives[..] else { panic!("{lives:?}") };
+        let estimates =
+            gaps.estimates(&histogram(&[1.0, 2.0, 400.0, 402.0], &[1.0, 2.0, 401.0]), Size::Tokens);
+        let [(short, 1), (long, 1)] = estimates[..] else { panic!("{estimates:?}") };
         // On average, 10 of the long request's 400 gaps are in the last second.
-        assert!((short.tpot - 0.05).abs() < 1e-6 && (long.tpot - 0.02075).abs() < 1e-6, "{lives:?}");
-        assert!(short.doubt.sqrt() > 0.5 && long.doubt.sqrt() < 0.03, "{lives:?}");
+        assert!((short.tpot - 0.05).abs() < 1e-6 && (long.tpot - 0.02075).abs() < 1e-6, "{estimates:?}");
+        assert!(
+            short.relative_variance.sqrt() > 0.5 && long.relative_variance.sqrt() < 0.03,
+            "{estimates:?}"
+        );
     }
 
     #[test]
@@ -188,7 +227,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let mut gaps = Gaps::default();
         gaps.add(&histogram(&[], &[0.02]), 1.0);
-        let mut wild = || {
+        let mut extreme = || {
             let number = |_| match random.u8(..8) {
                 0 => [0.0, -1.0, f64::MAX, f64::MIN_POSITIVE][random.usize(..4)],
                 _ => ((random.f64() - 0.5) * 60.0).exp(),
@@ -198,10 +237,13 @@ mod tests {
             histogram(&numbers[..3], &numbers[3..])
         };
         for unit in [Size::Tokens, Size::Seconds, Size::Unknown].repeat(1000) {
-            gaps.add(&wild(), 1.0);
-            let lives = gaps.lives(&wild(), unit);
-            assert!(lives.iter().all(|(life, _)| life.tpot.is_normal() && life.tpot > 0.0), "{lives:?}");
-            assert!(unit == Size::Tokens || lives.iter().map(|it| it.1).sum::<u64>() == 3);
+            gaps.add(&extreme(), 1.0);
+            let estimates = gaps.estimates(&extreme(), unit);
+            assert!(
+                estimates.iter().all(|(estimate, _)| estimate.tpot.is_normal() && estimate.tpot > 0.0),
+                "{estimates:?}"
+            );
+            assert!(unit == Size::Tokens || estimates.iter().map(|(_, times)| times).sum::<u64>() == 3);
         }
     }
 }

@@ -1,16 +1,18 @@
-//! Intervals that wait for their spans. A span takes the place of one counted request, so it can
-//! change where a request is put but never how many there are.
+//! Intervals that wait for their spans. A span replaces the estimate of one counted request, so it can
+//! change a request's value but never how many requests there are.
 
 use std::collections::VecDeque;
 
-use super::{Runs, count_of};
+use super::runs::{Runs, count_of};
 use crate::model::time::{MILLISECOND, SECOND};
 use crate::model::{Exemplar, Histogram, Nanos};
 use crate::state::record;
 
-/// A server may count a request this long after its span says that it happened, or this long before.
+/// A server may count a request this long after the time in its span.
 pub const COUNTED_LATER: Nanos = 2 * SECOND;
+/// Or this long before it.
 const COUNTED_EARLIER: Nanos = 500 * MILLISECOND;
+/// Further spans of one interval are not used.
 const MAX_EXACT_VALUES: usize = 16_384;
 
 /// The requests of one interval.
@@ -22,12 +24,14 @@ pub enum Requests {
     Composed(Runs),
 }
 
+/// The time between two scrapes, and the requests that were counted in it.
 #[derive(Debug, Clone)]
 pub struct Interval {
     pub from: Nanos,
     pub to: Nanos,
-    /// Those that no span has claimed. A histogram's totals still cover the whole interval.
+    /// The requests that no span has replaced. A histogram's totals still cover the whole interval.
     pub(super) rest: Requests,
+    /// The values from spans.
     pub(super) exact: Vec<f64>,
 }
 
@@ -63,27 +67,30 @@ impl Interval {
         }
     }
 
+    /// Replaces a request in the bucket of `value`, or in the run nearest to it.
     fn claim(&mut self, value: f64) -> bool {
-        let place = match &mut self.rest {
+        let unmatched = match &mut self.rest {
             Requests::Counted(histogram) => {
                 let bucket = histogram.bucket_of(value);
                 histogram.counts.get_mut(bucket)
             }
             Requests::Composed(runs) => {
-                let open = runs.iter_mut().filter(|run| run.1 > 0);
-                open.min_by(|a, b| (a.0 - value).abs().total_cmp(&(b.0 - value).abs())).map(|run| &mut run.1)
+                let left = runs.iter_mut().filter(|(_, times)| *times > 0);
+                let nearest = left.min_by(|(a, _), (b, _)| (a - value).abs().total_cmp(&(b - value).abs()));
+                nearest.map(|(_, times)| times)
             }
         };
-        let Some(place) = place.filter(|open| **open > 0 && self.exact.len() < MAX_EXACT_VALUES) else {
+        let Some(unmatched) = unmatched else { return false };
+        if *unmatched == 0 || self.exact.len() >= MAX_EXACT_VALUES {
             return false;
-        };
-        *place -= 1;
+        }
+        *unmatched -= 1;
         self.exact.push(value);
         true
     }
 }
 
-/// Gives `claim` a place in the interval that it happened in, or else in one close to it.
+/// Matches a span's value to a request of the interval that it happened in, or else of one close to that.
 pub(super) fn claim(held: &mut VecDeque<Interval>, claim: &Claim, last_scrape: Nanos) -> bool {
     let Exemplar { value, time, .. } = claim.exemplar;
     if !claim.timed {
@@ -94,7 +101,8 @@ pub(super) fn claim(held: &mut VecDeque<Interval>, claim: &Claim, last_scrape: N
     if later.any(|interval| interval.claim(value)) {
         return true;
     }
-    // Looking back before its own interval has been scraped would take another request's place.
+    // Earlier intervals are tried only once its own has been scraped. Before that, a match is another
+    // request.
     let mut earlier =
         held.range_mut(..own).rev().take_while(|past| past.to.saturating_add(COUNTED_EARLIER) >= time);
     last_scrape >= time && earlier.any(|interval| interval.claim(value))

@@ -1,35 +1,28 @@
-//! Request-level latency from coarse buckets. See `docs/latency.md`.
+//! Request-level latency from coarse buckets. `docs/latency.md` says what users get, and how accurate it is.
+//!
+//! For each interval between two scrapes, a server's histogram gives interval-censored data: how many
+//! requests fell in each bucket, and their exact sum. `place` imputes the values, and `refined` counts them
+//! into finer buckets. A request's span, where there is one, replaces an imputed value with the true one
+//! (`held`).
+//!
+//! Where a server does not measure a latency at all, `compose` derives it from what the server does measure:
+//! from the gaps between tokens (`gaps`), or by adding up stages (`stages`). `correct` removes values that
+//! are no latencies.
 
+mod bounds;
 mod compose;
 mod correct;
 mod gaps;
 mod held;
-mod ladder;
+mod measured;
 mod place;
 mod refined;
+mod runs;
 mod stages;
 
-pub use compose::{Composer, Measured};
+pub use compose::Composer;
 pub use correct::{OneTokenZeros, remove_infinite};
 pub use gaps::Size;
 pub use held::{COUNTED_LATER, Claim, Interval, Requests};
+pub use measured::Measured;
 pub use refined::{Placed, Refined};
-
-/// Values, each with how many requests had it.
-pub type Runs = Vec<(f64, u64)>;
-
-fn sum_of(runs: &[(f64, u64)]) -> f64 {
-    runs.iter().map(|(value, times)| value * *times as f64).sum()
-}
-
-fn count_of(runs: &[(f64, u64)]) -> u64 {
-    runs.iter().fold(0, |count, run| count.saturating_add(run.1))
-}
-
-fn scaled_to(mut runs: Runs, sum: f64) -> Runs {
-    let factor = sum / sum_of(&runs);
-    if factor.is_finite() && factor >= 0.0 {
-        runs.iter_mut().for_each(|run| run.0 *= factor);
-    }
-    runs
-}

@@ -2,23 +2,25 @@
 
 use std::collections::VecDeque;
 
+use super::bounds::MetricBounds;
 use super::held::{self, Claim, Interval, Requests};
-use super::ladder::ladder;
 use super::place::Placer;
-use super::{count_of, sum_of};
+use super::runs::{count_of, sum_of};
 use crate::config::Layout;
 use crate::model::{Bounds, Descriptor, Exemplar, Exponential, Histogram, Nanos, Totals, Value};
 use crate::state::record;
 
+/// Beyond this many, the oldest intervals are released before their spans are due.
 const MAX_HELD_INTERVALS: usize = 2048;
 
-/// How many requests have been put where they are, by which means.
+/// How many values came from spans, and how many from the estimator.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Placed {
     pub exactly: u64,
     pub by_estimate: u64,
 }
 
+/// The cumulative totals of one series, and the intervals that are not in them yet.
 #[derive(Debug, Clone)]
 pub struct Refined {
     server: Histogram,
@@ -26,18 +28,18 @@ pub struct Refined {
     exponential: Exponential,
     placer: Placer,
     held: VecDeque<Interval>,
-    /// The newest in each bucket of the ladder.
+    /// The newest exemplar in each bucket of the `explicit` layout.
     exemplars: Vec<Exemplar>,
-    /// Whether a spoiled sum is replaced by the sum of the estimates.
+    /// Whether an interval without a usable sum counts the sum of its estimates instead.
     pub mends_sum: bool,
 }
 
 impl Refined {
     pub fn new(metric: &Descriptor) -> Self {
-        let ladder = ladder(metric);
+        let bounds = MetricBounds::of(metric);
         Self {
-            server: Histogram::empty(ladder.advised.clone()),
-            explicit: Histogram::empty(ladder.explicit.clone()),
+            server: Histogram::empty(bounds.advised.clone()),
+            explicit: Histogram::empty(bounds.explicit.clone()),
             exponential: Exponential::default(),
             placer: Placer::default(),
             held: VecDeque::new(),
@@ -75,6 +77,7 @@ impl Refined {
         self.exemplars.clear();
     }
 
+    /// Moves the `server` layout to the server's present bounds.
     pub fn follow_bounds(&mut self, bounds: &Bounds) {
         if self.server.bounds != *bounds {
             self.server = self.server.with_bounds(bounds);
@@ -86,6 +89,7 @@ impl Refined {
         self.held.push_back(interval);
     }
 
+    /// Replaces one held request's estimate with a span's value. Returns false if no held request fits.
     pub fn claim(&mut self, claim: &Claim, last_scrape: Nanos) -> bool {
         let claimed = held::claim(&mut self.held, claim, last_scrape);
         if claimed {
@@ -94,7 +98,7 @@ impl Refined {
         claimed
     }
 
-    /// Counts a request that only its span tells of.
+    /// Counts a request from its span alone, for a metric that the server has no histogram of.
     pub fn add_uncounted(&mut self, exemplar: Exemplar, placed: &mut Placed) {
         let mut interval = Interval::new(exemplar.time, exemplar.time, Requests::Composed(Vec::new()));
         interval.exact.push(exemplar.value);
@@ -114,6 +118,7 @@ impl Refined {
         }
     }
 
+    /// Estimates the requests that no span replaced, and adds the whole interval to each layout.
     fn add(&mut self, interval: Interval, placed: &mut Placed) {
         let Self { server, explicit, exponential, placer, .. } = self;
         let mut sum = 0.0;
@@ -122,7 +127,9 @@ impl Refined {
             exponential.place(value, times);
             sum += value * times as f64;
         };
-        interval.exact.iter().for_each(|value| put(*value, 1));
+        for value in &interval.exact {
+            put(*value, 1);
+        }
         let exact_sum: f64 = interval.exact.iter().sum();
         let exactly = interval.exact.len() as u64;
         let totals = match interval.rest {
@@ -138,14 +145,22 @@ impl Refined {
                 if self.mends_sum && rest.totals.sum().is_none() {
                     rest.totals = Totals::new(rest.totals.count, Some(sum));
                 }
-                interval.exact.iter().for_each(|value| rest.place(*value, 1));
+                for value in &interval.exact {
+                    rest.place(*value, 1);
+                }
                 server.add(&rest);
                 rest.totals
             }
             Requests::Composed(runs) => {
-                runs.iter().filter(|run| run.1 > 0).for_each(|(value, times)| put(*value, *times));
-                runs.iter().for_each(|(value, times)| server.place(*value, *times));
-                interval.exact.iter().for_each(|value| server.place(*value, 1));
+                for &(value, times) in &runs {
+                    if times > 0 {
+                        put(value, times);
+                        server.place(value, times);
+                    }
+                }
+                for value in &interval.exact {
+                    server.place(*value, 1);
+                }
                 let totals =
                     Totals::new(count_of(&runs).saturating_add(exactly), Some(sum_of(&runs) + exact_sum));
                 server.totals.add(&totals);
@@ -158,6 +173,7 @@ impl Refined {
         placed.by_estimate = placed.by_estimate.saturating_add(totals.count.saturating_sub(exactly));
     }
 
+    /// Keeps this as its bucket's exemplar.
     pub fn remember(&mut self, exemplar: Exemplar) {
         let bucket = self.explicit.bucket_of(exemplar.value);
         self.exemplars.retain(|older| self.explicit.bucket_of(older.value) != bucket);

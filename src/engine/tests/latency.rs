@@ -186,7 +186,7 @@ fn values_beyond_the_top_bound_are_placed_by_their_sum() {
 }
 
 #[test]
-fn every_server_has_the_same_ladder_and_its_own_bounds() {
+fn every_server_has_the_same_explicit_bounds_and_its_own_bounds() {
     let outcomes = [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream].map(|it| run(&trial(it, "light", 5.0)));
     let bounds =
         |metric, layout| outcomes.each_ref().map(|it| explicit(it.exported(metric, layout).unwrap()).bounds);

@@ -1,4 +1,5 @@
-//! Why a schema file is refused. A check gives a reason, its caller adds the line, and the loader adds the file.
+//! Why a schema file is refused. A check gives a reason, its caller adds the line, and the loader adds the
+//! file.
 
 use serde_saphyr::Spanned;
 

@@ -83,8 +83,8 @@ pub fn add_clues(facts: &mut Facts, clues: Vec<Spanned<Clues>>) -> Result<(), Li
     Ok(())
 }
 
-/// Reads an `in` list such as `[V0, V1 0.7.3]`. A variant that it leaves out never has the thing, unless it is
-/// a repackaging, which may have anything.
+/// Reads an `in` list such as `[V0, V1 0.7.3]`. A variant that it leaves out never has the thing, unless it
+/// is a repackaging, which may have anything.
 pub fn presence(facts: &Facts, written: &[String]) -> Result<Presence, Invalid> {
     let unlisted = |variant: &Variant| if variant.prefix.is_some() { Range::ALL } else { Range::NONE };
     let mut ranges: Vec<_> = facts.variants.iter().map(unlisted).collect();

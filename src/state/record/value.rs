@@ -93,8 +93,8 @@ impl From<&model::Totals> for Totals {
             count: totals.count,
             known_sum: totals.known_sum,
             count_without_sum: totals.unsummed,
-            estimated_count: totals.estimated.0,
-            estimated_sum: totals.estimated.1,
+            estimated_count: totals.estimated_count,
+            estimated_sum: totals.estimated_sum,
         }
     }
 }
@@ -105,7 +105,8 @@ impl From<Totals> for model::Totals {
             count: stored.count,
             known_sum: stored.known_sum,
             unsummed: stored.count_without_sum,
-            estimated: (stored.estimated_count, stored.estimated_sum),
+            estimated_count: stored.estimated_count,
+            estimated_sum: stored.estimated_sum,
         }
     }
 }

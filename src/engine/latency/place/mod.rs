@@ -1,46 +1,57 @@
-//! Places one interval's requests within their buckets.
+//! Imputes one interval's values from their bucket counts and their exact sum.
 //!
-//! A request is taken to come from a bell in log space ([`bell`]), bent by what the series has
-//! shown of its own shape ([`shape`]). Each occupied bucket is cut into cells with those weights,
-//! which the interval's exact sum then tilts and narrows ([`cells`]). The weights become whole
-//! requests so that rounding never adds up ([`ledger`]).
+//! The estimator is empirical Bayes on interval-censored data, and is deterministic. For each interval:
+//!
+//! 1. **Prior** ([`lognormal`]). Values are log-normal. Sigma is a maximum a posteriori estimate on a grid,
+//!    from the censored likelihood of recent intervals and from the variance of their means. Mu comes from
+//!    the interval's mean, shrunk towards the series' moving average.
+//! 2. **Corrections** ([`residuals`]). Real series have skew and several modes, so two non-parametric
+//!    factors, learnt online from the series' residuals, multiply the log-normal density.
+//! 3. **Conditioning** ([`cells`]). Each occupied bucket truncates that density, and is discretised on a
+//!    logarithmic grid. One request's posterior given the sum is found by exponential tilting and a normal
+//!    approximation to the sum of the others (the saddlepoint method). For one request it is the sum, and for
+//!    two a direct convolution.
+//! 4. **Rounding** ([`rounding`]). The posterior's expected counts become whole requests by error diffusion,
+//!    so that rounding errors cancel across intervals.
+//!
+//! No value leaves its bucket, so counts at the server's bounds stay exact. The constants in these files were
+//! fitted on simulated traffic, and `benches/accuracy.rs` checks them.
 
-mod bell;
 mod cells;
-mod ledger;
-mod shape;
+mod lognormal;
+mod residuals;
+mod rounding;
 #[cfg(test)]
 mod tests;
 
 use std::cell::Cell;
 
+use super::bounds::edges;
 use crate::state::record;
-use bell::{Bell, Bells};
-use cells::{Bucket, Lean};
-use ledger::Ledger;
-use shape::{Detail, Outline};
+use cells::{Bucket, Curve, USABLE, total};
+use lognormal::{Lognormal, LognormalFit};
+use residuals::{BucketResiduals, DensityCorrection};
+use rounding::RoundingCarry;
 
-/// Steps an offset through 0 to 1 as evenly as any number can.
-pub(super) const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
-/// Bounds and means outside this range are no measurements, and would overflow.
-const USABLE: std::ops::Range<f64> = 1e-30..1e30;
-/// How far a sum may miss what its buckets allow, by rounding alone.
-const ROUNDING: f64 = 1e-6;
-/// Values whose variance is below this share of their square are all one; more than the top is not believed.
-const DOUBTS: std::ops::Range<f64> = 1e-8..4.0;
+/// The relative error by which floating-point rounding alone can put a sum outside what its buckets allow.
+const SUM_TOLERANCE: f64 = 1e-6;
+/// Values with a smaller relative variance (variance over squared mean) are taken to be equal.
+const MIN_RELATIVE_VARIANCE: f64 = 1e-8;
+/// A greater relative variance is cut to this, a standard deviation of twice the mean.
+const MAX_RELATIVE_VARIANCE: f64 = 4.0;
 
 thread_local! {
-    /// Room to work in, shared by all series.
+    /// Scratch space, shared by all series so that placing allocates no buckets.
     static BUCKETS: Cell<Vec<Bucket>> = const { Cell::new(Vec::new()) };
 }
 
-/// What one series has taught us about its shape.
+/// The estimator's state for one series.
 #[derive(Debug, Clone, Default)]
 pub struct Placer {
-    bells: Bells,
-    outline: Outline,
-    detail: Detail,
-    ledger: Ledger,
+    fit: LognormalFit,
+    bucket_residuals: BucketResiduals,
+    correction: DensityCorrection,
+    carry: RoundingCarry,
 }
 
 impl Placer {
@@ -60,6 +71,7 @@ impl Placer {
             if upper > USABLE.start && lower < USABLE.end && lower < upper {
                 buckets.push(Bucket::new(index, lower.max(0.0), upper, count));
             } else {
+                // Nothing can be estimated between such bounds, so the requests go at the bucket's edge.
                 let value = if upper.is_finite() { upper } else { lower.next_up().min(f64::MAX) };
                 sum = sum.map(|sum| sum - value * count as f64);
                 emit(value, count);
@@ -73,16 +85,23 @@ impl Placer {
         BUCKETS.set(buckets);
     }
 
-    /// Hands out requests that no bucket confines. `doubt` is their variance, over the squared mean.
-    pub fn spread(&mut self, mean: f64, doubt: f64, requests: u64, emit: &mut impl FnMut(f64, u64)) {
-        if !(doubt >= DOUBTS.start && USABLE.contains(&mean)) {
+    /// Emits `requests` values of a log-normal with this mean and relative variance. No bucket confines them.
+    pub fn spread(
+        &mut self,
+        mean: f64,
+        relative_variance: f64,
+        requests: u64,
+        emit: &mut impl FnMut(f64, u64),
+    ) {
+        if !(relative_variance >= MIN_RELATIVE_VARIANCE && USABLE.contains(&mean)) {
             return emit(mean, requests);
         }
-        let bell = Bell::around(mean.ln(), doubt.min(DOUBTS.end).ln_1p().sqrt());
+        let prior =
+            Lognormal::with_log_mean(mean.ln(), relative_variance.min(MAX_RELATIVE_VARIANCE).ln_1p().sqrt());
         let mut bucket = Bucket::new(0, 0.0, f64::INFINITY, requests);
-        bucket.cut_between(bell.reach());
-        bucket.weigh(Lean::default(), |at| (bell.density(at), 0.0));
-        self.ledger.hand_out(&bucket, emit);
+        bucket.make_grid_between(prior.support());
+        bucket.set_prior(Curve::default(), |at| (prior.density(at), 0.0));
+        self.carry.allocate(&bucket, emit);
     }
 
     fn estimate(
@@ -93,50 +112,55 @@ impl Placer {
         emit: &mut impl FnMut(f64, u64),
     ) {
         let requests = total(buckets, |_| 1.0);
-        let (least, most) = (total(buckets, |it| it.lower), total(buckets, |it| it.upper));
-        let possible = least * (1.0 - ROUNDING)..=most * (1.0 + ROUNDING);
+        let least = total(buckets, |bucket| bucket.lower);
+        let most = total(buckets, |bucket| bucket.upper);
+        let possible = least * (1.0 - SUM_TOLERANCE)..=most * (1.0 + SUM_TOLERANCE);
         let sum = sum.filter(|sum| possible.contains(sum) && USABLE.contains(&(sum / requests)));
         let likely_sum = sum.unwrap_or_else(|| total(buckets, Bucket::middle));
 
-        let bell = self.bells.fit(buckets, requests, likely_sum / requests, sum.is_some());
-        self.outline.learn(bounds, buckets, &bell, requests);
-        let is_compact = buckets.iter().all(|bucket| bell.reaches(bucket));
+        let mean = likely_sum / requests;
+        if sum.is_some() {
+            self.fit.observe_exact_mean(mean, requests);
+        }
+        let prior = self.fit.update(buckets, requests, mean);
+        self.bucket_residuals.learn(bounds, buckets, &prior, requests);
+        // The grid is narrowed to the prior's support only if no request lies outside it.
+        let support = buckets.iter().all(|bucket| prior.overlaps(bucket)).then(|| prior.support());
         for bucket in buckets.iter_mut() {
-            bucket.cut((likely_sum - least).max(0.0), is_compact.then(|| bell.reach()));
-            let lean = self.outline.lean(bucket.index);
-            bucket.weigh(lean, |at| (bell.density(at), self.detail.at(at)));
+            bucket.make_grid((likely_sum - least).max(0.0), support);
+            let curve = self.bucket_residuals.curve(bucket.index);
+            bucket.set_prior(curve, |at| (prior.density(at), self.correction.at(at)));
         }
         if let Some(sum) = sum {
             cells::condition(buckets, sum, requests);
-            self.detail.learn(buckets, bell.centre);
-            cells::settle_top(buckets, sum);
+            self.correction.learn(buckets, prior.mu);
+            cells::correct_open_top(buckets, sum);
         }
-        if let ([only], Some(sum), true) = (&*buckets, sum, requests == 1.0) {
-            return emit(only.inside(sum), 1);
+        if requests == 1.0
+            && let [only] = &*buckets
+            && let Some(sum) = sum
+        {
+            return emit(only.clamp(sum), 1);
         }
-        buckets.iter().for_each(|bucket| self.ledger.hand_out(bucket, emit));
+        for bucket in buckets {
+            self.carry.allocate(bucket, emit);
+        }
     }
-}
-
-/// The bounds of bucket `index`. The first starts at 0.
-pub(super) fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
-    let lower = index.checked_sub(1).and_then(|below| bounds.get(below).or(bounds.last()));
-    (lower.copied().unwrap_or(0.0), bounds.get(index).copied().unwrap_or(f64::INFINITY))
-}
-
-/// Adds up `each` over all requests.
-fn total(buckets: &[Bucket], each: impl Fn(&Bucket) -> f64) -> f64 {
-    buckets.iter().map(|bucket| bucket.count as f64 * each(bucket)).sum()
 }
 
 impl From<&Placer> for record::Placer {
     fn from(placer: &Placer) -> Self {
         Self {
-            fit: (&placer.bells).into(),
-            bucket_counts: placer.outline.buckets.as_slice().into(),
-            first_bin: placer.detail.first,
-            bins: placer.detail.bins.as_slice().into(),
-            rounding_carry: placer.ledger.owed.iter().map(|owed| owed.cast_unsigned()).collect(),
+            fit: (&placer.fit).into(),
+            bucket_counts: placer.bucket_residuals.buckets.as_slice().into(),
+            first_bin: placer.correction.first,
+            bins: placer.correction.bins.as_slice().into(),
+            rounding_carry: placer
+                .carry
+                .remainders
+                .iter()
+                .map(|remainder| remainder.cast_unsigned())
+                .collect(),
         }
     }
 }
@@ -144,10 +168,12 @@ impl From<&Placer> for record::Placer {
 impl From<record::Placer> for Placer {
     fn from(stored: record::Placer) -> Self {
         Self {
-            bells: stored.fit.into(),
-            outline: Outline { buckets: stored.bucket_counts.into() },
-            detail: Detail { first: stored.first_bin, bins: stored.bins.into() },
-            ledger: Ledger { owed: stored.rounding_carry.into_iter().map(u8::cast_signed).collect() },
+            fit: stored.fit.into(),
+            bucket_residuals: BucketResiduals { buckets: stored.bucket_counts.into() },
+            correction: DensityCorrection { first: stored.first_bin, bins: stored.bins.into() },
+            carry: RoundingCarry {
+                remainders: stored.rounding_carry.into_iter().map(u8::cast_signed).collect(),
+            },
         }
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::engine::latency::runs::sum_of;
 use crate::model::Histogram;
 use crate::state::record;
 
@@ -20,12 +21,12 @@ fn any_input_leaves_every_value_in_its_bucket_and_the_state_sound() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut placer = Placer::default();
     for round in 0..4000 {
-        let wild = round % 3 == 0;
+        let is_extreme = round % 3 == 0;
         let number = |random: &mut fastrand::Rng| match random.u8(..12) {
-            0 if wild => 0.0,
-            1 if wild => -random.f64(),
-            2 if wild => [f64::MAX, f64::MIN_POSITIVE, 1.0, 1.0f64.next_up()][random.usize(..4)],
-            _ => ((random.f64() - 0.5) * if wild { 200.0 } else { 12.0 }).exp(),
+            0 if is_extreme => 0.0,
+            1 if is_extreme => -random.f64(),
+            2 if is_extreme => [f64::MAX, f64::MIN_POSITIVE, 1.0, 1.0f64.next_up()][random.usize(..4)],
+            _ => ((random.f64() - 0.5) * if is_extreme { 200.0 } else { 12.0 }).exp(),
         };
         let mut bounds: Vec<f64> = (0..random.usize(..8)).map(|_| number(&mut random)).collect();
         bounds.sort_by(f64::total_cmp);
@@ -33,8 +34,8 @@ fn any_input_leaves_every_value_in_its_bucket_and_the_state_sound() {
         let mut truth = Histogram::empty(bounds.into());
         let mut sum = 0.0;
         for _ in 0..random.usize(..6) {
-            let (value, times) =
-                (number(&mut random), (random.u64(..) >> random.u32(..64).max(u32::from(!wild) * 60)));
+            let value = number(&mut random);
+            let times = random.u64(..) >> random.u32(..64).max(if is_extreme { 0 } else { 60 });
             truth.place(value, times);
             sum += value * times as f64;
         }
@@ -68,14 +69,17 @@ fn the_values_add_up_to_the_sums_over_time() {
         let mut placer = Placer::default();
         let runs: Vec<_> =
             (0..20).flat_map(|_| placed(&mut placer, &[1.0, 2.5], &counts, Some(sum))).collect();
-        assert!((crate::engine::latency::sum_of(&runs) / (20.0 * sum) - 1.0).abs() < 0.01, "{runs:?}");
+        assert!((sum_of(&runs) / (20.0 * sum) - 1.0).abs() < 0.01, "{runs:?}");
     }
 }
 
 #[test]
 fn single_requests_add_up_to_the_distribution_that_each_is_drawn_from() {
-    let (mut placer, mut values) = (Placer::default(), Vec::new());
-    (0..200).for_each(|_| placer.spread(1.0, 0.25, 1, &mut |value, _| values.push(value)));
+    let mut placer = Placer::default();
+    let mut values = Vec::new();
+    for _ in 0..200 {
+        placer.spread(1.0, 0.25, 1, &mut |value, _| values.push(value));
+    }
     values.sort_by(f64::total_cmp);
     // The 10th, 50th and 90th percentiles of the log-normal with that mean and variance.
     for (rank, truth) in [(20, 0.488), (100, 0.894), (180, 1.638)] {

@@ -1,6 +1,6 @@
 //! The bounds of the `explicit` layout. Dashboards depend on them, so they never change.
 //!
-//! Each ladder holds the servers' default bounds, where counts are then exact, and fills the gaps
+//! Each list holds the servers' default bounds, where counts are then exact, and fills the gaps
 //! with round numbers in nearly even ratios, most finely where real values lie.
 
 use std::sync::LazyLock;
@@ -39,34 +39,44 @@ const ADVISED_TPOT: [f64; 13] = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 
 const ADVISED_DURATION: [f64; 14] =
     [0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.28, 2.56, 5.12, 10.24, 20.48, 40.96, 81.92];
 
-pub struct Ladder {
+/// The bounds that one metric is exported with.
+pub struct MetricBounds {
     pub explicit: Bounds,
     /// The convention's bounds, for a derived histogram in the `server` layout.
     pub advised: Bounds,
 }
 
-pub fn ladder(metric: &Descriptor) -> &'static Ladder {
-    static LADDERS: LazyLock<[Ladder; 4]> = LazyLock::new(|| {
-        let decades = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6].into_iter();
-        let sizes = decades.flat_map(|decade| {
-            [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0].map(|step| step * decade / 10.0)
-        });
-        let sizes: Vec<f64> = sizes.collect();
-        [
-            (&TTFT[..], &ADVISED_TTFT[..]),
-            (&TPOT, &ADVISED_TPOT),
-            (&DURATION, &ADVISED_DURATION),
-            (&sizes, &sizes),
-        ]
-        .map(|(explicit, advised)| Ladder { explicit: explicit.into(), advised: advised.into() })
-    });
-    let [ttft, tpot, duration, sizes] = &*LADDERS;
-    match metric.name.as_str() {
-        names::TTFT => ttft,
-        names::TPOT | names::INTER_TOKEN_LATENCY => tpot,
-        _ if metric.unit == "s" => duration,
-        _ => sizes,
+impl MetricBounds {
+    pub fn of(metric: &Descriptor) -> &'static Self {
+        static FOR_TTFT: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&TTFT, &ADVISED_TTFT));
+        static FOR_TPOT: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&TPOT, &ADVISED_TPOT));
+        static FOR_DURATIONS: LazyLock<MetricBounds> =
+            LazyLock::new(|| MetricBounds::new(&DURATION, &ADVISED_DURATION));
+        static FOR_SIZES: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&sizes(), &sizes()));
+        match metric.name.as_str() {
+            names::TTFT => &FOR_TTFT,
+            names::TPOT | names::INTER_TOKEN_LATENCY => &FOR_TPOT,
+            _ if metric.unit == "s" => &FOR_DURATIONS,
+            _ => &FOR_SIZES,
+        }
     }
+
+    fn new(explicit: &[f64], advised: &[f64]) -> Self {
+        Self { explicit: explicit.into(), advised: advised.into() }
+    }
+}
+
+/// Bounds for counts of tokens or bytes: ten a decade, from 1 to 8 million.
+fn sizes() -> Vec<f64> {
+    let decades = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
+    let steps = [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0];
+    decades.into_iter().flat_map(|decade| steps.map(|step| step * decade / 10.0)).collect()
+}
+
+/// The lower and upper bound of bucket `index`. The first starts at 0, and the last ends at infinity.
+pub fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
+    let lower = index.checked_sub(1).and_then(|below| bounds.get(below).or(bounds.last()));
+    (lower.copied().unwrap_or(0.0), bounds.get(index).copied().unwrap_or(f64::INFINITY))
 }
 
 #[cfg(test)]
@@ -74,19 +84,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ladders_ascend_and_hold_the_advised_and_vllm_bounds() {
+    fn explicit_bounds_ascend_and_include_the_advised_and_vllm_ones() {
         let vllm_ttft = [20.0, 40.0, 80.0, 160.0, 640.0, 2560.0];
         let vllm_tpot = [5.0, 7.5, 10.0, 20.0, 40.0, 80.0];
         let vllm_duration =
             [0.3, 0.5, 0.8, 1.0, 1.5, 2.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 40.0, 50.0, 60.0];
         let vllm_long = [120.0, 240.0, 480.0, 960.0, 1920.0, 7680.0];
-        for (ladder, shared) in [
+        for (bounds, shared) in [
             (TTFT, [&ADVISED_TTFT[..], &vllm_ttft].concat()),
             (TPOT, [&ADVISED_TPOT[..], &vllm_tpot].concat()),
             (DURATION, [&vllm_duration[..], &vllm_long].concat()),
         ] {
-            assert!(ladder.is_sorted_by(|a, b| a < b));
-            assert!(shared.iter().all(|bound| ladder.contains(bound)));
+            assert!(bounds.is_sorted_by(|a, b| a < b));
+            assert!(shared.iter().all(|bound| bounds.contains(bound)));
         }
     }
 }
