@@ -28,7 +28,7 @@ pub struct Recognition {
     /// For people: `0.10.2`, or `0.34.0 to 0.35.0` where the names fit several releases.
     pub version: Option<String>,
     /// The page has no samples of a model server's families. See [`Self::stats`] for the whole rule.
-    pub stats_off: bool,
+    pub(super) stats_off: bool,
     /// For each switch that seems to be off, a sentence on how to turn it on.
     pub switches: Vec<String>,
     /// Those of `switches` that may well be on: the page of a healthy server can look the same.
