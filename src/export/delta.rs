@@ -5,30 +5,31 @@ use std::collections::BTreeMap;
 use crate::model::{Nanos, Point, Snapshot, Value};
 use crate::state::record;
 
-/// Entries kept for streams that have left the snapshot: an older copy of their target can bring them back.
+/// How many streams are remembered after they leave the snapshot. A restart from an older checkpoint can
+/// bring one back, and it must not be counted whole again.
 const MAX_ABSENT: usize = 256;
 
 /// How much of each of one resource's streams has been exported.
 #[derive(Debug, Default)]
-pub struct Ledger(BTreeMap<u64, Entry>);
+pub struct DeltaTracker(BTreeMap<u64, ExportedTotal>);
 
 #[derive(Debug)]
-struct Entry {
-    /// The stream's own start: another one means other totals.
+struct ExportedTotal {
+    /// The stream's start time. If it changes, the stream has begun again from zero.
     start: Nanos,
     time: Nanos,
     value: Value,
 }
 
-impl Ledger {
-    /// One for which everything in the snapshot has gone out already.
-    pub fn settled(snapshot: &Snapshot) -> Self {
-        let mut ledger = Self::default();
-        ledger.advance(snapshot);
-        ledger
+impl DeltaTracker {
+    /// A tracker that takes everything in the snapshot as already exported.
+    pub fn starting_from(snapshot: &Snapshot) -> Self {
+        let mut tracker = Self::default();
+        tracker.advance(snapshot);
+        tracker
     }
 
-    /// Histograms in other buckets than before cannot be subtracted, so they go on from here.
+    /// Histograms in other buckets than before cannot be subtracted, so their next deltas start here.
     pub fn change_layout(&mut self, snapshot: &Snapshot) {
         for point in &snapshot.points {
             let same_buckets = |last: &Value| match (last, &point.value) {
@@ -60,12 +61,12 @@ impl Ledger {
         }
     }
 
-    /// A point that is left out stays unentered, so the next delta covers its time.
+    /// A point that is left out is not recorded, so the next delta covers its time.
     fn delta(&mut self, point: &Point, time: Nanos) -> Option<Point> {
         if matches!(point.value, Value::Gauge(_)) {
             return Some(point.clone());
         }
-        let entry = || Entry { start: point.start, time, value: point.value.clone() };
+        let entry = || ExportedTotal { start: point.start, time, value: point.value.clone() };
         let (start, value) = match self.0.get_mut(&point.id).filter(|last| last.start == point.start) {
             None => (point.start, point.value.clone()),
             Some(last) if std::mem::discriminant(&last.value) != std::mem::discriminant(&point.value) => {
@@ -78,14 +79,20 @@ impl Ledger {
             return None;
         }
         self.0.insert(point.id, entry());
-        let (metric, attributes) = (point.metric.clone(), point.attributes.clone());
-        Some(Point { id: point.id, metric, attributes, start, value, exemplars: point.exemplars.clone() })
+        Some(Point {
+            id: point.id,
+            metric: point.metric.clone(),
+            attributes: point.attributes.clone(),
+            start,
+            value,
+            exemplars: point.exemplars.clone(),
+        })
     }
 }
 
-impl From<&Ledger> for record::DeltaTracker {
-    fn from(ledger: &Ledger) -> Self {
-        let streams = ledger.0.iter().map(|(id, entry)| record::ExportedTotal {
+impl From<&DeltaTracker> for record::DeltaTracker {
+    fn from(tracker: &DeltaTracker) -> Self {
+        let streams = tracker.0.iter().map(|(id, entry)| record::ExportedTotal {
             id: *id,
             start: entry.start,
             time: entry.time,
@@ -95,10 +102,13 @@ impl From<&Ledger> for record::DeltaTracker {
     }
 }
 
-impl From<record::DeltaTracker> for Ledger {
+impl From<record::DeltaTracker> for DeltaTracker {
     fn from(stored: record::DeltaTracker) -> Self {
         let entries = stored.streams.into_iter().filter_map(|total| {
-            Some((total.id, Entry { start: total.start, time: total.time, value: total.value?.into() }))
+            Some((
+                total.id,
+                ExportedTotal { start: total.start, time: total.time, value: total.value?.into() },
+            ))
         });
         Self(entries.collect())
     }
@@ -111,29 +121,33 @@ mod tests {
     use super::*;
     use crate::model::{Descriptor, Histogram, Kind, Totals};
 
-    fn delta(ledger: &mut Ledger, id: u64, reading: (Nanos, Nanos, Value)) -> Option<(Nanos, Value)> {
+    fn delta(tracker: &mut DeltaTracker, id: u64, reading: (Nanos, Nanos, Value)) -> Option<(Nanos, Value)> {
         let (start, time, value) = reading;
         let (unit, description, attributes, exemplars, resource) = Default::default();
         let metric = Arc::new(Descriptor { name: "m".into(), kind: Kind::Counter, unit, description });
         let points = vec![Point { id, metric, attributes, start, value, exemplars }];
-        ledger.advance(&Snapshot { resource, time, points }).points.pop().map(|it| (it.start, it.value))
+        tracker
+            .advance(&Snapshot { resource, time, points })
+            .points
+            .pop()
+            .map(|point| (point.start, point.value))
     }
 
     fn deltas(readings: &[(Nanos, Nanos, Value)]) -> Vec<Option<(Nanos, Value)>> {
-        let mut ledger = Ledger::default();
-        readings.iter().map(|reading| delta(&mut ledger, 1, reading.clone())).collect()
+        let mut tracker = DeltaTracker::default();
+        readings.iter().map(|reading| delta(&mut tracker, 1, reading.clone())).collect()
     }
 
     #[test]
     fn a_stream_that_has_just_left_is_remembered_however_many_left_before() {
-        let mut ledger = Ledger::default();
+        let mut tracker = DeltaTracker::default();
         for id in 0..3 * MAX_ABSENT as u64 {
             let time = 10 * id + 10;
-            delta(&mut ledger, id, (1, time, Value::Counter(5.0)));
-            delta(&mut ledger, u64::MAX - id, (1, time + 1, Value::Counter(5.0)));
-            let returned = delta(&mut ledger, id, (1, time + 2, Value::Counter(7.0)));
+            delta(&mut tracker, id, (1, time, Value::Counter(5.0)));
+            delta(&mut tracker, u64::MAX - id, (1, time + 1, Value::Counter(5.0)));
+            let returned = delta(&mut tracker, id, (1, time + 2, Value::Counter(7.0)));
             assert_eq!(returned, Some((time, Value::Counter(2.0))));
-            assert!(ledger.0.len() <= MAX_ABSENT + 1);
+            assert!(tracker.0.len() <= MAX_ABSENT + 1);
         }
     }
 

@@ -7,231 +7,338 @@
 
 use std::collections::BTreeMap;
 
-use super::transport::{Outcome, Payload};
-use super::{Batch, Queue};
-use crate::config::{Exporter, Layout, Temporality};
-use crate::export::delta::Ledger;
-use crate::export::split::{Request, Splitter};
-use crate::model::{Nanos, Snapshot, StableHash};
-use crate::state::record;
+use serde::Serialize;
+use tracing::{info, warn};
 
-/// What has been put into requests so far. With the requests, it is what the state folder keeps.
-#[derive(Debug)]
-pub struct Account {
-    pub endpoint: u64,
-    pub temporality: Temporality,
-    pub layout: Layout,
-    pub next_sequence: u64,
-    /// When the latest export was made.
-    pub exported: Nanos,
-    /// By target; empty for cumulative temporality.
-    pub ledgers: BTreeMap<u64, Ledger>,
+use super::attempt::{Attempt, Lane, Next, Route};
+use super::delta::DeltaTracker;
+use super::exporter_state::ExporterState;
+use super::queue::{Queue, Request};
+use super::split::Splitter;
+use super::transport::Outcome;
+use crate::config::Exporter;
+use crate::model::drops::{DropCounts, DropReason};
+use crate::model::time::seconds;
+use crate::model::{Nanos, Snapshot};
+use crate::state::Writer;
+
+/// An exporter's entry in `/status`.
+#[derive(Debug, Default, Serialize)]
+pub struct ExporterStatus {
+    pub endpoint: String,
+    pub error: Option<String>,
+    /// Attempts, by outcome.
+    pub requests: BTreeMap<&'static str, u64>,
+    pub queued_requests: usize,
+    pub queued_bytes: usize,
+    pub queue_age_seconds: f64,
 }
 
-impl Account {
-    pub fn new(settings: &Exporter) -> Self {
-        Self {
-            endpoint: StableHash::of(&settings.destination.endpoint.to_string()).finish(),
-            temporality: settings.temporality,
-            layout: settings.histograms,
-            next_sequence: 0,
-            exported: 0,
-            ledgers: BTreeMap::new(),
-        }
-    }
-}
-
-impl From<&Account> for record::Exporter {
-    fn from(account: &Account) -> Self {
-        let temporality = match account.temporality {
-            Temporality::Cumulative => record::Temporality::Cumulative,
-            Temporality::Delta => record::Temporality::Delta,
-        };
-        let layout = match account.layout {
-            Layout::Explicit => record::Layout::Explicit,
-            Layout::Exponential => record::Layout::Exponential,
-            Layout::Server => record::Layout::Server,
-        };
-        Self {
-            endpoint: account.endpoint,
-            temporality: temporality.into(),
-            layout: layout.into(),
-            next_sequence: account.next_sequence,
-            exported: account.exported,
-            trackers: account.ledgers.iter().map(|(target, ledger)| (*target, ledger.into())).collect(),
-        }
-    }
-}
-
-impl From<record::Exporter> for Account {
-    fn from(stored: record::Exporter) -> Self {
-        Self {
-            endpoint: stored.endpoint,
-            temporality: match stored.temporality() {
-                record::Temporality::Cumulative => Temporality::Cumulative,
-                record::Temporality::Delta => Temporality::Delta,
-            },
-            layout: match stored.layout() {
-                record::Layout::Explicit => Layout::Explicit,
-                record::Layout::Exponential => Layout::Exponential,
-                record::Layout::Server => Layout::Server,
-            },
-            next_sequence: stored.next_sequence,
-            exported: stored.exported,
-            ledgers: stored.trackers.into_iter().map(|(target, tracker)| (target, tracker.into())).collect(),
-        }
-    }
-}
-
-/// A request on its way.
-pub struct Attempt {
-    pub payload: Payload,
-    pub sequence: u64,
-    pub is_health: bool,
-}
-
-#[derive(Debug)]
 pub struct Outbox {
     /// Names it in the state folder, whatever its place in the settings.
     pub slot: u64,
+    /// Its place in the settings, which names it in the log.
+    pub index: usize,
     pub settings: Exporter,
-    pub account: Account,
-    pub queue: Queue,
+    pub state: ExporterState,
+    queue: Queue,
+    writer: Option<Writer>,
+    /// What went wrong with the latest attempt from `queue`.
+    error: Option<String>,
     /// An export was left out for want of room.
-    pub is_behind: bool,
-    /// How many attempts had each outcome.
-    pub outcomes: BTreeMap<&'static str, u64>,
-    /// What went wrong with the latest attempt from the queue, and with that from the health lane.
-    pub troubles: [Option<String>; 2],
-    /// When the latest export was made that the backend refused, whole or in part.
-    pub refused: Nanos,
-    /// When the latest export was made that has left the queue whole.
-    last_whole: Nanos,
-    health: Queue,
-    health_ledger: Ledger,
-    health_sequence: u64,
-    health_went_last: bool,
+    is_behind: bool,
+    /// The time of the latest export that the backend refused, whole or in part.
+    last_refused: Nanos,
+    /// The time of the latest export whose requests have all been answered.
+    last_answered: Nanos,
+    /// Attempts, by outcome.
+    attempts: BTreeMap<&'static str, u64>,
+    health: HealthLane,
+}
+
+/// Holds at most one export of the sidecar's own metrics, in memory only.
+#[derive(Default)]
+struct HealthLane {
+    queue: Queue,
+    tracker: DeltaTracker,
+    next_sequence: u64,
+    /// What went wrong with the latest attempt from this lane.
+    error: Option<String>,
+    /// It has had its turn while the main lane waited.
+    went_last: bool,
 }
 
 impl Outbox {
-    pub fn new(slot: u64, settings: Exporter, account: Account, queue: Queue) -> Self {
+    pub fn new(
+        slot: u64,
+        settings: Exporter,
+        state: ExporterState,
+        queue: Queue,
+        writer: Option<Writer>,
+    ) -> Self {
         Self {
             slot,
+            index: 0,
             settings,
-            account,
+            state,
             queue,
+            writer,
+            error: None,
             is_behind: false,
-            outcomes: ["accepted", "partial", "rejected", "retry"].map(|outcome| (outcome, 0)).into(),
-            troubles: [None, None],
-            refused: 0,
-            last_whole: 0,
-            health: Queue::default(),
-            health_ledger: Ledger::default(),
-            health_sequence: 0,
-            health_went_last: false,
+            last_refused: 0,
+            last_answered: 0,
+            attempts: ["accepted", "partial", "rejected", "retry"].map(|outcome| (outcome, 0)).into(),
+            health: HealthLane::default(),
         }
     }
 
-    pub fn trouble(&self) -> Option<&str> {
-        self.troubles.iter().flatten().next().map(String::as_str)
-    }
-
-    pub fn is_delta(&self) -> bool {
-        self.account.temporality == Temporality::Delta
-    }
-
-    pub fn has_room(&self) -> bool {
-        !self.is_delta() || self.queue.is_empty() || self.queue.bytes() < self.settings.max_queue_bytes
-    }
-
     /// The backend has answered for all totals up to this time.
-    pub fn delivered(&self) -> Nanos {
-        if self.queue.is_empty() { self.account.exported } else { self.last_whole }
+    fn answered_until(&self) -> Nanos {
+        if self.queue.is_empty() { self.state.exported } else { self.last_answered }
     }
 
-    /// Totals up to this time will arrive even if their target is forgotten.
-    pub fn secured(&self) -> Nanos {
-        if self.is_delta() { self.account.exported } else { self.delivered() }
+    /// Totals up to this time need no further export. A queued delta is never dropped; a cumulative
+    /// request can be.
+    pub fn covered_until(&self) -> Nanos {
+        if self.state.is_delta() { self.state.exported } else { self.answered_until() }
     }
 
-    pub fn has_health_from(&self, time: Nanos) -> bool {
-        self.health.front().is_some_and(|batch| batch.time <= time)
+    /// Totals up to this time will arrive even if their target is forgotten and the process then dies.
+    pub fn durable_until(&self) -> Nanos {
+        let first_unwritten = self.writer.as_ref().and_then(|writer| writer.first_unwritten(self.slot));
+        match first_unwritten {
+            Some(first) if self.state.is_delta() => {
+                let newest_written = self.queue.iter().rfind(|request| request.sequence < first);
+                newest_written.map_or(self.answered_until(), |request| request.time)
+            }
+            _ => self.covered_until(),
+        }
     }
 
-    /// Makes the requests of one export from each target's key and snapshot. Returns how many.
-    pub fn export(&mut self, snapshots: impl Iterator<Item = (u64, Snapshot)>, time: Nanos) -> usize {
+    /// Whether an export was left out, and there is room for it now.
+    pub fn can_catch_up(&self) -> bool {
+        self.is_behind && self.queue.is_empty()
+    }
+
+    /// Queues one export, made from each target's key and snapshot.
+    pub fn export(
+        &mut self,
+        snapshots: impl Iterator<Item = (u64, Snapshot)>,
+        time: Nanos,
+        dropped: &mut DropCounts,
+    ) {
+        let is_full = !self.queue.is_empty() && self.queue.bytes() >= self.settings.max_queue_bytes;
+        self.is_behind = self.state.is_delta() && is_full;
+        if self.is_behind {
+            self.report_full(DropReason::ExportsMerged, 1, dropped);
+            return;
+        }
         let mut splitter = Splitter::new(&self.settings);
         for (target, snapshot) in snapshots {
-            if self.is_delta() {
-                splitter.add(&self.account.ledgers.entry(target).or_default().advance(&snapshot));
+            if self.state.is_delta() {
+                splitter.add(&self.state.trackers.entry(target).or_default().advance(&snapshot));
             } else {
                 splitter.add(&snapshot);
             }
         }
-        let requests = splitter.finish();
-        let made = requests.len();
-        enqueue(&mut self.queue, requests, &mut self.account.next_sequence, time);
-        (self.account.exported, self.is_behind) = (time, false);
-        made
-    }
-
-    pub fn shed(&mut self) -> Vec<Batch> {
-        if self.is_delta() { Vec::new() } else { self.queue.shed(self.settings.max_queue_bytes) }
-    }
-
-    /// The lane holds one export. A newer one replaces it only where that loses no total.
-    pub fn export_health(&mut self, snapshot: &Snapshot, time: Nanos) {
-        if !self.is_delta() && self.troubles[1].is_some() {
-            self.health = Queue::default();
+        let older_requests = self.queue.iter().len();
+        for part in splitter.finish() {
+            self.queue.push_next(&mut self.state.next_sequence, time, part.points as u64, part.payload);
         }
-        if self.health.is_empty() {
-            let mut splitter = Splitter::new(&self.settings);
-            if self.is_delta() {
-                splitter.add(&self.health_ledger.advance(snapshot));
-            } else {
-                splitter.add(snapshot);
+        self.state.exported = time;
+        if let Some(writer) = &self.writer {
+            let requests = self.queue.iter().skip(older_requests);
+            let requests = requests.map(|request| (request.sequence, request.into()));
+            writer.save_exporter(self.slot, &(&self.state).into(), requests);
+        }
+        if !self.state.is_delta() {
+            for request in self.queue.drop_old_exports(self.settings.max_queue_bytes) {
+                self.remove_from_disk(&request);
+                self.report_full(DropReason::QueueFull, request.items, dropped);
             }
-            enqueue(&mut self.health, splitter.finish(), &mut self.health_sequence, time);
+        }
+    }
+
+    fn report_full(&self, reason: DropReason, count: u64, dropped: &mut DropCounts) {
+        if dropped.of(reason) == 0 {
+            warn!(
+                "the queue of exporter {} is full, so time resolution is given up and totals are kept; \
+                 raise max_queue_bytes to ride out longer outages",
+                self.index
+            );
+        }
+        dropped.add(reason, count);
+    }
+
+    /// A newer export replaces one that failed only if it is cumulative, since that loses no total.
+    pub fn export_health(&mut self, snapshot: &Snapshot, time: Nanos) {
+        let health = &mut self.health;
+        if !self.state.is_delta() && health.error.is_some() {
+            health.queue = Queue::default();
+        }
+        if !health.queue.is_empty() {
+            return;
+        }
+        let mut splitter = Splitter::new(&self.settings);
+        if self.state.is_delta() {
+            splitter.add(&health.tracker.advance(snapshot));
+        } else {
+            splitter.add(snapshot);
+        }
+        for part in splitter.finish() {
+            health.queue.push_next(&mut health.next_sequence, time, part.points as u64, part.payload);
         }
     }
 
     /// The lanes take turns, so neither can starve the other.
-    pub fn next_attempt(&mut self) -> Option<Attempt> {
-        let is_health = !self.health.is_empty() && (self.queue.is_empty() || !self.health_went_last);
-        let batch = if is_health { &self.health } else { &self.queue }.front()?;
-        self.health_went_last = is_health && !self.queue.is_empty();
-        Some(Attempt { payload: batch.payload.clone(), sequence: batch.sequence, is_health })
+    pub fn next(&mut self) -> Next {
+        let is_turn_of_health = self.queue.is_empty() || !self.health.went_last;
+        if is_turn_of_health && let Some(request) = self.health.queue.front() {
+            self.health.went_last = !self.queue.is_empty();
+            return self.send(Lane::Health, request);
+        }
+        let Some(request) = self.queue.front() else { return Next::Idle };
+        if let Some(writer) = &self.writer
+            && !writer.is_sendable(self.slot, request.sequence)
+        {
+            return Next::WaitForDisk { writer: writer.clone(), slot: self.slot, sequence: request.sequence };
+        }
+        self.health.went_last = false;
+        self.send(Lane::Main, request)
     }
 
-    /// Returns the request if it is done with.
-    pub fn settle(&mut self, attempt: &Attempt, outcome: &Outcome) -> Option<Batch> {
+    fn send(&self, lane: Lane, request: &Request) -> Next {
+        Next::Send(Box::new(Attempt {
+            destination: self.settings.destination.clone(),
+            payload: request.payload.clone(),
+            route: Route::Metrics(self.slot),
+            lane,
+            sequence: request.sequence,
+        }))
+    }
+
+    /// Counts and logs the outcome. If it is final, the request leaves its queue and the state folder.
+    pub fn on_response(&mut self, attempt: &Attempt, outcome: &Outcome, dropped: &mut DropCounts) {
         let (name, is_refusal) = match outcome {
             Outcome::Accepted | Outcome::Partial { rejected: 0, .. } => ("accepted", false),
             Outcome::Partial { .. } => ("partial", true),
             Outcome::Rejected { .. } => ("rejected", true),
             Outcome::Retry { .. } => ("retry", false),
         };
-        *self.outcomes.entry(name).or_default() += 1;
-        if matches!(outcome, Outcome::Retry { .. }) {
+        *self.attempts.entry(name).or_default() += 1;
+        self.set_error(attempt.lane, describe(outcome));
+        if !outcome.is_final() {
+            return;
+        }
+        let queue = match attempt.lane {
+            Lane::Main => &mut self.queue,
+            Lane::Health => &mut self.health.queue,
+        };
+        let Some(request) = queue.pop(attempt.sequence) else { return };
+        dropped.add(DropReason::Rejected, outcome.rejected_of(request.items));
+        if attempt.lane == Lane::Health {
+            return;
+        }
+        self.remove_from_disk(&request);
+        if is_refusal {
+            self.last_refused = request.time;
+        }
+        if self.queue.front().is_none_or(|next| next.time != request.time) {
+            self.last_answered = request.time;
+        }
+    }
+
+    fn errors(&self) -> impl Iterator<Item = &str> {
+        self.error.iter().chain(&self.health.error).map(String::as_str)
+    }
+
+    /// Logs an error when it begins, changes or ends.
+    fn set_error(&mut self, lane: Lane, error: Option<String>) {
+        // Counts and times in a backend's message change with every request.
+        let without_digits = |text: &str| text.replace(|character: char| character.is_ascii_digit(), "");
+        if let Some(error) = &error
+            && self.errors().all(|logged| without_digits(logged) != without_digits(error))
+        {
+            warn!("{}: {error}", self.label());
+        }
+        let was_failing = self.errors().next().is_some();
+        match lane {
+            Lane::Main => self.error = error,
+            Lane::Health => self.health.error = error,
+        }
+        if was_failing && self.errors().next().is_none() {
+            info!("{} delivers again", self.label());
+        }
+    }
+
+    fn label(&self) -> String {
+        format!("exporter {} ({})", self.index, self.settings.destination.shown())
+    }
+
+    fn remove_from_disk(&self, request: &Request) {
+        if let Some(writer) = &self.writer {
+            writer.remove_request(self.slot, request.sequence);
+        }
+    }
+
+    /// Whether the backend has answered for both lanes, up to the export at `time`.
+    pub fn is_answered(&self, time: Nanos) -> bool {
+        self.answered_until() >= time && self.health.queue.front().is_none_or(|request| request.time > time)
+    }
+
+    /// Why the export at `time` has not arrived whole, if it has not.
+    pub fn why_undelivered(&self, time: Nanos) -> Option<String> {
+        if self.answered_until() >= time && self.last_refused < time {
             return None;
         }
-        if attempt.is_health {
-            return self.health.pop(attempt.sequence);
+        let waits_for_disk = match (&self.writer, self.queue.front()) {
+            (Some(writer), Some(request)) => !writer.is_sendable(self.slot, request.sequence),
+            _ => false,
+        };
+        let why = match self.errors().next() {
+            Some(error) => error,
+            None if waits_for_disk => "state_dir is too slow; raise export.shutdown_timeout",
+            None => "no answer in time; raise export.shutdown_timeout",
+        };
+        Some(format!("{} has not delivered: {why}", self.label()))
+    }
+
+    pub fn status(&self, now: Nanos) -> ExporterStatus {
+        let oldest = self.queue.front().map_or(now, |request| request.time);
+        ExporterStatus {
+            endpoint: self.settings.destination.shown(),
+            error: self.errors().next().map(str::to_owned),
+            requests: self.attempts.clone(),
+            queued_requests: self.queue.iter().len(),
+            queued_bytes: self.queue.bytes(),
+            queue_age_seconds: seconds(now.saturating_sub(oldest)),
         }
-        let batch = self.queue.pop(attempt.sequence)?;
-        if is_refusal {
-            self.refused = batch.time;
+    }
+
+    /// Gives up the backlog of an exporter that has left the settings.
+    pub fn discard(self, dropped: &mut DropCounts) {
+        let points = self.queue.items();
+        if points > 0 {
+            warn!("{points} undelivered points are dropped, since their exporter is gone from the settings");
+            dropped.add(DropReason::ExporterRemoved, points);
         }
-        if self.queue.front().is_none_or(|next| next.time != batch.time) {
-            self.last_whole = batch.time;
+        if let Some(writer) = &self.writer {
+            for request in self.queue.iter() {
+                writer.remove_request(self.slot, request.sequence);
+            }
+            writer.remove_exporter(self.slot);
         }
-        Some(batch)
     }
 }
 
-fn enqueue(queue: &mut Queue, requests: Vec<Request>, next_sequence: &mut u64, time: Nanos) {
-    for Request { payload, points } in requests {
-        queue.push(Batch { sequence: *next_sequence, time, items: points as u64, payload });
-        *next_sequence = next_sequence.saturating_add(1);
+fn describe(outcome: &Outcome) -> Option<String> {
+    match outcome {
+        Outcome::Accepted => None,
+        Outcome::Partial { rejected: 0, message } => Some(format!("the backend warns: {message}")),
+        Outcome::Partial { rejected, message } => {
+            Some(format!("the backend rejected {rejected} points, which are not sent again: {message}"))
+        }
+        Outcome::Retry { cause, .. } => Some(format!("the push will be tried again: {cause}")),
+        Outcome::Rejected { cause } => Some(format!("the push is refused and not tried again: {cause}")),
     }
 }

@@ -10,7 +10,7 @@ use crate::state::record;
 const OVERHEAD_BYTES: usize = 128;
 
 #[derive(Debug, Clone)]
-pub struct Batch {
+pub struct Request {
     pub sequence: u64,
     /// The requests of one export share this.
     pub time: Nanos,
@@ -19,66 +19,85 @@ pub struct Batch {
     pub payload: Payload,
 }
 
+impl Request {
+    fn bytes(&self) -> usize {
+        self.payload.len() + OVERHEAD_BYTES
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Queue {
-    batches: VecDeque<Batch>,
+    requests: VecDeque<Request>,
     bytes: usize,
 }
 
 impl Queue {
-    pub fn front(&self) -> Option<&Batch> {
-        self.batches.front()
+    pub fn front(&self) -> Option<&Request> {
+        self.requests.front()
     }
 
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Batch> + ExactSizeIterator {
-        self.batches.iter()
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &Request> + ExactSizeIterator {
+        self.requests.iter()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.batches.is_empty()
+        self.requests.is_empty()
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    pub fn push(&mut self, batch: Batch) {
-        self.bytes += weight(&batch);
-        self.batches.push_back(batch);
+    pub fn items(&self) -> u64 {
+        self.iter().map(|request| request.items).sum()
+    }
+
+    /// Adds a request under the number `next_sequence`, and advances that.
+    pub fn push_next(&mut self, next_sequence: &mut u64, time: Nanos, items: u64, payload: Payload) {
+        self.push(Request { sequence: *next_sequence, time, items, payload });
+        *next_sequence = next_sequence.saturating_add(1);
+    }
+
+    fn push(&mut self, request: Request) {
+        self.bytes += request.bytes();
+        self.requests.push_back(request);
     }
 
     /// Takes the front, unless it is no longer the one that was sent.
-    pub fn pop(&mut self, sequence: u64) -> Option<Batch> {
-        self.front().filter(|front| front.sequence == sequence)?;
-        self.batches.pop_front().inspect(|batch| self.bytes -= weight(batch))
+    pub fn pop(&mut self, sequence: u64) -> Option<Request> {
+        if self.front()?.sequence != sequence {
+            return None;
+        }
+        let request = self.requests.pop_front()?;
+        self.bytes -= request.bytes();
+        Some(request)
     }
 
     /// Drops whole exports, oldest first, until the rest fit. The newest stays, since it has the
     /// totals; so does the one being sent, or a slow backend would never get the end of any.
-    pub fn shed(&mut self, max_bytes: usize) -> Vec<Batch> {
-        let (Some(sending), Some(newest)) = (self.batches.front(), self.batches.back()) else {
+    pub fn drop_old_exports(&mut self, max_bytes: usize) -> Vec<Request> {
+        let (Some(oldest), Some(newest)) = (self.requests.front(), self.requests.back()) else {
             return Vec::new();
         };
-        let (sending, newest) = (sending.time, newest.time);
-        let first = self.batches.partition_point(|batch| batch.time <= sending);
-        let (mut end, mut shedding) = (first, None);
-        while let Some(batch) = self.batches.get(end).filter(|batch| batch.time < newest)
-            && (self.bytes > max_bytes || shedding == Some(batch.time))
-        {
-            self.bytes -= weight(batch);
-            (end, shedding) = (end + 1, Some(batch.time));
+        let first = self.requests.partition_point(|request| request.time <= oldest.time);
+        let mut end = first;
+        let mut dropping = None;
+        for request in self.requests.range(first..) {
+            let starts_an_export = dropping != Some(request.time);
+            if request.time >= newest.time || (starts_an_export && self.bytes <= max_bytes) {
+                break;
+            }
+            self.bytes -= request.bytes();
+            dropping = Some(request.time);
+            end += 1;
         }
-        self.batches.drain(first..end).collect()
+        self.requests.drain(first..end).collect()
     }
 }
 
-fn weight(batch: &Batch) -> usize {
-    batch.payload.len() + OVERHEAD_BYTES
-}
-
-impl From<&Batch> for record::Request {
-    fn from(batch: &Batch) -> Self {
-        Self { time: batch.time, items: batch.items, payload: batch.payload.stored().to_vec() }
+impl From<&Request> for record::Request {
+    fn from(request: &Request) -> Self {
+        Self { time: request.time, items: request.items, payload: request.payload.stored().to_vec() }
     }
 }
 
@@ -87,7 +106,7 @@ impl From<BTreeMap<u64, record::Request>> for Queue {
     fn from(stored: BTreeMap<u64, record::Request>) -> Self {
         let mut queue = Self::default();
         for (sequence, record::Request { time, items, payload }) in stored {
-            queue.push(Batch { sequence, time, items, payload: Payload::from_stored(payload) });
+            queue.push(Request { sequence, time, items, payload: Payload::from_stored(payload) });
         }
         queue
     }
@@ -100,15 +119,15 @@ mod tests {
     fn kept(times: &[Nanos], room_for: usize) -> Vec<Nanos> {
         let mut queue = Queue::default();
         for (sequence, time) in (0..).zip(times.iter().copied()) {
-            queue.push(Batch { sequence, time, items: 1, payload: Payload::from_stored(Vec::new()) });
+            queue.push(Request { sequence, time, items: 1, payload: Payload::from_stored(Vec::new()) });
         }
-        let shed = queue.shed(room_for * OVERHEAD_BYTES).len();
-        assert_eq!(queue.bytes(), (times.len() - shed) * OVERHEAD_BYTES);
-        queue.iter().map(|batch| batch.time).collect()
+        let dropped = queue.drop_old_exports(room_for * OVERHEAD_BYTES).len();
+        assert_eq!(queue.bytes(), (times.len() - dropped) * OVERHEAD_BYTES);
+        queue.iter().map(|request| request.time).collect()
     }
 
     #[test]
-    fn sheds_whole_exports_but_never_the_first_or_the_last() {
+    fn drops_whole_exports_but_never_the_first_or_the_last() {
         let times = [1, 1, 2, 2, 3, 3, 4, 4];
         assert_eq!(kept(&times, 8), times);
         assert_eq!(kept(&times, 7), [1, 1, 3, 3, 4, 4]);

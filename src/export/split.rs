@@ -4,14 +4,15 @@ use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequ
 use prost::Message;
 
 use super::encode;
+use super::transport::{Payload, to_json};
 use crate::config::{Exporter, Protocol};
-use crate::export::transport::{Payload, to_json};
 use crate::model::{Point, Snapshot};
 
 /// Room for one server's points.
 const USUAL_BYTES: usize = 32 << 10;
 
-pub struct Request {
+/// One request's share of an export.
+pub struct Part {
     pub payload: Payload,
     pub points: usize,
 }
@@ -23,7 +24,7 @@ pub struct Splitter<'a> {
     open: Vec<u8>,
     open_points: usize,
     open_bytes: usize,
-    done: Vec<Request>,
+    done: Vec<Part>,
 }
 
 impl<'a> Splitter<'a> {
@@ -44,13 +45,16 @@ impl<'a> Splitter<'a> {
     }
 
     /// A single point over the limit goes out alone: the backend may still take it.
-    fn add_points(&mut self, of: &Snapshot, points: &[Point]) {
+    fn add_points(&mut self, snapshot: &Snapshot, points: &[Point]) {
         let start = self.open.len();
-        encode::append(&mut self.open, of, points, self.exporter.temporality);
+        encode::append(&mut self.open, snapshot, points, self.exporter.temporality);
         let bytes = self.sent_size(&self.open[start..]);
         if bytes > self.exporter.max_request_bytes && points.len() > 1 {
             self.open.truncate(start);
-            return points.chunks(points.len().div_ceil(2)).for_each(|half| self.add_points(of, half));
+            for half in points.chunks(points.len().div_ceil(2)) {
+                self.add_points(snapshot, half);
+            }
+            return;
         }
         if self.open_points + points.len() > self.exporter.max_request_points
             || self.open_bytes + bytes > self.exporter.max_request_bytes
@@ -62,22 +66,26 @@ impl<'a> Splitter<'a> {
     }
 
     fn sent_size(&self, protobuf: &[u8]) -> usize {
-        let is_json = self.exporter.destination.protocol == Protocol::HttpJson;
-        let message = is_json.then(|| ExportMetricsServiceRequest::decode(protobuf).ok()).flatten();
-        message.map_or(protobuf.len(), |message| to_json(&message).len())
+        if self.exporter.destination.protocol == Protocol::HttpJson
+            && let Ok(message) = ExportMetricsServiceRequest::decode(protobuf)
+        {
+            return to_json(&message).len();
+        }
+        protobuf.len()
     }
 
     /// Makes a request of the open bytes before `end`.
     fn close(&mut self, end: usize) {
         if self.open_points > 0 {
             let payload = Payload::new(&self.open[..end], self.exporter.destination.compression);
-            self.done.push(Request { payload, points: self.open_points });
+            self.done.push(Part { payload, points: self.open_points });
             self.open.drain(..end);
-            (self.open_points, self.open_bytes) = (0, 0);
+            self.open_points = 0;
+            self.open_bytes = 0;
         }
     }
 
-    pub fn finish(mut self) -> Vec<Request> {
+    pub fn finish(mut self) -> Vec<Part> {
         self.close(self.open.len());
         self.done
     }

@@ -96,7 +96,6 @@ impl DropReason {
                 "spans fit several targets, so their requests are estimated instead; name the targets \
                  by IP address, or give each server a sidecar of its own"
             }
-            Self::SpanQueueFull => "spans.forward is behind, so old spans are dropped; check its backend",
             _ => return None,
         };
         Some(advice)
@@ -120,6 +119,12 @@ impl<Reason: Copy + Ord + Into<&'static str>> Counts<Reason> {
         if times > 0 {
             let count = self.0.entry(reason).or_default();
             *count = count.saturating_add(times);
+        }
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        for (reason, times) in other.iter() {
+            self.add(reason, times);
         }
     }
 

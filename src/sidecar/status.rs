@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+pub use crate::export::ExporterStatus;
 use crate::scrape::{Location, TargetState};
 
 pub type ByReason = BTreeMap<&'static str, u64>;
@@ -48,14 +49,4 @@ pub struct TargetStatus {
     pub exact_ratio: Option<f64>,
     pub dropped: ByReason,
     pub repaired: ByReason,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct ExporterStatus {
-    pub endpoint: String,
-    pub error: Option<String>,
-    pub requests: ByReason,
-    pub queued_requests: usize,
-    pub queued_bytes: usize,
-    pub queue_age_seconds: f64,
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// A flat set of files. Tests put one in memory, which tears and fails on demand.
-pub trait Disk {
+pub trait Disk: Send {
     fn list(&self) -> io::Result<Vec<String>>;
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
     /// Overwrites the start of the file. That needs no new block, so it works on a full disk.

@@ -6,7 +6,10 @@
 //!   sends. Requests that the exporter's record does not cover were never sent, and are discarded.
 //! - A request is removed after the backend has answered, so at worst it is sent twice, unchanged.
 //! - A record that cannot be rewritten is removed: a stale one would count things twice.
+//!
+//! The one exception is a disk that hangs. Requests are then sent unwritten, so that metrics still flow.
 
+mod backlog;
 mod disk;
 mod envelope;
 mod migrate;
@@ -17,17 +20,20 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod v1;
+mod writer;
 
 use std::io;
 
-pub use disk::{Disk, Folder};
+#[cfg(any(test, feature = "internals"))]
+pub use self::{disk::Disk, store::Store, writer::Worker};
 use name::{Format, Name};
 pub use read::{Stored, StoredExporter};
-pub use store::{Copies, Store, cannot_write};
+pub use store::Copies;
+pub use writer::{OpenError, Writer, open};
 
-impl Store {
+impl store::Store {
     /// Reads what earlier processes left, and moves what is in format 1 to format 2.
-    pub fn open(disk: Box<dyn Disk>) -> io::Result<(Self, Stored)> {
+    pub fn open(disk: Box<dyn disk::Disk>) -> io::Result<(Self, Stored)> {
         let names: Vec<Name> = disk.list()?.iter().filter_map(|name| Name::parse(name)).collect();
         let mut store = Self::new(disk);
         let mut stored = read::all(&mut store, &names, Format::V2);

@@ -60,8 +60,12 @@ impl Store {
     }
 
     pub fn save_request(&mut self, slot: u64, sequence: u64, request: &record::Request) {
+        self.save_encoded_request(slot, sequence, &request.encode_to_vec());
+    }
+
+    pub(super) fn save_encoded_request(&mut self, slot: u64, sequence: u64, content: &[u8]) {
         let name = Name::current(File::Request { slot, sequence });
-        if let Err(error) = self.write(name, 0, &request.encode_to_vec()) {
+        if let Err(error) = self.write(name, 0, content) {
             self.report(&error);
             self.remove(name);
         }
@@ -97,7 +101,7 @@ impl Store {
         }
     }
 
-    fn save(&mut self, owner: Owner, content: &[u8], copies: Copies) {
+    pub(super) fn save(&mut self, owner: Owner, content: &[u8], copies: Copies) {
         let mut written = self.write_older_copy(owner, content);
         if written.is_ok() && copies == Copies::Both {
             written = self.write_older_copy(owner, content);
@@ -177,7 +181,7 @@ impl Store {
     }
 }
 
-pub fn cannot_write(error: &io::Error) -> String {
+pub(super) fn cannot_write(error: &io::Error) -> String {
     format!(
         "cannot write to state_dir ({error}); metrics still flow, but a restart would lose what is not \
          delivered. Free some space, or make the folder writable"

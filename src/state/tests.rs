@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Disk, Folder, Store, envelope, record, seal};
+use super::disk::Folder;
+use super::{Disk, Store, Writer, envelope, record, seal};
 use crate::config::Layout;
 use crate::engine::tests::{fixture, number, setup};
-use crate::export::Account;
+use crate::export::Route;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, Snapshot, Value, names};
 use crate::scrape::{Description, Scrape};
@@ -37,7 +38,8 @@ fn carry_on(files: &Files) -> (Pipeline, Nanos) {
     let (setup, path) = (setup(SETTINGS), tempfile::tempdir().unwrap());
     let (store, stored) = Store::open(folder_with(files, path.path())).unwrap();
     let mut pipeline = Pipeline::new(setup.clone());
-    let now = pipeline.restore(store, stored, &setup.settings.exporters, 0).saturating_add(SECOND);
+    let now =
+        pipeline.restore(Writer::new(store).0, stored, &setup.settings.exporters, 0).saturating_add(SECOND);
     pipeline.reload(setup.clone(), now);
     let key = Description::fixed(&setup.settings.targets[0]).key;
     let scrape = Scrape::of_page(&files["next.prom"], "text/plain");
@@ -62,7 +64,10 @@ fn format_1_is_read_and_its_totals_carry_on() {
         assert_eq!(pipeline.status(now).dropped, BTreeMap::new(), "{server}");
         assert_eq!(number(&snapshot(&pipeline, Layout::Explicit), name, &[attribute]), Some(expected));
         let left = usize::from(server == "vllm");
-        assert!(pipeline.outboxes.iter().all(|outbox| outbox.queue.iter().len() == left + 1), "{server}");
+        assert!(
+            pipeline.status(now).exporters.iter().all(|exporter| exporter.queued_requests == left + 1),
+            "{server}"
+        );
     }
 }
 
@@ -107,10 +112,9 @@ fn a_forged_record_with_a_true_checksum_spoils_no_export() {
 fn numbers_at_the_ceiling_overflow_nothing() {
     let path = tempfile::tempdir().unwrap();
     let (mut store, _) = Store::open(folder_with(&Files::new(), path.path())).unwrap();
-    let exporter = &setup(SETTINGS).settings.exporters[1];
-    let account = Account { next_sequence: u64::MAX, exported: Nanos::MAX, ..Account::new(exporter) };
-    store.save_exporter(0, &(&account).into());
-    store.save_exporter(u64::MAX - 1, &(&account).into());
+    let exporter = record::Exporter { next_sequence: u64::MAX, exported: Nanos::MAX, ..Default::default() };
+    store.save_exporter(0, &exporter);
+    store.save_exporter(u64::MAX - 1, &exporter);
     for sequence in 0..2 {
         store.save_request(
             0,
@@ -126,5 +130,5 @@ fn numbers_at_the_ceiling_overflow_nothing() {
     let (mut pipeline, now) = carry_on(&files);
     pipeline.retire(|_| true, now);
     assert_eq!(pipeline.status(now).dropped["state_record_damaged"], 2);
-    assert_eq!(pipeline.outboxes.iter().map(|outbox| outbox.slot).collect::<Vec<_>>(), [1, 0]);
+    assert_eq!(pipeline.exporters.routes(), [1, 0].map(Route::Metrics));
 }

@@ -1,7 +1,7 @@
 //! Snapshots as OTLP messages, in protobuf.
 //!
-//! Building `opentelemetry-proto`'s structs first would cost more than the scrape. The tests hold
-//! these bytes to those structs.
+//! The SDK's data types cannot be built from buckets that a server has counted, so it cannot encode these.
+//! The bytes are written directly, and the tests hold them to `opentelemetry-proto`'s structs.
 
 #[cfg(test)]
 mod tests;
@@ -26,7 +26,7 @@ pub fn request(snapshot: &Snapshot) -> Result<ExportMetricsServiceRequest, prost
 }
 
 /// Adds a `ResourceMetrics` to a request. `points` are some or all of the snapshot's.
-pub fn append(request: &mut Vec<u8>, of: &Snapshot, points: &[Point], temporality: Temporality) {
+pub fn append(request: &mut Vec<u8>, snapshot: &Snapshot, points: &[Point], temporality: Temporality) {
     let temporality = match temporality {
         Temporality::Cumulative => AggregationTemporality::Cumulative,
         Temporality::Delta => AggregationTemporality::Delta,
@@ -35,14 +35,14 @@ pub fn append(request: &mut Vec<u8>, of: &Snapshot, points: &[Point], temporalit
         a.metric.name == b.metric.name && std::mem::discriminant(&a.value) == std::mem::discriminant(&b.value)
     };
     Wire(request).message(1, |resource_metrics| {
-        resource_metrics.message(1, |resource| attributes(resource, 1, &of.resource));
+        resource_metrics.message(1, |resource| attributes(resource, 1, &snapshot.resource));
         resource_metrics.message(2, |scope_metrics| {
             scope_metrics.message(1, |scope| {
                 scope.bytes(1, env!("CARGO_PKG_NAME"));
                 scope.bytes(2, env!("CARGO_PKG_VERSION"));
             });
             for points in points.chunk_by(is_one_metric) {
-                scope_metrics.message(2, |wire| metric(wire, points, of.time, temporality));
+                scope_metrics.message(2, |wire| metric(wire, points, snapshot.time, temporality));
             }
         });
     });
@@ -53,15 +53,17 @@ fn metric(wire: &mut Wire, points: &[Point], time: Nanos, temporality: Aggregati
     wire.bytes(1, &first.metric.name);
     wire.bytes(2, &first.metric.description);
     wire.bytes(3, &first.metric.unit);
-    let (field, adds_up, is_monotonic) = match first.value {
+    let (field, has_temporality, is_monotonic) = match first.value {
         Value::Gauge(_) => (5, false, false),
         Value::Counter(_) => (7, true, true),
         Value::Histogram(_) => (9, true, false),
         Value::Exponential(_) => (10, true, false),
     };
     wire.message(field, |data| {
-        points.iter().for_each(|point| data.message(1, |wire| data_point(wire, point, time)));
-        if adds_up {
+        for point in points {
+            data.message(1, |wire| data_point(wire, point, time));
+        }
+        if has_temporality {
             data.varint(2, temporality as u64);
         }
         if is_monotonic {
@@ -107,7 +109,9 @@ fn exponential(wire: &mut Wire, point: &Point, histogram: &Exponential) {
 
 fn totals(wire: &mut Wire, totals: &Totals) {
     wire.fixed(4, totals.count);
-    totals.sum().into_iter().for_each(|sum| wire.double(5, sum));
+    if let Some(sum) = totals.sum() {
+        wire.double(5, sum);
+    }
 }
 
 fn exemplars(wire: &mut Wire, field: u8, point: &Point) {
@@ -123,7 +127,7 @@ fn exemplars(wire: &mut Wire, field: u8, point: &Point) {
 
 fn attributes(wire: &mut Wire, field: u8, attributes: &Attributes) {
     for (key, text) in attributes.iter() {
-        let integer: Option<i64> = INTEGER_ATTRIBUTES.contains(&key).then(|| text.parse().ok()).flatten();
+        let integer: Option<i64> = if INTEGER_ATTRIBUTES.contains(&key) { text.parse().ok() } else { None };
         wire.message(field, |pair| {
             pair.bytes(1, key);
             pair.message(2, |value| match integer {

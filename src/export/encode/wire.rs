@@ -37,12 +37,18 @@ impl Wire<'_> {
         if length > 0 {
             self.key(field, DELIMITED);
             self.bare_varint(length as u64);
-            values.for_each(|value| self.0.extend_from_slice(&value.to_le_bytes()));
+            for value in values {
+                self.0.extend_from_slice(&value.to_le_bytes());
+            }
         }
     }
 
     pub fn packed_varints(&mut self, field: u8, values: &[u64]) {
-        self.message(field, |wire| values.iter().for_each(|value| wire.bare_varint(*value)));
+        self.message(field, |wire| {
+            for value in values {
+                wire.bare_varint(*value);
+            }
+        });
     }
 
     /// One byte is left for the length, and the content moves up if that is too few.
@@ -57,7 +63,8 @@ impl Wire<'_> {
             self.0[at] = length as u8;
         } else {
             self.bare_varint(length as u64);
-            let (mut prefix, size) = ([0; 10], self.0.len() - end);
+            let size = self.0.len() - end;
+            let mut prefix = [0; 10];
             prefix[..size].copy_from_slice(&self.0[end..]);
             self.0.copy_within(at + 1..end, at + size);
             self.0[at..at + size].copy_from_slice(&prefix[..size]);

@@ -1,10 +1,10 @@
-//! How long to wait before the next attempt.
+//! How long to wait before the next attempt: exponential back-off with jitter.
 
 use std::time::Duration;
 
 const SHORTEST: Duration = Duration::from_millis(250);
 const LONGEST: Duration = Duration::from_secs(5);
-/// A server that asks for more is taken to be mistaken.
+/// A longer `Retry-After` is cut to this.
 const LONGEST_ASKED: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Clone)]
@@ -22,7 +22,7 @@ impl Backoff {
     pub fn next(&mut self, after: Option<Duration>) -> Duration {
         let floor = self.floor;
         self.floor = (floor * 2).min(LONGEST / 2);
-        // Jitter goes on top of the server's wish too, or a whole fleet would return at once.
+        // Jitter goes on top of the server's delay too, or a whole fleet would return at once.
         floor.max(after.unwrap_or_default().min(LONGEST_ASKED)) + floor.mul_f64(fastrand::f64())
     }
 

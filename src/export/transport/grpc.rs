@@ -14,7 +14,7 @@ use tonic_types::pb::RetryInfo;
 use super::http::{is_retryable, retry_after};
 use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_HTTP, cause};
 use super::payload::Damaged;
-use super::{MAX_RESPONSE_BYTES, Outcome, Payload, Transport, by, read};
+use super::{MAX_RESPONSE_BYTES, Outcome, Payload, Transport, read, with_deadline};
 use crate::net::{self, Body, Peer, Reply, header};
 
 const PREFIX_BYTES: usize = 5;
@@ -42,18 +42,19 @@ pub async fn send(
         headers.push((HeaderName::from_static("grpc-encoding"), HeaderValue::from_static("gzip")));
     }
     let body = Body::new(frame(payload.stored(), payload.is_gzip()));
-    let (peer, path) = (&mut transport.peer, transport.signal.grpc_path());
-    let mut reply = match by(deadline, peer.send(Method::POST, Some(path), &headers, body)).await {
+    let path = transport.signal.grpc_path();
+    let peer = &mut transport.peer;
+    let mut reply = match with_deadline(deadline, peer.send(Method::POST, Some(path), &headers, body)).await {
         Ok(reply) => reply,
         Err(error) => return Ok(Outcome::unanswered(&error, peer, TRY_HTTP)),
     };
     let body = read(&mut reply, deadline).await;
-    let outcome = judge(&reply, body, peer);
+    let outcome = classify(&reply, body, peer);
     peer.keep(reply);
     Ok(outcome)
 }
 
-fn judge(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Outcome {
+fn classify(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Outcome {
     // A failure may come with the head, and no body at all.
     let verdict = [&reply.trailers, &reply.headers]
         .into_iter()
@@ -64,7 +65,8 @@ fn judge(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Outco
         (Some((Code::Ok, _)), body) => {
             let message = body.ok().and_then(|body| Some(body.get(PREFIX_BYTES..)?.to_vec()));
             let message = message.map(Payload::from_stored);
-            let message = message.and_then(|it| it.decompressed_within(MAX_RESPONSE_BYTES as u64).ok());
+            let message =
+                message.and_then(|message| message.decompressed_within(MAX_RESPONSE_BYTES as u64).ok());
             message.map_or(Outcome::Accepted, |message| Outcome::from_protobuf(message.stored(), peer))
         }
         (Some((code, fields)), _) => failure(code, fields, peer),

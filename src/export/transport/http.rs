@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_GRPC, cause};
 use super::payload::Damaged;
-use super::{Outcome, Payload, Transport, by, read};
+use super::{Outcome, Payload, Transport, read, with_deadline};
 use crate::config::Protocol;
 use crate::net::{Body, Reply, header};
 
@@ -27,26 +27,27 @@ pub async fn send(
         headers.push((CONTENT_ENCODING, HeaderValue::from_static("gzip")));
     }
     let body = Body::new(payload.into_bytes());
-    let mut reply = match by(deadline, transport.peer.send(Method::POST, None, &headers, body)).await {
-        Ok(reply) => reply,
-        Err(error) => return Ok(Outcome::unanswered(&error, &transport.peer, TRY_GRPC)),
-    };
+    let mut reply =
+        match with_deadline(deadline, transport.peer.send(Method::POST, None, &headers, body)).await {
+            Ok(reply) => reply,
+            Err(error) => return Ok(Outcome::unanswered(&error, &transport.peer, TRY_GRPC)),
+        };
     // The status is the verdict: sending again what was accepted would count it twice.
     let body = read(&mut reply, deadline).await.unwrap_or_default();
-    let outcome = judge(transport, &reply, &body);
+    let outcome = classify(transport, &reply, &body);
     transport.peer.keep(reply);
     Ok(outcome)
 }
 
-fn judge(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
+fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
     let peer = &transport.peer;
     let content_type = header(&reply.headers, "content-type");
     let status = reply.status.as_u16();
     if content_type.starts_with("application/grpc") {
         return Outcome::Rejected { cause: format!("the answer is gRPC; {TRY_GRPC}") };
     }
-    let json = body.trim_ascii_start().starts_with(b"{").then(|| serde_json::from_slice::<Answer>(body).ok());
-    let json = json.flatten();
+    let is_json = body.trim_ascii_start().starts_with(b"{");
+    let json = if is_json { serde_json::from_slice::<Answer>(body).ok() } else { None };
     if reply.status.is_success()
         && body.trim_ascii_start().starts_with(b"<")
         && body.contains(&b'>')
@@ -80,7 +81,8 @@ fn judge(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
 }
 
 fn remedy(transport: &Transport, status: u16) -> String {
-    let (path, suffix) = (transport.peer.url().expose().path(), transport.signal.http_path());
+    let path = transport.peer.url().expose().path();
+    let suffix = transport.signal.http_path();
     match status {
         300..=399 => "redirects are not followed, so set the endpoint to the final address".to_owned(),
         401 | 403 => CHECK_CREDENTIALS.to_owned(),

@@ -105,7 +105,7 @@ impl Transport {
     }
 }
 
-async fn by<T>(
+async fn with_deadline<T>(
     deadline: Instant,
     step: impl Future<Output = Result<T, net::Error>>,
 ) -> Result<T, net::Error> {
@@ -114,6 +114,6 @@ async fn by<T>(
 
 async fn read(reply: &mut Reply, deadline: Instant) -> Result<Vec<u8>, net::Error> {
     let mut body = Vec::new();
-    by(deadline, reply.read(&mut body, MAX_RESPONSE_BYTES)).await?;
+    with_deadline(deadline, reply.read(&mut body, MAX_RESPONSE_BYTES)).await?;
     Ok(body)
 }

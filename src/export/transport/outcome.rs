@@ -35,6 +35,20 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Whether the request is never to be sent again.
+    pub fn is_final(&self) -> bool {
+        !matches!(self, Self::Retry { .. })
+    }
+
+    /// How many of a request's points or spans were refused for good.
+    pub fn rejected_of(&self, items: u64) -> u64 {
+        match self {
+            Self::Accepted | Self::Retry { .. } => 0,
+            Self::Partial { rejected, .. } => items.min(*rejected),
+            Self::Rejected { .. } => items,
+        }
+    }
+
     /// No verdict came. `other_protocol` is the advice for a peer that seems not to speak ours.
     pub(super) fn unanswered(error: &net::Error, peer: &Peer, other_protocol: &str) -> Self {
         let cause = match error {
@@ -66,8 +80,14 @@ impl Outcome {
 pub(super) fn cause(status: String, said: &str, remedy: &str, peer: &Peer) -> String {
     // A complaint about credentials may show them in a form that we would not recognise.
     let said = if remedy == CHECK_CREDENTIALS { String::new() } else { quote(said, peer) };
-    let parts = [(": ", said.as_str()), ("; ", remedy)].into_iter().filter(|(_, part)| !part.is_empty());
-    parts.fold(status, |cause, (separator, part)| cause + separator + part)
+    let mut cause = status;
+    if !said.is_empty() {
+        cause = format!("{cause}: {said}");
+    }
+    if !remedy.is_empty() {
+        cause = format!("{cause}; {remedy}");
+    }
+    cause
 }
 
 fn quote(said: &str, peer: &Peer) -> String {

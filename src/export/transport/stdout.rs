@@ -24,11 +24,11 @@ impl Lines {
         &mut self,
         sink: impl Write + Send + 'static,
         mut line: Vec<u8>,
-        by: Instant,
+        deadline: Instant,
     ) -> Outcome {
         line.push(b'\n');
         let retry = |cause| Outcome::Retry { cause, after: None };
-        match timeout_at(by, self.write_once(sink, Arc::new(line))).await {
+        match timeout_at(deadline, self.write_once(sink, Arc::new(line))).await {
             Ok(Ok(())) => Outcome::Accepted,
             Ok(Err(error)) if error.kind() == ErrorKind::BrokenPipe => Outcome::Rejected {
                 cause: "standard output is closed; check the program that reads it".to_owned(),

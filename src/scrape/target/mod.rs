@@ -23,7 +23,7 @@ use crate::engine::{Engine, Repair, ScrapeFailure, Scraped};
 use crate::model::Nanos;
 use crate::net;
 use crate::schema::{Catalog, StatsState};
-use crate::state::{Copies, Store, record};
+use crate::state::{Copies, Writer, record};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -162,15 +162,15 @@ impl Target {
         self.log.warnings(label, &self.engine);
     }
 
-    pub fn save(&self, key: u64, store: &mut Option<Store>, time: Nanos, copies: Copies) {
-        let Some(store) = store else { return };
+    pub fn save(&self, key: u64, writer: Option<&Writer>, time: Nanos, copies: Copies) {
+        let Some(writer) = writer else { return };
         let target = record::Target {
             label: self.label.clone(),
             resource: record::Attribute::list(&self.engine.identity().resource),
             time,
             checkpoint: self.engine.save(),
         };
-        store.save_target(key, &target, copies);
+        writer.save_target(key, &target, copies);
     }
 
     fn condition(&self) -> (TargetState, Option<&'static str>) {

@@ -1,10 +1,8 @@
-//! Everything that `run` holds: targets, outboxes and the state folder.
+//! Everything that `run` holds: targets, exporters and the state folder.
 //!
 //! It is told the time and opens no socket, so a test can kill and restart it at any step.
 
-mod delivery;
 mod exporting;
-mod outboxes;
 mod requests;
 mod status;
 #[cfg(test)]
@@ -16,40 +14,38 @@ use std::sync::Arc;
 use crate::config::{Exporter, Layout, Settings};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Identity, Policy, ScrapeFailure};
-use crate::export::Outbox;
+use crate::export::Exporters;
 use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
 use crate::scrape::{Cadence, Description, Next, Scrape, Target, discovery};
 use crate::spans::Intake;
-use crate::state::{Copies, Store, Stored};
+use crate::state::{Copies, Stored, Writer};
 
 pub struct Pipeline {
     setup: Setup,
     policy: Arc<Policy>,
     pub targets: BTreeMap<u64, Target>,
-    /// In the order of the settings.
-    pub outboxes: Vec<Outbox>,
-    store: Option<Store>,
+    pub exporters: Exporters,
+    /// `None` without a state folder.
+    pub writer: Option<Writer>,
     spans: Intake,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
-    last_export: Nanos,
     /// How many targets have been added or revived, for their order.
     watches: u64,
 }
 
 impl Pipeline {
-    /// It has no targets or outboxes until [`Self::reload`].
+    /// It has no targets or exporters until [`Self::reload`].
     pub fn new(setup: Setup) -> Self {
         Self {
             policy: Arc::new(setup.policy()),
             setup,
             targets: BTreeMap::new(),
-            outboxes: Vec::new(),
-            store: None,
+            exporters: Exporters::default(),
+            writer: None,
             spans: Intake::default(),
             dropped: DropCounts::default(),
-            last_export: 0,
             watches: 0,
         }
     }
@@ -63,15 +59,15 @@ impl Pipeline {
     }
 
     /// Carries on from an earlier process. Returns the latest time that it gave out.
-    pub fn restore(&mut self, mut store: Store, stored: Stored, exporters: &[Exporter], now: Nanos) -> Nanos {
+    pub fn restore(&mut self, writer: Writer, stored: Stored, exporters: &[Exporter], now: Nanos) -> Nanos {
         let mut latest = 0;
         for (key, saved) in stored.targets {
             let identity = Identity { resource: saved.resource.into(), ..Identity::default() };
             let mut engine = Engine::new(self.policy.clone(), identity, saved.time);
             if engine.restore(saved.checkpoint).is_err() {
                 tracing::warn!("state_dir: the record of a target is damaged, so its totals begin anew");
-                store.damaged_records += 1;
-                store.remove_target(key);
+                self.count_drop(DropReason::StateRecordDamaged, 1);
+                writer.remove_target(key);
                 continue;
             }
             // Retired until the settings or DNS name it, so that its last totals go out either way.
@@ -80,10 +76,9 @@ impl Pipeline {
             self.targets.insert(key, target);
             latest = latest.max(saved.time);
         }
-        (self.store, self.last_export) = (Some(store), latest);
-        self.restore_outboxes(stored.exporters, exporters);
-        self.last_export = self.outboxes.iter().fold(latest, |time, it| time.max(it.account.exported));
-        self.last_export
+        self.exporters.restore(writer.clone(), stored.exporters, exporters, &self.targets, latest);
+        self.writer = Some(writer);
+        self.exporters.last_export()
     }
 
     /// Takes new settings, keeping totals and queues. Discovered targets are retired until [`Self::watch`].
@@ -92,7 +87,7 @@ impl Pipeline {
         self.setup = setup;
         self.retire(|_| true, now);
         self.spans.reload();
-        self.match_outboxes();
+        self.exporters.configure(&self.setup.settings, &self.targets);
         for description in discovery::fixed(self.settings()) {
             self.watch(&description, now);
         }
@@ -108,7 +103,7 @@ impl Pipeline {
     pub fn leave_out_until(&mut self, now: Nanos) {
         for (key, target) in &mut self.targets {
             target.engine.resume(now);
-            target.save(*key, &mut self.store, now, Copies::Both);
+            target.save(*key, self.writer.as_ref(), now, Copies::Both);
         }
     }
 
@@ -135,7 +130,7 @@ impl Pipeline {
         let next = target.handle_scrape(scrape, now);
         target.log_changes(&next, now);
         if next.checkpoint {
-            target.save(key, &mut self.store, now, Copies::One);
+            target.save(key, self.writer.as_ref(), now, Copies::One);
         }
         Some(next)
     }
@@ -148,7 +143,7 @@ impl Pipeline {
             }
             target.engine.handle_failure(ScrapeFailure::Inconclusive);
             target.engine.release_all();
-            target.retired = Some(now.max(self.last_export.saturating_add(1)));
+            target.retired = Some(now.max(self.exporters.last_export().saturating_add(1)));
         }
     }
 

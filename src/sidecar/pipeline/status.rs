@@ -1,12 +1,10 @@
 //! Reads the pipeline's state into a `Status`.
 
 use super::Pipeline;
-use crate::export::Outbox;
 use crate::model::Nanos;
-use crate::model::drops::DropReason;
-use crate::model::time::seconds;
 use crate::scrape::Target;
-use crate::sidecar::status::{ExporterStatus, Status, TargetStatus};
+use crate::sidecar::status::{Status, TargetStatus};
+use crate::state::Writer;
 
 const FORMAT: u32 = 1;
 const MAX_LISTED_FAMILIES: usize = 100;
@@ -14,9 +12,9 @@ const MAX_LISTED_FAMILIES: usize = 100;
 impl Pipeline {
     pub fn status(&self, now: Nanos) -> Status {
         let mut dropped = self.dropped.clone();
-        if let Some(store) = &self.store {
-            dropped.add(DropReason::StateWriteFailed, store.failed_writes);
-            dropped.add(DropReason::StateRecordDamaged, store.damaged_records);
+        dropped.add_all(self.exporters.dropped());
+        if let Some(writer) = &self.writer {
+            dropped.add_all(&writer.dropped());
         }
         let mut targets: Vec<_> = self.live_targets().collect();
         targets.sort_by_key(|target| target.order);
@@ -26,8 +24,8 @@ impl Pipeline {
             enabled: self.settings().enabled,
             settings_error: None,
             targets: targets.into_iter().map(target).collect(),
-            exporters: self.outboxes.iter().map(|outbox| exporter(outbox, now)).collect(),
-            state_dir_error: self.store.as_ref().and_then(|store| store.error()).map(str::to_owned),
+            exporters: self.exporters.status(now),
+            state_dir_error: self.writer.as_ref().and_then(Writer::error),
             dropped: dropped.by_name(),
         }
     }
@@ -64,19 +62,5 @@ fn target(target: &Target) -> TargetStatus {
         exact_ratio: (values > 0.0).then(|| placed.exactly as f64 / values),
         dropped: target.engine.drops().by_name(),
         repaired: target.engine.repairs().by_name(),
-    }
-}
-
-fn exporter(outbox: &Outbox, now: Nanos) -> ExporterStatus {
-    ExporterStatus {
-        endpoint: outbox.settings.destination.shown(),
-        error: outbox.trouble().map(str::to_owned),
-        requests: outbox.outcomes.clone(),
-        queued_requests: outbox.queue.iter().len(),
-        queued_bytes: outbox.queue.bytes(),
-        queue_age_seconds: outbox
-            .queue
-            .front()
-            .map_or(0.0, |oldest| seconds(now.saturating_sub(oldest.time))),
     }
 }

@@ -1,68 +1,73 @@
-//! Sends one exporter's requests, one at a time, for as long as it takes.
+//! Runs a task for each backend, and waits for them.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Duration;
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
+use tracing::info;
 
 use super::shared::Shared;
-use crate::config::Destination;
-use crate::export::transport::{Backoff, Outcome, Signal, Transport};
-use crate::model::clock;
+use super::task::{Task, spawn};
+use crate::export::{Route, send_forever};
+use crate::model::{Nanos, clock};
 
-/// A transport that follows the settings between attempts, so a reload cuts none short.
-pub struct Link {
-    signal: Signal,
-    current: Option<(Destination, Transport)>,
-    pub backoff: Backoff,
-}
+/// The tasks outlive a reload, so that it cuts no request short.
+#[derive(Default)]
+pub struct Senders(BTreeMap<Route, Task>);
 
-impl Link {
-    pub fn new(signal: Signal) -> Self {
-        Self { signal, current: None, backoff: Backoff::new() }
-    }
-
-    pub fn to(&mut self, destination: &Destination) -> &mut Transport {
-        self.current.take_if(|(current, _)| current != destination);
-        &mut self
-            .current
-            .get_or_insert_with(|| (destination.clone(), Transport::new(destination, self.signal)))
-            .1
-    }
-
-    /// A flush ends our own back-off, but never the wait that the backend asked for.
-    pub async fn pause(&mut self, shared: &Shared, asked: Option<Duration>) {
-        let (now, wait) = (Instant::now(), self.backoff.next(asked));
-        tokio::select! {
-            () = sleep_until(now + wait) => {}
-            () = shared.hurry.notified() => {
-                self.backoff.reset();
-                sleep_until(now + asked.unwrap_or_default().min(wait)).await;
+impl Senders {
+    /// Starts a task for each route that has none, and stops those whose route is gone.
+    pub fn start(&mut self, shared: &Rc<Shared>) {
+        let pipeline = shared.pipeline.borrow();
+        let routes = pipeline.exporters.routes();
+        self.0.retain(|route, _| routes.contains(route));
+        for (index, route) in routes.into_iter().enumerate() {
+            if self.0.contains_key(&route) {
+                continue;
             }
+            if let Some(exporter) = pipeline.settings().exporters.get(index) {
+                info!("exporter {index} pushes to {}", exporter.destination.shown());
+            }
+            self.0.insert(route, spawn(send(shared.clone(), route)));
         }
+    }
+
+    pub fn stop(&mut self) {
+        self.0.clear();
     }
 }
 
-pub async fn run(shared: Rc<Shared>, slot: u64) {
-    let mut link = Link::new(Signal::Metrics);
-    loop {
-        let next = shared
-            .pipeline
-            .borrow_mut()
-            .outbox(slot)
-            .and_then(|outbox| Some((outbox.next_attempt()?, link.to(&outbox.settings.destination))));
-        let Some((attempt, transport)) = next else {
-            link.backoff.reset();
-            shared.queued.notified().await;
-            continue;
-        };
-        let outcome = transport.send(&attempt.payload).await;
-        shared.pipeline.borrow_mut().settle(slot, &attempt, &outcome, clock::now());
-        shared.progress.notify_waiters();
-        match outcome {
-            Outcome::Retry { after, .. } => link.pause(&shared, after).await,
-            _ if attempt.is_health => {}
-            _ => link.backoff.reset(),
-        }
+async fn send(shared: Rc<Shared>, route: Route) {
+    let wakeups = shared.pipeline.borrow().exporters.wakeups();
+    send_forever(
+        route,
+        wakeups,
+        || shared.pipeline.borrow_mut().exporters.next(route),
+        |attempt, outcome| {
+            shared.pipeline.borrow_mut().on_response(attempt, outcome, clock::now());
+            shared.progress.notify_waiters();
+        },
+    )
+    .await;
+}
+
+/// Waits until the backends have answered for the export at `time`, and the state folder says so.
+/// Returns a line for each exporter that did not deliver.
+pub async fn wait_for_delivery(shared: &Shared, time: Nanos, deadline: Instant) -> Vec<String> {
+    shared.pipeline.borrow().exporters.cancel_backoff();
+    shared.wait_until(deadline, |shared| shared.pipeline.borrow().exporters.is_answered(time)).await;
+    let undelivered = shared.pipeline.borrow().exporters.undelivered(time);
+    wait_for_disk(shared, deadline).await;
+    undelivered
+}
+
+pub async fn wait_for_spans(shared: &Shared, deadline: Instant) {
+    shared.wait_until(deadline, |shared| !shared.pipeline.borrow().exporters.has_queued_spans()).await;
+}
+
+async fn wait_for_disk(shared: &Shared, deadline: Instant) {
+    let writer = shared.pipeline.borrow().writer.clone();
+    if let Some(writer) = writer {
+        timeout_at(deadline, writer.wait_until_written()).await.ok();
     }
 }

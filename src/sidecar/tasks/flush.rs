@@ -5,7 +5,6 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::shared::Shared;
-use crate::export::Outbox;
 
 /// Has every target scraped anew. A scrape that was already under way does not count.
 /// Returns whether all have answered or failed in time.
@@ -27,18 +26,5 @@ pub async fn push_all(shared: &Shared, deadline: Instant) -> Vec<String> {
     shared.expire_spans();
     shared.pipeline.borrow_mut().release_all();
     let time = shared.export();
-    shared.hurry.notify_waiters();
-    let is_answered = |outbox: &Outbox| outbox.delivered() >= time;
-    let all_done = |shared: &Shared| {
-        shared.pipeline.borrow().outboxes.iter().all(|it| is_answered(it) && !it.has_health_from(time))
-    };
-    shared.wait_until(deadline, all_done).await;
-    let pipeline = shared.pipeline.borrow();
-    let failed =
-        pipeline.outboxes.iter().enumerate().filter(|(_, it)| !is_answered(it) || it.refused >= time);
-    let lines = failed.map(|(place, outbox)| {
-        let why = outbox.trouble().unwrap_or("no answer in time; raise export.shutdown_timeout");
-        format!("exporter {place} ({}) has not delivered: {why}", outbox.settings.destination.shown())
-    });
-    lines.collect()
+    super::deliver::wait_for_delivery(shared, time, deadline).await
 }

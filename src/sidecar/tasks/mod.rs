@@ -10,11 +10,11 @@ mod shared;
 mod spans;
 mod task;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use deliver::Senders;
 use port::{Change, Port};
 use shared::Shared;
 use task::{Task, spawn};
@@ -25,12 +25,8 @@ use crate::config::Settings;
 use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::scrape::discovery;
-use crate::state::{self, Folder, Store};
+use crate::state::{self, OpenError};
 use crate::summary::stats_log::StatsLog;
-
-/// A process that was just killed may hold the state folder a moment longer.
-const LOCK_ATTEMPTS: u32 = 20;
-const LOCK_PAUSE: Duration = Duration::from_millis(100);
 
 /// Why valid settings cannot be put in force: a port or the state folder is not to be had.
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +39,7 @@ pub struct Sidecar {
     spans: Port,
     /// Scrapes and timers. They begin anew with new settings.
     sources: Vec<Task>,
-    /// By slot. They outlive a reload, so that it cuts no request short.
-    deliveries: BTreeMap<u64, Task>,
-    forwarding: Option<Task>,
+    senders: Senders,
     /// The folder in use, if any. It is fixed when the sidecar is first switched on.
     state_dir: Option<Option<PathBuf>>,
     was_switched_off: bool,
@@ -67,8 +61,7 @@ impl Sidecar {
                 |shared, listener| spawn(spans::listen(shared, listener)),
             ),
             sources: Vec::new(),
-            deliveries: BTreeMap::new(),
-            forwarding: None,
+            senders: Senders::default(),
             state_dir: None,
             was_switched_off: false,
         }
@@ -131,15 +124,15 @@ impl Sidecar {
             return Ok(());
         }
         if let Some(path) = wanted {
-            match lock(path).await?.and_then(|folder| Store::open(Box::new(folder))) {
-                Ok((store, stored)) => {
+            match state::open(path).await {
+                Ok((writer, stored)) => {
                     let mut pipeline = self.shared.pipeline.borrow_mut();
-                    clock::not_before(pipeline.restore(store, stored, &settings.exporters, clock::now()));
+                    clock::not_before(pipeline.restore(writer, stored, &settings.exporters, clock::now()));
                 }
-                Err(cause) => {
-                    let message = state::cannot_write(&cause);
-                    error!("{message}");
-                    self.shared.monitor.borrow_mut().state_dir_error = Some(message);
+                Err(error @ OpenError::Locked(_)) => return Err(error.to_string()),
+                Err(error) => {
+                    error!("{error}");
+                    self.shared.monitor.borrow_mut().state_dir_error = Some(error.to_string());
                 }
             }
         }
@@ -165,7 +158,7 @@ impl Sidecar {
             shared.pipeline.borrow_mut().leave_out_until(clock::now());
         }
         self.start_sources(&settings);
-        self.start_deliveries(&settings);
+        self.senders.start(&self.shared);
     }
 
     fn start_sources(&mut self, settings: &Settings) {
@@ -178,22 +171,6 @@ impl Sidecar {
         for source in discovery::sources(settings) {
             self.sources.push(spawn(discover::run(shared.clone(), source)));
         }
-    }
-
-    fn start_deliveries(&mut self, settings: &Settings) {
-        let mut running = std::mem::take(&mut self.deliveries);
-        for (place, outbox) in self.shared.pipeline.borrow().outboxes.iter().enumerate() {
-            let task = running.remove(&outbox.slot).unwrap_or_else(|| {
-                info!("exporter {place} pushes to {}", outbox.settings.destination.shown());
-                spawn(deliver::run(self.shared.clone(), outbox.slot))
-            });
-            self.deliveries.insert(outbox.slot, task);
-        }
-        if settings.spans.forward.is_some() {
-            self.forwarding.get_or_insert_with(|| spawn(spans::forward(self.shared.clone())));
-        }
-        // A corrected endpoint need not wait out the old one's back-off.
-        self.shared.hurry.notify_waiters();
     }
 
     async fn switch_off(&mut self, setup: Setup) {
@@ -226,25 +203,14 @@ impl Sidecar {
         }
         self.sources.clear();
         let undelivered = flush::push_all(shared, deadline).await;
-        shared.wait_until(deadline, |shared| shared.spans.borrow().forwarding.is_empty()).await;
+        deliver::wait_for_spans(shared, deadline).await;
         for line in &undelivered {
             warn!("{line}");
         }
-        shared.close_stats_log();
-        (self.deliveries, self.forwarding) = (BTreeMap::new(), None);
+        shared.close_stats_log(deadline).await;
+        self.senders.stop();
         undelivered.is_empty()
     }
-}
-
-/// The outer error is that another process has the folder: two would count everything twice.
-async fn lock(path: &Path) -> Result<std::io::Result<Folder>, String> {
-    for _ in 0..LOCK_ATTEMPTS {
-        match Folder::lock(path).transpose() {
-            Some(outcome) => return Ok(outcome),
-            None => sleep(LOCK_PAUSE).await,
-        }
-    }
-    Err(format!("state_dir {} is locked by another infertap; give each its own folder", path.display()))
 }
 
 async fn export_every(shared: Rc<Shared>, interval: Duration) {

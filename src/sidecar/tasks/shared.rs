@@ -3,12 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::engine::setup::Setup;
-use crate::export::Queue;
 use crate::model::drops::DropReason;
 use crate::model::{Nanos, RequestRecord, clock};
 use crate::sidecar::monitor::Monitor;
@@ -16,12 +16,14 @@ use crate::sidecar::pipeline::Pipeline;
 use crate::sidecar::status::Status;
 use crate::summary::stats_log::StatsLog;
 
+/// The last summary gets this long to be written, even if a backend has used up the shutdown's time.
+const STATS_LOG_GRACE: Duration = Duration::from_millis(100);
+
 /// Three things that tasks change, and the signals between tasks. No borrow is held across an `await`.
 pub struct Shared {
     pub pipeline: RefCell<Pipeline>,
     pub monitor: RefCell<Monitor>,
     pub stats_log: RefCell<Option<StatsLog>>,
-    pub spans: RefCell<Spans>,
 
     /// From the export timer to the scrape tasks, some of which scrape just before each export.
     pub next_export: Cell<Instant>,
@@ -29,16 +31,6 @@ pub struct Shared {
     pub flushes: Flushes,
     /// From scrape and delivery tasks to [`Self::wait_until`]: a scrape or an attempt to push has ended.
     pub progress: Notify,
-    /// Something has been queued for a backend.
-    pub queued: Notify,
-    /// Someone is waiting, so a pause between attempts should end.
-    pub hurry: Notify,
-}
-
-#[derive(Default)]
-pub struct Spans {
-    pub forwarding: Queue,
-    pub next_sequence: u64,
 }
 
 /// Requests to scrape every target at once. They are numbered, so that a scrape which began before a
@@ -73,12 +65,9 @@ impl Shared {
             pipeline: Pipeline::new(setup).into(),
             monitor: Monitor::new(clock::now()).into(),
             stats_log: None.into(),
-            spans: RefCell::default(),
             next_export: Instant::now().into(),
             flushes: Flushes::default(),
             progress: Notify::new(),
-            queued: Notify::new(),
-            hurry: Notify::new(),
         })
     }
 
@@ -128,11 +117,8 @@ impl Shared {
         let time = pipeline.export(clock::now());
         if let Some(status) = status {
             let health = monitor.metrics(&pipeline, status, time);
-            for outbox in &mut pipeline.outboxes {
-                outbox.export_health(&health, time);
-            }
+            pipeline.exporters.export_health(&health, time);
         }
-        self.queued.notify_waiters();
         time
     }
 
@@ -144,7 +130,7 @@ impl Shared {
     }
 
     /// To be called after the last push, which releases the latencies that were held for their spans.
-    pub fn close_stats_log(&self) {
+    pub async fn close_stats_log(&self, deadline: Instant) {
         if self.settings(|settings| settings.spans.listen.is_some())
             && let Some(log) = self.stats_log.borrow_mut().as_mut()
         {
@@ -155,7 +141,9 @@ impl Shared {
             }
         }
         self.tick_stats_log();
-        self.stats_log.replace(None);
+        if let Some(log) = self.stats_log.take() {
+            tokio::time::timeout_at(deadline.max(Instant::now() + STATS_LOG_GRACE), log.written()).await.ok();
+        }
     }
 
     /// Returns whether `holds` came true in time.

@@ -16,10 +16,26 @@ pub fn check_otlp(protobuf: &[u8]) -> Fallible {
     let scopes = resources.into_iter().flat_map(|resource| resource.scope_metrics);
     for metric in scopes.flat_map(|scope| scope.metrics) {
         match metric.data.ok_or("a metric has no data")? {
-            Data::Gauge(gauge) => gauge.data_points.iter().for_each(|point| check_number(point, f64::MIN)),
-            Data::Sum(sum) => sum.data_points.iter().for_each(|point| check_number(point, 0.0)),
-            Data::Histogram(histogram) => histogram.data_points.iter().for_each(check_explicit),
-            Data::ExponentialHistogram(histogram) => histogram.data_points.iter().for_each(check_exponential),
+            Data::Gauge(gauge) => {
+                for point in &gauge.data_points {
+                    check_number(point, f64::MIN);
+                }
+            }
+            Data::Sum(sum) => {
+                for point in &sum.data_points {
+                    check_number(point, 0.0);
+                }
+            }
+            Data::Histogram(histogram) => {
+                for point in &histogram.data_points {
+                    check_explicit(point);
+                }
+            }
+            Data::ExponentialHistogram(histogram) => {
+                for point in &histogram.data_points {
+                    check_exponential(point);
+                }
+            }
             Data::Summary(_) => return Err("a summary is exported".into()),
         }
     }
@@ -27,7 +43,8 @@ pub fn check_otlp(protobuf: &[u8]) -> Fallible {
 }
 
 fn check_number(point: &NumberDataPoint, least: f64) {
-    let is_in_range = matches!(point.value, Some(Value::AsDouble(it)) if (least..=f64::MAX).contains(&it));
+    let is_in_range =
+        matches!(point.value, Some(Value::AsDouble(value)) if (least..=f64::MAX).contains(&value));
     assert!(is_in_range, "{point:?}");
 }
 
@@ -52,7 +69,8 @@ fn total<'a>(counts: impl Iterator<Item = &'a u64>) -> u64 {
 
 pub fn check_prometheus(page: &str) {
     for line in lines(page.as_bytes()).filter(|line| !line.starts_with(b"#")) {
-        let is_finite = matches!(parse_line(line), Line::Sample(it) if it.value.is_some_and(f64::is_finite));
+        let is_finite =
+            matches!(parse_line(line), Line::Sample(sample) if sample.value.is_some_and(f64::is_finite));
         assert!(is_finite, "{}", String::from_utf8_lossy(line));
     }
 }

@@ -56,11 +56,13 @@ pub fn spans(input: &[u8]) -> Fallible {
     if records.is_empty() { Ok(()) } else { place(records) }
 }
 
-/// The server counts the requests' durations, so that those claim places and the other values have none.
+/// Feeds the records to an engine whose server counts durations only, so that both the values that match
+/// a server's count and those that match none are exercised.
 fn place(records: Vec<RequestRecord>) -> Fallible {
     let page = |count: usize| {
         let name = "vllm:e2e_request_latency_seconds";
-        let (fast, sum) = (count / 2, count * 2);
+        let fast = count / 2;
+        let sum = count * 2;
         format!(
             "{name}_bucket{{le=\"1\"}} {fast}\n{name}_bucket{{le=\"+Inf\"}} {count}\n{name}_sum {sum}\n\
              vllm:num_requests_running 1\n"
@@ -77,10 +79,12 @@ fn place(records: Vec<RequestRecord>) -> Fallible {
 
 /// A state folder, restored and then used.
 pub fn state(input: &[u8]) -> Fallible {
-    let (mut files, mut pages) = (BTreeMap::new(), Vec::new());
+    let mut files = BTreeMap::new();
+    let mut pages = Vec::new();
     for (generation, part) in (0..).zip(parts(input)) {
         let (name, content) = part.split_at(memchr::memchr(b'\n', part).unwrap_or_default());
-        let (name, content) = (String::from_utf8_lossy(name), content.get(1..).unwrap_or_default());
+        let name = String::from_utf8_lossy(name);
+        let content = content.get(1..).unwrap_or_default();
         if name == "page" {
             pages.push(content);
         } else {
@@ -91,6 +95,8 @@ pub fn state(input: &[u8]) -> Fallible {
         }
     }
     let mut rig = Rig::restored(files)?;
-    pages.into_iter().for_each(|page| rig.scrape(page));
+    for page in pages {
+        rig.scrape(page);
+    }
     rig.finish()
 }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use super::{Fallible, exported};
 use crate::config::{self, Environment, Layout, Overrides};
 use crate::engine::setup::Setup;
+use crate::export::Next;
 use crate::export::transport::{Outcome, Payload};
 use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
@@ -14,7 +15,7 @@ use crate::net;
 use crate::prom::Page;
 use crate::scrape::Scrape;
 use crate::sidecar::pipeline::Pipeline;
-use crate::state::{Disk, Store};
+use crate::state::{Disk, Store, Worker, Writer};
 
 pub const START: Nanos = 1_800_000_000 * SECOND;
 
@@ -36,13 +37,15 @@ pub fn setup() -> Fallible<&'static Setup> {
     static SETUP: LazyLock<Result<Setup, String>> = LazyLock::new(|| {
         let overrides = Overrides { set: SETTINGS.map(String::from).into(), ..Overrides::default() };
         let loaded = config::load(&overrides, &Environment::default());
-        loaded.and_then(Setup::of).map_err(|mistakes| mistakes.to_string())
+        loaded.and_then(Setup::of).map_err(|errors| errors.to_string())
     });
     Ok(SETUP.as_ref().map_err(String::as_str)?)
 }
 
 pub struct Rig {
     pipeline: Pipeline,
+    /// Stands in for the thread that writes the state folder.
+    worker: Option<Worker>,
     now: Nanos,
 }
 
@@ -54,8 +57,10 @@ impl Rig {
     pub fn restored(files: BTreeMap<String, Vec<u8>>) -> Fallible<Self> {
         let (store, stored) = Store::open(Box::new(Files(files)))?;
         let mut pipeline = Pipeline::new(Setup::idle(None));
-        let latest = pipeline.restore(store, stored, &setup()?.settings.exporters, START);
+        let (writer, worker) = Writer::new(store);
+        let latest = pipeline.restore(writer, stored, &setup()?.settings.exporters, START);
         let mut rig = Self::start(pipeline, START.max(latest))?;
+        rig.worker = Some(worker);
         // Stored requests are sent unread, so any bytes will do.
         rig.deliver();
         Ok(rig)
@@ -63,7 +68,7 @@ impl Rig {
 
     fn start(mut pipeline: Pipeline, now: Nanos) -> Fallible<Self> {
         pipeline.reload(setup()?.clone(), now);
-        Ok(Self { pipeline, now })
+        Ok(Self { pipeline, worker: None, now })
     }
 
     /// An empty page stands for a closed port.
@@ -84,7 +89,10 @@ impl Rig {
 
     pub fn export(&mut self) -> Fallible {
         self.pipeline.export(self.now);
-        self.deliver().iter().try_for_each(|payload| exported::check_otlp(payload.decompressed()?.stored()))
+        for payload in self.deliver() {
+            exported::check_otlp(payload.decompressed()?.stored())?;
+        }
+        Ok(())
     }
 
     /// Everything that a sidecar gives out, with nothing held back.
@@ -104,9 +112,11 @@ impl Rig {
 
     fn deliver(&mut self) -> Vec<Payload> {
         let mut sent = Vec::new();
-        for slot in self.pipeline.outboxes.iter().map(|outbox| outbox.slot).collect::<Vec<_>>() {
-            while let Some(attempt) = self.pipeline.outbox(slot).and_then(|outbox| outbox.next_attempt()) {
-                self.pipeline.settle(slot, &attempt, &Outcome::Accepted, self.now);
+        for route in self.pipeline.exporters.routes() {
+            loop {
+                while self.worker.as_mut().is_some_and(Worker::step) {}
+                let Next::Send(attempt) = self.pipeline.exporters.next(route) else { break };
+                self.pipeline.on_response(&attempt, &Outcome::Accepted, self.now);
                 sent.push(attempt.payload);
             }
         }

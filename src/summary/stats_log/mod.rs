@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use file::RotatingFile;
+use file::LogFile;
 use records::{Request, SpanLengths, Summary};
 
 use crate::config;
@@ -21,7 +21,7 @@ const MAX_SPAN_MODELS: usize = 1024;
 
 pub struct StatsLog {
     logs_line: bool,
-    file: Option<RotatingFile>,
+    file: Option<LogFile>,
     since: Nanos,
     last_tick: Nanos,
     targets: BTreeMap<String, TargetLog>,
@@ -45,7 +45,7 @@ impl StatsLog {
         let file = settings.file.as_deref();
         (settings.line || file.is_some()).then(|| Self {
             logs_line: settings.line,
-            file: file.map(|path| RotatingFile::new(path, settings.max_file_bytes, settings.keep_files)),
+            file: file.map(|path| LogFile::new(path, settings.max_file_bytes, settings.keep_files)),
             since: now,
             last_tick: now,
             targets: BTreeMap::new(),
@@ -77,7 +77,7 @@ impl StatsLog {
         for (target, log) in &mut self.targets {
             log.write_summaries(target, self.logs_line, self.file.as_mut());
         }
-        self.file.iter_mut().for_each(RotatingFile::close);
+        self.file.iter_mut().for_each(LogFile::close);
     }
 
     /// Writes the last summary of a target that is gone.
@@ -87,9 +87,16 @@ impl StatsLog {
         }
     }
 
+    /// Resolves once every line so far is in the file, or has been dropped.
+    pub async fn written(&self) {
+        if let Some(file) = &self.file {
+            file.written().await.ok();
+        }
+    }
+
     /// How many lines could not be written since the last call.
     pub fn take_dropped(&mut self) -> u64 {
-        self.file.as_mut().map_or(0, RotatingFile::take_dropped)
+        self.file.as_mut().map_or(0, LogFile::take_dropped)
     }
 
     fn target_log(&mut self, target: &str) -> &mut TargetLog {
@@ -102,7 +109,7 @@ impl StatsLog {
 }
 
 impl TargetLog {
-    fn write_summaries(&mut self, target: &str, logs_line: bool, mut file: Option<&mut RotatingFile>) {
+    fn write_summaries(&mut self, target: &str, logs_line: bool, mut file: Option<&mut LogFile>) {
         if self.pending.scrapes == 0 {
             return;
         }

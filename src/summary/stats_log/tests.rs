@@ -14,6 +14,10 @@ fn log_to(path: &Path, max_file_bytes: usize, keep_files: usize) -> StatsLog {
     StatsLog::starting_at(&settings, START).unwrap()
 }
 
+fn wait_for(log: &StatsLog) {
+    log.file.as_ref().unwrap().written().blocking_recv().unwrap();
+}
+
 fn lines_of(path: &Path) -> Vec<Value> {
     std::fs::read_to_string(path).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -39,6 +43,7 @@ fn run(workload: Workload, span_every: Option<usize>) -> (Vec<Value>, Vec<Reques
     }
     log.forget("t");
     log.tick(scraped.now);
+    wait_for(&log);
     (lines_of(&path), truth)
 }
 
@@ -127,6 +132,7 @@ fn rotation_keeps_the_newest_lines_in_files_under_the_limit() {
         (0..40).for_each(|it| {
             log.request("t", &RequestRecord { output_tokens: Some(it), ..Default::default() })
         });
+        wait_for(&log);
         assert_eq!(folder.path().read_dir().unwrap().count(), keep + 1);
         let paths: Vec<_> = ["s.2", "s.1", "s"][2 - keep..].iter().map(|it| folder.path().join(it)).collect();
         assert!(paths.iter().all(|path| path.metadata().unwrap().len() <= 1000));
@@ -144,7 +150,9 @@ fn lines_that_cannot_be_written_are_counted_until_the_path_works_again() {
     std::fs::create_dir(&path).unwrap();
     let mut log = log_to(&path, 1000, 1);
     (0..3).for_each(|_| log.request("t", &RequestRecord::default()));
+    wait_for(&log);
     std::fs::remove_dir(&path).unwrap();
     log.request("t", &RequestRecord::default());
+    wait_for(&log);
     assert_eq!((log.take_dropped(), log.take_dropped(), lines_of(&path).len()), (3, 0, 1));
 }

@@ -1,26 +1,31 @@
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::state::Disk;
 
 #[derive(Clone, Default)]
-pub struct MemoryDisk(pub Rc<RefCell<Contents>>);
+pub struct MemoryDisk(Arc<Mutex<Contents>>);
+
+impl MemoryDisk {
+    pub fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.0.lock().unwrap()
+    }
+}
 
 #[derive(Default)]
 pub struct Contents {
     pub files: BTreeMap<String, Vec<u8>>,
     /// The process dies in the change after this many, with this share of a write done.
-    pub fuse: Option<(u32, f64)>,
+    pub kill_after: Option<(u32, f64)>,
     pub has_died: bool,
     pub is_full: bool,
 }
 
 impl Contents {
-    /// The share of the next change that happens.
-    fn burn(&mut self) -> f64 {
-        match &mut self.fuse {
+    /// How much of the next change happens before the process dies.
+    fn share_of_next_change(&mut self) -> f64 {
+        match &mut self.kill_after {
             _ if self.has_died => return 0.0,
             Some((0, share)) => {
                 self.has_died = true;
@@ -35,16 +40,16 @@ impl Contents {
 
 impl Disk for MemoryDisk {
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.0.borrow().files.keys().cloned().collect())
+        Ok(self.contents().files.keys().cloned().collect())
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        Ok(self.0.borrow().files[name].clone())
+        Ok(self.contents().files[name].clone())
     }
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let mut disk = self.0.borrow_mut();
-        let share = if disk.is_full { 0.5 } else { disk.burn() };
+        let mut disk = self.contents();
+        let share = if disk.is_full { 0.5 } else { disk.share_of_next_change() };
         if share > 0.0 {
             let written = &bytes[..(bytes.len() as f64 * share) as usize];
             let file = disk.files.entry(name.into()).or_default();
@@ -54,8 +59,8 @@ impl Disk for MemoryDisk {
     }
 
     fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
-        let mut disk = self.0.borrow_mut();
-        if disk.burn() > 0.5 {
+        let mut disk = self.contents();
+        if disk.share_of_next_change() > 0.5 {
             let file = disk.files.remove(from).ok_or(io::ErrorKind::NotFound)?;
             disk.files.insert(to.into(), file);
         }
@@ -63,8 +68,8 @@ impl Disk for MemoryDisk {
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
-        let mut disk = self.0.borrow_mut();
-        if disk.burn() > 0.5 {
+        let mut disk = self.contents();
+        if disk.share_of_next_change() > 0.5 {
             disk.files.remove(name).ok_or(io::ErrorKind::NotFound)?;
         }
         Ok(())

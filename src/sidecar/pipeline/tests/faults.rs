@@ -1,96 +1,152 @@
+//! Random schedules of faults, after which every backend must have exact totals. A failure shrinks to a
+//! short schedule.
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
 use super::world::{Reply, World, setup};
 use crate::engine::setup::Setup;
 
-const STEPS: usize = 30;
+/// For each test. `PROPTEST_CASES` overrides it.
+const SCHEDULES: u32 = 150;
+const MAX_STEPS: usize = 45;
+const SERVERS: usize = 3;
+const VARIANTS: usize = 4;
 
-/// Each schedule has a cumulative exporter and a delta one.
-fn schedules(setup: &Setup, seeds: std::ops::Range<u64>) {
-    for seed in seeds {
-        let (mut world, mut random) = (World::new(setup), fastrand::Rng::with_seed(seed));
-        // Some schedules are one long outage, and some nearly none.
-        let outage = random.f64();
-        for _ in 0..STEPS {
-            world.serve(random.u64(0..3));
-            match random.u8(0..20) {
-                0..=3 => world.scrape(),
-                4 => world.miss(),
-                5..=8 => world.export(),
-                9 => world.restart_sidecar(),
-                10 => world.restart_server(),
-                11 | 12 => world.disk.0.borrow_mut().fuse = Some((random.u32(0..12), random.f64())),
-                13 => world.reload(setup),
-                _ => {
-                    let replies = [Reply::Accept, Reply::Accept, Reply::Accept, Reply::Lose, Reply::Die];
-                    let reply =
-                        if random.f64() < outage { Reply::Refuse } else { replies[random.usize(..5)] };
-                    world.attempt(random.usize(..2), reply);
-                }
-            }
+#[derive(Debug, Clone)]
+enum Step {
+    Scrape {
+        server: usize,
+    },
+    FailScrape {
+        server: usize,
+    },
+    Export,
+    /// During an outage the backend is unavailable, whatever the reply.
+    Attempt {
+        exporter: usize,
+        reply: Reply,
+    },
+    ToggleOutage,
+    RestartServer {
+        server: usize,
+    },
+    Reload {
+        variant: usize,
+    },
+    Kill,
+    /// The sidecar dies in a later write to the disk, with this much of it done.
+    KillInWrite {
+        after_writes: u32,
+        percent_done: u8,
+    },
+    ToggleSlowDisk,
+    Write {
+        changes: usize,
+    },
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let reply = prop_oneof![
+        6 => Just(Reply::Accept),
+        1 => Just(Reply::Unavailable),
+        2 => Just(Reply::Lose),
+        2 => Just(Reply::Die),
+        2 => Just(Reply::Delay),
+        1 => Just(Reply::Reject),
+        1 => Just(Reply::Partial),
+    ];
+    prop_oneof![
+        6 => (0..SERVERS).prop_map(|server| Step::Scrape { server }),
+        1 => (0..SERVERS).prop_map(|server| Step::FailScrape { server }),
+        4 => Just(Step::Export),
+        8 => (0..2_usize, reply).prop_map(|(exporter, reply)| Step::Attempt { exporter, reply }),
+        1 => Just(Step::ToggleOutage),
+        1 => (0..SERVERS).prop_map(|server| Step::RestartServer { server }),
+        1 => (0..VARIANTS).prop_map(|variant| Step::Reload { variant }),
+        1 => Just(Step::Kill),
+        2 => (0..20_u32, 0..100_u8)
+            .prop_map(|(after_writes, percent_done)| Step::KillInWrite { after_writes, percent_done }),
+        1 => Just(Step::ToggleSlowDisk),
+        2 => (1..12_usize).prop_map(|changes| Step::Write { changes }),
+    ]
+}
+
+/// Settings to reload between. Each has a cumulative exporter and a delta one, both with `options`.
+fn variants(options: &[&str]) -> [Setup; VARIANTS] {
+    let variant = |exporters: &str, targets: &str, changes: &[&str]| {
+        let mut set = vec![format!("exporters=[{exporters}]"), format!("targets=[{targets}]")];
+        for option in ["compression=none"].iter().chain(options) {
+            set.extend([0, 1].map(|exporter| format!("exporters.{exporter}.{option}")));
         }
-        world.heal();
-        world.assert_exact(&format!("seed {seed}"));
+        let set: Vec<&str> = set.iter().map(String::as_str).chain(changes.iter().copied()).collect();
+        setup(&set)
+    };
+    let usual = "{endpoint: 'cumulative:1'}, {endpoint: 'delta:1', temporality: delta}";
+    let swapped_and_moved = "{endpoint: 'delta:2', temporality: delta}, {endpoint: 'cumulative:2'}";
+    let [a, b, c] = ["a", "b", "c"].map(|host| format!("{{url: 'http://{host}:8000/metrics'}}"));
+    let all = format!("{a}, {b}, {c}");
+    [
+        variant(usual, &all, &[]),
+        variant(swapped_and_moved, &format!("{c}, {b}, {a}"), &[]),
+        variant(usual, &a, &["exporters.1.max_request_points=5"]),
+        variant(usual, &all, &["exporters.0.histograms=server", "exporters.0.max_queue_bytes=2KiB"]),
+    ]
+}
+
+/// Before each step, every server serves some requests.
+fn run(variants: &[Setup], schedule: Vec<(u64, Step)>) {
+    let mut world = World::new(&variants[0]);
+    let mut is_outage = false;
+    for (requests, step) in schedule {
+        world.serve(requests);
+        match step {
+            Step::Scrape { server } => world.scrape_one(server),
+            Step::FailScrape { server } => world.fail_scrape(server),
+            Step::Export => world.export(),
+            Step::Attempt { exporter, reply } => {
+                world.attempt(exporter, if is_outage { Reply::Unavailable } else { reply });
+            }
+            Step::ToggleOutage => is_outage = !is_outage,
+            Step::RestartServer { server } => world.restart_server(server),
+            Step::Reload { variant } => world.reload(&variants[variant]),
+            Step::Kill => world.restart_sidecar(),
+            Step::KillInWrite { after_writes, percent_done } => {
+                world.disk.contents().kill_after = Some((after_writes, f64::from(percent_done) / 100.0));
+            }
+            Step::ToggleSlowDisk => world.disk_is_slow = !world.disk_is_slow,
+            Step::Write { changes } => world.write(changes),
+        }
     }
+    // Targets that a reload removed come back, so that all that was served can be counted.
+    world.reload(&variants[0]);
+    world.heal();
+    world.assert_exact("at the end");
+}
+
+fn check_schedules(options: &[&str], seed: u64) {
+    let variants = variants(options);
+    let config = Config {
+        cases: SCHEDULES,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let schedules = prop::collection::vec((0..3_u64, step()), 0..=MAX_STEPS);
+    proptest!(config, |(schedule in schedules)| run(&variants, schedule));
 }
 
 #[test]
 fn random_faults_leave_exact_totals() {
-    schedules(&setup(&[]), 0..700);
+    check_schedules(&[], 1);
 }
 
 #[test]
 fn random_faults_leave_exact_totals_with_queues_that_are_always_full() {
-    schedules(&setup(&["exporters.0.max_queue_bytes=1KiB", "exporters.1.max_queue_bytes=1KiB"]), 1000..1700);
+    check_schedules(&["max_queue_bytes=1KiB"], 2);
 }
 
 #[test]
 fn random_faults_leave_exact_totals_with_split_requests_and_exponential_buckets() {
-    let each = ["max_request_points=2", "histograms=exponential", "max_queue_bytes=4KiB"];
-    let set: Vec<String> =
-        each.iter().flat_map(|it| [0, 1].map(|at| format!("exporters.{at}.{it}"))).collect();
-    schedules(&setup(&set.iter().map(String::as_str).collect::<Vec<_>>()), 2000..2700);
-}
-
-#[test]
-fn a_long_outage_keeps_to_the_cap_and_gives_up_only_time_resolution() {
-    let mut world =
-        World::new(&setup(&["exporters.0.max_queue_bytes=16KiB", "exporters.1.max_queue_bytes=16KiB"]));
-    world.round(3);
-    let one_export = world.pipeline.outboxes[0].queue.bytes();
-    for _ in 0..200 {
-        world.round(3);
-        for outbox in &world.pipeline.outboxes {
-            assert!(outbox.queue.bytes() <= (16 << 10) + one_export);
-        }
-    }
-    assert!(world.dropped("queue_full") > 0 && world.dropped("exports_merged") > 0);
-    world.deliver();
-    world.assert_exact("without a further export");
-    assert_eq!(world.disk.0.borrow().files.keys().filter(|name| name.starts_with("request")).count(), 0);
-}
-
-#[test]
-fn requests_keep_to_the_limits_on_points_and_bytes() {
-    let mut world =
-        World::new(&setup(&["exporters.0.max_request_points=3", "exporters.1.max_request_bytes=2kB"]));
-    world.round(5);
-    world.deliver();
-    world.assert_exact("split");
-    let (by_points, by_bytes) = (&world.backends["cumulative"].requests, &world.backends["delta"].requests);
-    assert!(by_points.len() > 1 && by_points.iter().all(|(points, _)| *points <= 3), "{by_points:?}");
-    assert!(by_bytes.len() > 1 && by_bytes.iter().all(|(_, bytes)| *bytes <= 2000), "{by_bytes:?}");
-}
-
-#[test]
-fn a_clock_that_steps_back_moves_no_point_back() {
-    let mut world = World::new(&setup(&[]));
-    for restart in [false, true] {
-        world.round(2);
-        world.now -= 600 * crate::model::time::SECOND;
-        if restart {
-            world.restart_sidecar();
-        }
-        world.round(2);
-    }
-    world.deliver();
-    world.assert_exact("the backend checks each point's time");
+    check_schedules(&["max_request_points=2", "histograms=exponential", "max_queue_bytes=4KiB"], 3);
 }

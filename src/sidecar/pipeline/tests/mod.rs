@@ -3,6 +3,9 @@
 mod backend;
 mod disk;
 mod faults;
+mod limits;
 mod reloads;
+mod server;
+mod slow_disk;
 mod storage;
 mod world;

@@ -53,7 +53,7 @@ fn a_removed_exporter_is_counted_and_leaves_no_file() {
     world.round(1);
     world.reload(&setup(&["exporters=[]"]));
     assert!(world.dropped("exporter_removed") > 0);
-    assert!(world.disk.0.borrow().files.keys().all(|name| name.starts_with("target")));
+    assert!(world.disk.contents().files.keys().all(|name| name.starts_with("target")));
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn a_removed_target_stays_until_its_last_totals_are_delivered() {
     world.assert_exact("retired during an outage");
     world.export();
     assert!(world.pipeline.targets.is_empty());
-    assert!(!world.disk.0.borrow().files.keys().any(|name| name.starts_with("target")));
+    assert!(!world.disk.contents().files.keys().any(|name| name.starts_with("target")));
 }
 
 #[test]

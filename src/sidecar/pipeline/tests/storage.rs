@@ -11,7 +11,7 @@ fn midway() -> World {
 }
 
 fn damage(world: &mut World, is_chosen: impl Fn(&str) -> bool) {
-    for (_, bytes) in world.disk.0.borrow_mut().files.iter_mut().filter(|(name, _)| is_chosen(name)) {
+    for (_, bytes) in world.disk.contents().files.iter_mut().filter(|(name, _)| is_chosen(name)) {
         bytes.truncate(30);
     }
     world.restart_sidecar();
@@ -23,11 +23,11 @@ fn damage(world: &mut World, is_chosen: impl Fn(&str) -> bool) {
 
 #[test]
 fn any_one_damaged_file_costs_nothing_unless_it_is_an_unsent_delta() {
-    let names: Vec<String> = midway().disk.0.borrow().files.keys().cloned().collect();
+    let names: Vec<String> = midway().disk.contents().files.keys().cloned().collect();
     assert_eq!(names.len(), 8, "{names:?}");
     for name in names {
         let mut world = midway();
-        damage(&mut world, |it| it == name);
+        damage(&mut world, |chosen| chosen == name);
         let lost = if name.starts_with("request-1") { 3 } else { 0 };
         assert_eq!(world.backends["delta"].tokens(), f64::from(7 * (8 - lost)), "{name}");
         assert_eq!(world.backends["cumulative"].tokens(), 56.0, "{name}");
@@ -46,12 +46,12 @@ fn losing_both_copies_of_a_checkpoint_counts_nothing_twice() {
 #[test]
 fn a_full_disk_is_reported_stops_nothing_and_is_recovered_from() {
     let mut world = midway();
-    world.disk.0.borrow_mut().is_full = true;
+    world.disk.contents().is_full = true;
     world.round(4);
     world.deliver();
     world.assert_exact("while full");
     assert!(world.pipeline.status(world.now).state_dir_error.unwrap().contains("Free some space"));
-    world.disk.0.borrow_mut().is_full = false;
+    world.disk.contents().is_full = false;
     world.round(1);
     assert_eq!(world.pipeline.status(world.now).state_dir_error, None);
     world.serve(6);
@@ -63,10 +63,10 @@ fn a_full_disk_is_reported_stops_nothing_and_is_recovered_from() {
 #[test]
 fn a_kill_while_the_disk_is_full_counts_nothing_twice() {
     let mut world = midway();
-    world.disk.0.borrow_mut().is_full = true;
+    world.disk.contents().is_full = true;
     world.round(4);
     world.deliver();
-    world.disk.0.borrow_mut().is_full = false;
+    world.disk.contents().is_full = false;
     world.restart_sidecar();
     world.heal();
     world.assert_exact("killed while full");

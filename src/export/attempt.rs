@@ -1,0 +1,62 @@
+//! What passes between the queues and the tasks that send from them.
+
+use tokio::sync::Notify;
+
+use super::transport::{Payload, Signal};
+use crate::config::Destination;
+use crate::state::Writer;
+
+/// A backend and the requests that wait for it. Each route has a task that sends them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Route {
+    /// One of `exporters`, by its slot.
+    Metrics(u64),
+    /// `spans.forward`.
+    Spans,
+}
+
+impl Route {
+    pub(super) fn signal(self) -> Signal {
+        match self {
+            Self::Metrics(_) => Signal::Metrics,
+            Self::Spans => Signal::Traces,
+        }
+    }
+}
+
+/// Which of a route's queues a request is from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lane {
+    /// The servers' metrics, or their spans.
+    Main,
+    /// The sidecar's own metrics.
+    Health,
+}
+
+/// One try at sending a request. The request stays in its queue until the backend has answered.
+pub struct Attempt {
+    pub destination: Destination,
+    pub payload: Payload,
+    pub(super) route: Route,
+    pub(super) lane: Lane,
+    pub(super) sequence: u64,
+}
+
+/// What a route's task should do next.
+pub enum Next {
+    Send(Box<Attempt>),
+    /// The oldest request may not go until the state folder has caught up.
+    WaitForDisk {
+        writer: Writer,
+        slot: u64,
+        sequence: u64,
+    },
+    Idle,
+}
+
+/// Wakes the tasks that send.
+#[derive(Default)]
+pub struct Wakeups {
+    pub(super) queued: Notify,
+    pub(super) backoff_cancelled: Notify,
+}
