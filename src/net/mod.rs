@@ -27,4 +27,4 @@ pub use headers::header;
 pub use peer::Peer;
 pub use proxy::Proxy;
 pub use reply::Reply;
-pub use server::{bind, serve};
+pub use server::{BindError, bind, serve};

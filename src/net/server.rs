@@ -27,13 +27,21 @@ const BUFFER_BYTES: usize = 32 << 10;
 const HTTP2_WINDOW_BYTES: u32 = 128 << 10;
 const HTTP2_STREAMS: u32 = 16;
 
-/// `setting` is the key or flag that chose the address.
-pub async fn bind(address: &str, setting: &str) -> Result<(TcpListener, SocketAddr), String> {
-    let whole = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
-    let bound = TcpListener::bind(whole).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    bound.map(|(address, listener)| (listener, address)).map_err(|error| {
-        format!("cannot listen on {} ({error}); choose another HOST:PORT with {setting}", Printable(address))
-    })
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on {} ({cause}); choose another HOST:PORT with {setting}", Printable(.address))]
+pub struct BindError {
+    address: String,
+    setting: String,
+    cause: std::io::Error,
+}
+
+/// `setting` is the key or flag that chose the address. An address without a host means every interface.
+pub async fn bind(address: &str, setting: &str) -> Result<(TcpListener, SocketAddr), BindError> {
+    let error = |cause| BindError { address: address.to_owned(), setting: setting.to_owned(), cause };
+    let with_host = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
+    let listener = TcpListener::bind(with_host).await.map_err(error)?;
+    let bound_address = listener.local_addr().map_err(error)?;
+    Ok((listener, bound_address))
 }
 
 /// Serves HTTP/1.1 and HTTP/2 until dropped, which closes every connection.

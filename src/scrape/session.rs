@@ -63,7 +63,7 @@ pub struct SpanPort(mpsc::Receiver<(Arrival, Nanos)>);
 
 impl SpanPort {
     /// Opens it, if the settings name one. Call it inside a `LocalSet`.
-    pub async fn open(settings: &Settings) -> Result<Option<Self>, String> {
+    pub async fn open(settings: &Settings) -> Result<Option<Self>, crate::net::BindError> {
         let Some(address) = &settings.spans.listen else { return Ok(None) };
         let (listener, address) = crate::net::bind(address, "--spans").await?;
         tracing::info!("listening for spans on {address}");

@@ -68,7 +68,8 @@ impl Port {
             open.task.abort();
             open.task.await.ok();
         }
-        let (listener, address) = net::bind(&address, self.setting).await?;
+        let (listener, address) =
+            net::bind(&address, self.setting).await.map_err(|error| error.to_string())?;
         Ok(Change::Open(listener, address, wanted))
     }
 
