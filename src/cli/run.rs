@@ -6,6 +6,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::support::{Failure, Outcome, block_on, stop_requested};
 use crate::config::Overrides;
+use crate::sidecar::logging;
 use crate::sidecar::reload::{LoadError, OnFirstError, Reloader};
 
 #[derive(clap::Args)]
@@ -27,6 +28,7 @@ pub struct Args {
 
 pub fn run(Args { overrides, idle_on_error }: Args) -> Outcome {
     let on_first_error = if idle_on_error { OnFirstError::Idle } else { OnFirstError::Exit };
+    let _flush_log = logging::write_in_background();
     block_on(async {
         let stop = stop_requested()?;
         let hangup = signal(SignalKind::hangup()).map_err(Failure::failed)?;

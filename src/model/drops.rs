@@ -60,6 +60,8 @@ pub enum DropReason {
     StateRecordDamaged,
     /// Lines of the stats log.
     StatsLogWriteFailed,
+    /// Lines of the sidecar's log that standard error did not take.
+    LogWriteFailed,
 }
 
 impl DropReason {

@@ -1,9 +1,11 @@
 //! The sidecar's account of itself: `/status`, and the `infertap.*` metrics that are read from it.
 
 use super::health::{self, Schedule, Telemetry};
+use super::logging;
 use super::pipeline::Pipeline;
 use super::status::Status;
 use crate::engine::setup::host_name;
+use crate::model::drops::DropReason;
 use crate::model::{Nanos, Snapshot};
 
 pub struct Monitor {
@@ -26,7 +28,11 @@ impl Monitor {
     }
 
     pub fn status(&self, pipeline: &Pipeline, now: Nanos) -> Status {
-        let status = pipeline.status(now);
+        let mut status = pipeline.status(now);
+        let dropped_lines = logging::dropped_lines();
+        if dropped_lines > 0 {
+            status.dropped.insert(DropReason::LogWriteFailed.into(), dropped_lines);
+        }
         Status {
             settings_error: self.settings_error.clone(),
             state_dir_error: self.state_dir_error.clone().or(status.state_dir_error),

@@ -3,6 +3,8 @@
 mod admin;
 mod counting;
 mod delivery;
+mod health;
+mod output;
 mod pace;
 mod reload;
 mod spans;
