@@ -1,5 +1,7 @@
 //! Folders that release 0.1.0 left when it was killed: as they are, and with forged records.
 
+mod upgrade;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -24,12 +26,16 @@ type Files = BTreeMap<String, Vec<u8>>;
 
 fn files_of(server: &str) -> Files {
     let entries = fixture(&format!("state-1/{server}")).read_dir().unwrap().map(Result::unwrap);
-    entries.map(|it| (it.file_name().into_string().unwrap(), std::fs::read(it.path()).unwrap())).collect()
+    entries
+        .map(|entry| (entry.file_name().into_string().unwrap(), std::fs::read(entry.path()).unwrap()))
+        .collect()
 }
 
 fn folder_with(files: &Files, path: &Path) -> Box<dyn Disk> {
     let mut folder = Folder::lock(path).unwrap().unwrap();
-    files.iter().for_each(|(name, bytes)| folder.write(name, bytes).unwrap());
+    for (name, bytes) in files {
+        folder.write(name, bytes).unwrap();
+    }
     Box::new(folder)
 }
 
@@ -69,6 +75,15 @@ fn format_1_is_read_and_its_totals_carry_on() {
             "{server}"
         );
     }
+}
+
+/// Under changed settings, streams that the first page lacks would be taken for switched off.
+#[test]
+fn an_upgrade_is_not_taken_for_a_change_of_settings() {
+    let mut files = files_of("vllm");
+    files.insert("next.prom".into(), b"vllm:num_requests_running 0\n".into());
+    let snapshot = snapshot(&carry_on(&files).0, Layout::Explicit);
+    assert!(number(&snapshot, names::TOKENS, &[("gen_ai.token.type", "output")]) > Some(0.0));
 }
 
 #[test]
@@ -124,8 +139,9 @@ fn numbers_at_the_ceiling_overflow_nothing() {
     }
     let mut files = files_of("triton");
     files.retain(|name, _| !name.starts_with("exporter"));
-    files
-        .extend(store.disk.list().unwrap().into_iter().map(|it| (it.clone(), store.disk.read(&it).unwrap())));
+    files.extend(
+        store.disk.list().unwrap().into_iter().map(|name| (name.clone(), store.disk.read(&name).unwrap())),
+    );
 
     let (mut pipeline, now) = carry_on(&files);
     pipeline.retire(|_| true, now);
