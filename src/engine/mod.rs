@@ -3,44 +3,48 @@
 //! - A page counts whole or not at all.
 //! - Resets are found for each source series, before any merging.
 //! - Totals only grow, and a stream's identity holds nothing that can change.
+//!
+//! A *series* is one of the server's, and a *stream* is one of ours. [`Engine::ingest`] takes a page through:
+//!
+//! 1. `plan`, which reads each line into its cell, and `page`, which refuses what is not a whole page.
+//! 2. `planning`, only if the page's shape has changed.
+//! 3. `commit`, which turns series into gains (by `resets`) and adds those to the streams.
+//! 4. `span_matching` and `latency`, which refine the latency histograms.
 
-mod baseline;
-mod binding;
-mod claims;
+mod checkpoint;
+mod class;
 mod commit;
-mod derive;
 mod expiry;
-mod gather;
 pub mod latency;
-mod memory;
 mod options;
 mod page;
 mod plan;
-mod planner;
+mod planning;
 mod repairs;
-mod routes;
+mod resets;
 pub mod setup;
+mod span_matching;
 mod stream;
 #[cfg(test)]
 pub mod tests;
-mod workers;
 
 use std::sync::{Arc, LazyLock};
 
+use checkpoint::Checkpoint;
 use commit::Commit;
-use memory::Memory;
 pub use options::{Identity, Policy};
 use page::Endings;
 pub use page::PageError;
-use plan::{PageFacts, Plan};
-use planner::Planner;
+use plan::{PageStats, Plan};
+use planning::Planner;
 pub use repairs::{Repair, RepairCounts};
+use span_matching::{PendingValue, SpanMatcher};
 
 use crate::config::Layout;
 use crate::engine::latency::Placed;
 use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::nanos;
-use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
+use crate::model::{Descriptor, Kind, Nanos, Point, RequestRecord, Snapshot, Value, names};
 use crate::prom::Inventory;
 use crate::schema::{Hints, Recognition};
 use crate::state::record;
@@ -77,16 +81,17 @@ pub struct Warning {
 pub struct Engine {
     policy: Arc<Policy>,
     identity: Identity,
-    memory: Memory,
+    checkpoint: Checkpoint,
     plan: Plan,
     recognition: Recognition,
     reported_version: Option<String>,
     /// Whether a page has been read since this process started.
     has_recognised: bool,
     endings: Endings,
+    /// A scrape has failed since the last good one.
     interrupted: bool,
-    from_zero: bool,
-    waiting: Vec<claims::Waiting>,
+    counts_from_zero: bool,
+    pending_spans: Vec<PendingValue>,
     drops: DropCounts,
     repairs: RepairCounts,
     placed: Placed,
@@ -95,10 +100,10 @@ pub struct Engine {
 impl Engine {
     pub fn new(policy: Arc<Policy>, identity: Identity, now: Nanos) -> Self {
         Self {
-            memory: Memory {
+            checkpoint: Checkpoint {
                 watching_since: now,
                 policy_fingerprint: Some(policy.fingerprint()),
-                ..Memory::default()
+                ..Checkpoint::default()
             },
             policy,
             identity,
@@ -108,8 +113,8 @@ impl Engine {
             has_recognised: false,
             endings: Endings::default(),
             interrupted: false,
-            from_zero: false,
-            waiting: Vec::new(),
+            counts_from_zero: false,
+            pending_spans: Vec::new(),
             drops: DropCounts::default(),
             repairs: RepairCounts::default(),
             placed: Placed::default(),
@@ -118,31 +123,35 @@ impl Engine {
 
     /// Counts what the first page shows, rather than taking it as the baseline.
     pub fn counting_from_zero(self) -> Self {
-        Self { from_zero: true, ..self }
+        Self { counts_from_zero: true, ..self }
     }
 
     /// From now on, a series' first reading counts whole, whatever its start time says.
     pub fn count_new_series_whole(&mut self) {
-        self.from_zero = true;
+        self.counts_from_zero = true;
     }
 
     /// Takes new settings, keeping the totals.
     pub fn reconfigure(&mut self, policy: Arc<Policy>, identity: Identity) {
-        (self.policy, self.identity, self.plan.shape) = (policy, identity, None);
+        self.policy = policy;
+        self.identity = identity;
+        self.plan.shape = None;
     }
 
     /// Takes the server's answer on its version route.
     pub fn report_version(&mut self, version: Option<String>) {
         if self.reported_version != version {
-            (self.reported_version, self.plan.shape) = (version, None);
+            self.reported_version = version;
+            self.plan.shape = None;
         }
     }
 
     /// Leaves out whatever the server did since the last page: we were switched off.
     pub fn resume(&mut self, now: Nanos) {
-        self.memory.series.clear();
-        (self.memory.watching_since, self.memory.last_good_scrape, self.memory.saw_nothing) =
-            (now, None, false);
+        self.checkpoint.series.clear();
+        self.checkpoint.watching_since = now;
+        self.checkpoint.last_good_scrape = None;
+        self.checkpoint.server_was_absent = false;
         self.stop_gauges();
         self.plan.shape = None;
     }
@@ -150,7 +159,7 @@ impl Engine {
     pub fn ingest(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
         let scraped = self.read_and_commit(body, content_type, now);
         if let Err(error) = scraped {
-            // A server that is starting may answer with anything, but only a running one is cut short.
+            // An empty or foreign page may mean a restart. A truncated one came from a running server.
             self.interrupted |= error != PageError::Truncated;
             self.stop_gauges();
         }
@@ -159,97 +168,128 @@ impl Engine {
 
     /// Notes a scrape that brought no page.
     pub fn handle_failure(&mut self, failure: ScrapeFailure) {
-        self.memory.saw_nothing |= failure == ScrapeFailure::NoServer;
+        self.checkpoint.server_was_absent |= failure == ScrapeFailure::NoServer;
         self.interrupted = true;
         self.stop_gauges();
     }
 
     fn stop_gauges(&mut self) {
-        let gauges = self.memory.streams.values_mut().filter(|stream| stream.metric.kind == Kind::Gauge);
-        gauges.for_each(|stream| stream.set_gauge(None));
+        let gauges = self.checkpoint.streams.values_mut().filter(|stream| stream.metric.kind == Kind::Gauge);
+        for stream in gauges {
+            stream.set_gauge(None);
+        }
     }
 
     fn read_and_commit(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
         if let Some(foreign) = page::foreign_format(body) {
             return Err(foreign);
         }
-        let mut facts = self.plan.read(body, self.policy.limits.max_line_bytes);
-        if facts.samples == 0 {
-            self.drops.add(DropReason::BadLine, facts.bad);
-            self.drops.add(DropReason::LongLine, facts.long);
-            return Err(page::without_samples(body, &facts));
+        let mut stats = self.plan.read(body, self.policy.limits.max_line_bytes);
+        if stats.samples == 0 {
+            self.drops.add(DropReason::BadLine, stats.bad);
+            self.drops.add(DropReason::LongLine, stats.long);
+            return Err(page::without_samples(body, &stats));
         }
-        let may_be_cut = self.endings.check(body, content_type, &facts, self.plan.cells.len())?;
-        let reshaped = self.plan.shape != Some(facts.shape);
+        let may_be_cut = self.endings.check(body, content_type, &stats, self.plan.cells.len())?;
+        let reshaped = self.plan.shape != Some(stats.shape);
         if reshaped {
             self.replan(body, now);
-            facts = self.plan.read(body, self.policy.limits.max_line_bytes);
-            self.plan.shape = Some(facts.shape);
+            stats = self.plan.read(body, self.policy.limits.max_line_bytes);
+            self.plan.shape = Some(stats.shape);
         }
-        self.count_drops(&facts);
+        self.count_drops(&stats);
         let commit = Commit {
             plan: &mut self.plan,
-            memory: &mut self.memory,
+            checkpoint: &mut self.checkpoint,
             drops: &mut self.drops,
             repairs: &mut self.repairs,
             now,
             interrupted: std::mem::take(&mut self.interrupted),
-            damaged: facts.bad + facts.long > 0,
-            open_end: facts.last_cell.filter(|_| may_be_cut),
-            from_zero: self.from_zero,
+            damaged: stats.bad + stats.long > 0,
+            possibly_cut_cell: if may_be_cut { stats.last_cell } else { None },
+            counts_from_zero: self.counts_from_zero,
             stall_grace: self.recognition.schema.as_ref().map_or(0, |schema| nanos(schema.stall_grace)),
         };
         let busy = commit.apply();
-        if self.memory.blind_spots != self.plan.blind_spots {
-            self.memory.blind_spots = self.plan.blind_spots.clone();
+        if self.checkpoint.blind_spots != self.plan.blind_spots {
+            self.checkpoint.blind_spots = self.plan.blind_spots.clone();
         }
-        (self.memory.last_good_scrape, self.memory.saw_nothing) = (Some(now), false);
+        self.checkpoint.last_good_scrape = Some(now);
+        self.checkpoint.server_was_absent = false;
         self.advance(now);
         Ok(Scraped { busy, reshaped })
     }
 
-    fn count_drops(&mut self, facts: &PageFacts) {
-        let for_limits = if self.plan.blind_spots.overflowed == [false; 2] { 0 } else { facts.unplanned };
-        self.drops.add(DropReason::BadLine, facts.bad);
-        self.drops.add(DropReason::LongLine, facts.long);
+    fn count_drops(&mut self, stats: &PageStats) {
+        let for_limits = if self.plan.blind_spots.overflowed.any() { stats.unplanned } else { 0 };
+        self.drops.add(DropReason::BadLine, stats.bad);
+        self.drops.add(DropReason::LongLine, stats.long);
         self.drops.add(DropReason::TooManyLabels, self.plan.over_labelled);
         self.drops.add(DropReason::TooManySeries, for_limits.saturating_sub(self.plan.over_labelled));
     }
 
     fn replan(&mut self, body: &[u8], now: Nanos) {
-        let Self { policy, identity, memory, .. } = self;
+        let Self { policy, identity, checkpoint, .. } = self;
         let page = Inventory::of(body, |key| policy.catalog.knows(key));
         let hints = Hints {
             pinned_server: identity.server.as_deref(),
             pinned_version: identity.version.as_deref(),
             reported_version: self.reported_version.as_deref(),
-            previous_server: memory.server.as_deref(),
+            previous_server: checkpoint.server.as_deref(),
         };
         self.recognition = policy.catalog.recognise(&page, &hints);
         self.has_recognised = true;
-        memory.server = self.recognition.schema.as_ref().map(|schema| schema.server.clone());
+        checkpoint.server = self.recognition.schema.as_ref().map(|schema| schema.server.clone());
         // The old plan goes first, so that two large ones are never held together.
         self.plan = Plan::default();
         self.plan =
-            Planner { policy, identity, recognition: &self.recognition, memory, now }.plan(body, &page);
+            Planner { policy, identity, recognition: &self.recognition, checkpoint, now }.plan(body, &page);
         let fingerprint = policy.fingerprint();
-        if memory.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint) {
-            self.forget_switched_off(now);
+        if checkpoint.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint)
+        {
+            expiry::remove_switched_off(checkpoint, &self.plan, policy, &self.recognition, now);
         }
+    }
+
+    /// Whether a request's spans can be this target's.
+    pub fn serves(&self, request: &RequestRecord) -> bool {
+        let has_model =
+            |model: &str| self.plan.scopes.iter().any(|scope| scope.get(names::MODEL) == Some(model));
+        self.checkpoint.server.as_deref() == Some(&request.server)
+            && request.model.as_deref().is_none_or(has_model)
+    }
+
+    /// Takes a finished request from its spans. It is matched at the next scrape or export.
+    pub fn add_request(&mut self, request: &RequestRecord, now: Nanos) {
+        span_matching::enqueue(&mut self.pending_spans, request, &self.policy, &mut self.drops, now);
+    }
+
+    fn match_spans(&mut self, deadline: Nanos) {
+        let Self { policy, identity, recognition, plan, checkpoint, drops, placed, pending_spans, .. } = self;
+        SpanMatcher { policy, identity, recognition, plan, checkpoint, drops, placed }
+            .run(pending_spans, deadline);
     }
 
     /// Releases the intervals that have waited long enough for their spans.
     pub fn advance(&mut self, now: Nanos) {
-        self.place(self.policy.span_hold.map_or(Nanos::MAX, |hold| now.saturating_sub(hold)));
+        self.match_spans(self.policy.span_hold.map_or(Nanos::MAX, |hold| now.saturating_sub(hold)));
     }
 
-    /// Stops waiting for spans, so that the next snapshot has everything.
+    /// Stops waiting for spans, so that the next snapshot has infinite_bucket.
     pub fn release_all(&mut self) {
-        self.place(Nanos::MAX);
+        self.match_spans(Nanos::MAX);
+    }
+
+    /// Clears the exemplars and removes what has expired. Totals up to `delivered` are safe with the exporters.
+    pub fn after_export(&mut self, delivered: Nanos) {
+        for refined in self.checkpoint.streams.values_mut().filter_map(|stream| stream.refined()) {
+            refined.forget_exemplars();
+        }
+        expiry::remove_expired(&mut self.checkpoint, &mut self.plan, &self.policy, delivered);
     }
 
     pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
-        let exported = self.memory.streams.iter().filter(|(_, stream)| stream.exported);
+        let exported = self.checkpoint.streams.iter().filter(|(_, stream)| stream.exported);
         let mut points: Vec<Point> =
             exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
         points.sort_by(|a, b| {
@@ -273,17 +313,18 @@ impl Engine {
                 description,
             })
         });
-        self.has_recognised.then_some(())?;
-        let server = self.memory.server.as_deref().unwrap_or("unknown");
+        if !self.has_recognised {
+            return None;
+        }
+        let server = self.checkpoint.server.as_deref().unwrap_or("unknown");
         let version = self.recognition.version.as_deref().unwrap_or("unknown");
         let attributes =
             [(names::PROVIDER, server), ("inference.server.version", version)].into_iter().collect();
-        let (id, start) = (stream::stream_id(&METRIC, &attributes), self.memory.watching_since);
         Some(Point {
-            id,
+            id: stream::stream_id(&METRIC, &attributes),
             metric: METRIC.clone(),
             attributes,
-            start,
+            start: self.checkpoint.watching_since,
             value: Value::Gauge(1.0),
             exemplars: Vec::new(),
         })
@@ -321,7 +362,7 @@ impl Engine {
     }
 
     pub fn series_count(&self) -> usize {
-        self.memory.series.len()
+        self.checkpoint.series.len()
     }
 
     /// Whether any histogram gains from scrapes between exports in these layouts.
@@ -331,11 +372,11 @@ impl Engine {
 
     /// Baselines and totals, for the state folder.
     pub fn save(&self) -> record::Checkpoint {
-        (&self.memory).into()
+        (&self.checkpoint).into()
     }
 
     pub fn restore(&mut self, saved: record::Checkpoint) -> Result<(), record::Invalid> {
-        self.memory = saved.try_into()?;
+        self.checkpoint = saved.try_into()?;
         self.plan = Plan::default();
         self.handle_failure(ScrapeFailure::Inconclusive);
         Ok(())

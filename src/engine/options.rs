@@ -9,7 +9,7 @@ use crate::model::time::nanos;
 use crate::model::{Attributes, Nanos, StableHash, names};
 use crate::schema::Catalog;
 
-/// What all targets have in common.
+/// The settings that all targets share.
 #[derive(Debug)]
 pub struct Policy {
     pub catalog: Arc<Catalog>,
@@ -100,7 +100,7 @@ fn matches_any(globs: &[String], text: &str) -> bool {
     globs.iter().any(|glob| WildMatch::new(glob).matches(text))
 }
 
-/// What sets one target apart.
+/// One target's resource attributes, and what its settings say about its server.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Identity {
     pub resource: Attributes,

@@ -1,6 +1,6 @@
 //! Tells a whole page of metrics from anything else.
 
-use super::plan::{PageFacts, Shape};
+use super::plan::{PageShape, PageStats};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum PageError {
@@ -34,8 +34,8 @@ enum Ending {
 }
 
 impl Ending {
-    fn of(body: &[u8], facts: &PageFacts) -> Self {
-        match (facts.ends_with_eof, body.ends_with(b"\n")) {
+    fn of(body: &[u8], stats: &PageStats) -> Self {
+        match (stats.ends_with_eof, body.ends_with(b"\n")) {
             (true, _) => Self::Eof,
             (false, true) => Self::Newline,
             (false, false) => Self::Bare,
@@ -43,13 +43,13 @@ impl Ending {
     }
 }
 
-/// How this server's pages end, which is all that shows a page of plain text to be cut short.
+/// How this server's pages usually end. Prometheus text has no length, so only that shows a page to be cut.
 #[derive(Debug, Default)]
 pub struct Endings {
     last_good: Ending,
     has_seen_newline: bool,
-    /// A page that ends early in the same place twice is the server's new habit.
-    refused: Option<Shape>,
+    /// The shape of the page just refused. If the same one comes again, the server has changed, and it is taken.
+    refused: Option<PageShape>,
 }
 
 impl Endings {
@@ -58,30 +58,31 @@ impl Endings {
         &mut self,
         body: &[u8],
         content_type: &str,
-        facts: &PageFacts,
+        stats: &PageStats,
         expected_cells: usize,
     ) -> Result<bool, PageError> {
-        let ending = Ending::of(body, facts);
-        let lost_its_end = ending < self.last_good && facts.shape.planned < expected_cells;
-        let cut_in_a_line = ending == Ending::Bare && facts.last_line_is_bad;
+        let ending = Ending::of(body, stats);
+        let lost_its_end = ending < self.last_good && stats.shape.planned < expected_cells;
+        let cut_in_a_line = ending == Ending::Bare && stats.last_line_is_bad;
         let lacks_eof = ending != Ending::Eof && content_type.contains("openmetrics");
-        if cut_in_a_line || lacks_eof || (lost_its_end && self.refused != Some(facts.shape)) {
-            self.refused = Some(facts.shape);
+        if cut_in_a_line || lacks_eof || (lost_its_end && self.refused != Some(stats.shape)) {
+            self.refused = Some(stats.shape);
             return Err(PageError::Truncated);
         }
-        (self.last_good, self.refused) = (ending, None);
+        self.last_good = ending;
+        self.refused = None;
         self.has_seen_newline |= ending != Ending::Bare;
         Ok(ending == Ending::Bare && self.has_seen_newline)
     }
 }
 
 /// Why a page has no samples.
-pub fn without_samples(body: &[u8], facts: &PageFacts) -> PageError {
+pub fn without_samples(body: &[u8], stats: &PageStats) -> PageError {
     let is_declared = memchr::memmem::find(body, b"# TYPE").is_some();
-    if facts.bad > 0 && !is_declared { PageError::Foreign("other text") } else { PageError::Empty }
+    if stats.bad > 0 && !is_declared { PageError::Foreign("other text") } else { PageError::Empty }
 }
 
-/// Goes by the body, since servers label their text in many ways.
+/// Recognises other formats by their first bytes, since servers' content types are unreliable.
 pub fn foreign_format(body: &[u8]) -> Option<PageError> {
     let first_line = crate::prom::lines(body).next()?;
     let is_sample = || matches!(crate::prom::parse_line(first_line), crate::prom::Line::Sample(sample) if sample.value.is_some());

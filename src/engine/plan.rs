@@ -1,17 +1,19 @@
-//! Where each line of a page goes. A plan holds for as long as the page keeps its shape, and while
-//! it does, a line costs one hash, one look-up and one number, and allocates nothing.
+//! Where each line of a page goes: line → cell → series → feed → stream.
+//!
+//! A plan is a cache, valid while the page keeps its shape. Until then a line costs one hash, one
+//! look-up and one number to parse, and allocates nothing.
 
 use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
-use super::memory::BlindSpots;
+use super::checkpoint::BlindSpots;
 use crate::model::{Attributes, Bounds, Histogram, StableHash};
 use crate::prom::{Line, lines, name_of, parse_line, parse_number};
 use crate::schema::{Correction, Merge, Recipe};
 
-/// A place in `Plan::cells`.
+/// An index into `Plan::cells`, which has one number for each planned line.
 pub type Cell = u32;
 
 const MAX_DAMAGED_NAMES: usize = 64;
@@ -21,14 +23,14 @@ pub struct Plan {
     pub hasher: RandomState,
     /// By a hash of a line's name and labels.
     pub lines: HashMap<u64, Cell>,
-    pub cells: Vec<Reading>,
+    pub cells: Vec<CellValue>,
     pub series: Vec<Series>,
     /// Sorted so that alternatives, and within them each stream's feeds, stand together.
     pub feeds: Vec<Feed>,
     pub process_start: Option<Cell>,
-    pub corrections: Vec<Correcting>,
+    pub corrections: Vec<PlannedCorrection>,
     pub derivations: Vec<Derivation>,
-    pub stalls: Vec<StallWatch>,
+    pub stalls: Vec<StallDetector>,
     /// Streams that show work: gauges by being above 0, the others by growing.
     pub activity: Vec<u64>,
     /// Shares of decode slots. JetStream holds one slot even when idle.
@@ -42,11 +44,11 @@ pub struct Plan {
     pub model_markers: Vec<String>,
     /// How many lines were left out for `limits.max_labels`.
     pub over_labelled: u64,
-    pub shape: Option<Shape>,
+    pub shape: Option<PageShape>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Reading {
+pub enum CellValue {
     Missing,
     Unreadable,
     Number(f64),
@@ -54,14 +56,17 @@ pub enum Reading {
 
 /// Equal for two pages with the same series and declarations, in whatever order.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Shape {
+pub struct PageShape {
+    /// How many cells were filled.
     pub planned: usize,
+    /// The sum of the hashes of the `# TYPE` lines and of the lines that have no cell.
     others: u64,
 }
 
+/// What one pass over a page found.
 #[derive(Debug, Default)]
-pub struct PageFacts {
-    pub shape: Shape,
+pub struct PageStats {
+    pub shape: PageShape,
     pub samples: u64,
     pub unplanned: u64,
     pub bad: u64,
@@ -88,7 +93,7 @@ pub struct Distribution {
     /// One for each bound.
     pub buckets: Vec<Cell>,
     /// The `+Inf` bucket and `_count`; either will do.
-    pub everything: Option<Cell>,
+    pub infinite_bucket: Option<Cell>,
     pub count: Option<Cell>,
     pub sum: Option<Cell>,
     pub gained: Histogram,
@@ -98,6 +103,7 @@ pub struct Distribution {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Gain {
     pub present: bool,
+    /// It had no baseline before.
     pub first: bool,
     /// A counter's gain.
     pub amount: f64,
@@ -105,23 +111,26 @@ pub struct Gain {
     pub level: f64,
 }
 
+/// Connects one of the server's series to one output stream.
 #[derive(Debug)]
 pub struct Feed {
-    /// Feeds with one choice are one rule's alternatives for one model; one rank among them counts.
+    /// Equal for the alternative sources of one rule and model, such as a family's old and new name.
     pub choice: u64,
+    /// The source's place in the rule. Of the alternatives, only one rank is used in each scrape.
     pub rank: u32,
     pub stream: u64,
-    /// Gauges with one view are replicas of one figure.
-    pub view: u64,
+    /// Equal for gauges that are copies of one figure, so that it counts once.
+    pub replica_group: u64,
     pub series: u32,
     pub scale: f64,
     /// A reading of 0 means that the server is not counting.
     pub zero_is_absent: bool,
-    pub take: Taking,
+    pub input: FeedInput,
 }
 
+/// The part of a series that a feed uses.
 #[derive(Debug)]
-pub enum Taking {
+pub enum FeedInput {
     Gauge {
         cell: Cell,
         from_labels: Option<f64>,
@@ -129,6 +138,7 @@ pub enum Taking {
         min: f64,
         merge: Merge,
     },
+    /// A counter's gain.
     Amount,
     Sum,
     Count,
@@ -137,7 +147,7 @@ pub enum Taking {
 }
 
 #[derive(Debug)]
-pub struct Correcting {
+pub struct PlannedCorrection {
     pub stream: u64,
     pub correction: Correction,
     pub lengths: Option<u64>,
@@ -153,7 +163,7 @@ pub struct Derivation {
 }
 
 #[derive(Debug)]
-pub struct StallWatch {
+pub struct StallDetector {
     pub stream: u64,
     pub pending: Vec<u64>,
     pub progress: Vec<u64>,
@@ -174,46 +184,48 @@ impl Plan {
     }
 
     /// Fills the cells from `body`.
-    pub fn read(&mut self, body: &[u8], max_line_bytes: usize) -> PageFacts {
-        let mut facts = PageFacts::default();
-        self.cells.fill(Reading::Missing);
+    pub fn read(&mut self, body: &[u8], max_line_bytes: usize) -> PageStats {
+        let mut stats = PageStats::default();
+        self.cells.fill(CellValue::Missing);
         self.blind_spots.damaged.clear();
         self.blind_spots.damaged_widely = false;
         // A family's lines stand together, so one look-up does for all of them.
         let mut name_that_is_off: Option<&[u8]> = None;
         for line in lines(body) {
-            facts.ends_with_eof = line == b"# EOF";
-            (facts.last_line_is_bad, facts.last_cell) = (false, None);
+            stats.ends_with_eof = line == b"# EOF";
+            stats.last_line_is_bad = false;
+            stats.last_cell = None;
             if line.starts_with(b"#") {
                 if line.starts_with(b"# TYPE") {
-                    facts.shape.others = facts.shape.others.wrapping_add(self.hasher.hash_one(line));
+                    stats.shape.others = stats.shape.others.wrapping_add(self.hasher.hash_one(line));
                 }
             } else if line.len() > max_line_bytes {
-                facts.long += 1;
+                stats.long += 1;
                 self.note_damage(line);
             } else if name_that_is_off.is_some_and(|name| has_name(line, name))
-                || self.read_known(line, &mut facts)
+                || self.read_known(line, &mut stats)
             {
-                facts.samples += 1;
+                stats.samples += 1;
             } else if self.is_name_off(line) {
-                (name_that_is_off, facts.samples) = (Some(name_of(line)), facts.samples + 1);
+                name_that_is_off = Some(name_of(line));
+                stats.samples += 1;
             } else if self.is_model_off(line) {
-                facts.samples += 1;
+                stats.samples += 1;
             } else {
-                self.read_slowly(line, &mut facts);
+                self.read_slowly(line, &mut stats);
             }
         }
-        facts
+        stats
     }
 
-    /// The usual line: a series that the plan has, one space and a number.
-    fn read_known(&mut self, line: &[u8], facts: &mut PageFacts) -> bool {
+    /// The fast path: a series that the plan has, one space and a number. Returns whether the line is that.
+    fn read_known(&mut self, line: &[u8], stats: &mut PageStats) -> bool {
         let Some((series, value)) = memchr::memrchr(b' ', line).map(|space| line.split_at(space)) else {
             return false;
         };
         let Some(&cell) = self.lines.get(&self.hasher.hash_one(series)) else { return false };
         let Some(number) = value.get(1..).and_then(parse_number) else { return false };
-        self.fill(cell, Reading::Number(number), facts);
+        self.fill(cell, CellValue::Number(number), stats);
         true
     }
 
@@ -239,31 +251,31 @@ impl Plan {
         value.get(..memchr::memchr(b'"', value)?).filter(|model| !model.contains(&b'\\'))
     }
 
-    fn read_slowly(&mut self, line: &[u8], facts: &mut PageFacts) {
+    fn read_slowly(&mut self, line: &[u8], stats: &mut PageStats) {
         let mut readable = false;
         if let Line::Sample(sample) = parse_line(line) {
             readable = sample.value.is_some();
             let hash = self.hasher.hash_one(sample.series.as_bytes());
             if let Some(&cell) = self.lines.get(&hash) {
-                self.fill(cell, sample.value.map_or(Reading::Unreadable, Reading::Number), facts);
+                self.fill(cell, sample.value.map_or(CellValue::Unreadable, CellValue::Number), stats);
             } else if readable {
-                facts.unplanned += 1;
-                facts.shape.others = facts.shape.others.wrapping_add(hash);
+                stats.unplanned += 1;
+                stats.shape.others = stats.shape.others.wrapping_add(hash);
             }
         }
         if readable {
-            facts.samples += 1;
+            stats.samples += 1;
         } else {
-            facts.bad += 1;
-            facts.last_line_is_bad = true;
+            stats.bad += 1;
+            stats.last_line_is_bad = true;
             self.note_damage(line);
         }
     }
 
-    fn fill(&mut self, cell: Cell, reading: Reading, facts: &mut PageFacts) {
-        facts.last_cell = Some(cell);
+    fn fill(&mut self, cell: Cell, reading: CellValue, stats: &mut PageStats) {
+        stats.last_cell = Some(cell);
         if let Some(cell) = self.cells.get_mut(cell as usize) {
-            facts.shape.planned += usize::from(*cell == Reading::Missing);
+            stats.shape.planned += usize::from(*cell == CellValue::Missing);
             *cell = reading;
         }
     }
@@ -281,6 +293,6 @@ fn has_name(line: &[u8], name: &[u8]) -> bool {
     matches!(line.get(name.len()), Some(b'{' | b' ')) && line.starts_with(name)
 }
 
-pub fn number_in(cells: &[Reading], cell: Option<Cell>) -> Option<f64> {
-    if let Reading::Number(number) = cells.get(cell? as usize)? { Some(*number) } else { None }
+pub fn number_in(cells: &[CellValue], cell: Option<Cell>) -> Option<f64> {
+    if let CellValue::Number(number) = cells.get(cell? as usize)? { Some(*number) } else { None }
 }

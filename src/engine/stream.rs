@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::class::Class;
 use crate::config::Layout;
 use crate::engine::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
@@ -15,12 +16,12 @@ pub struct Stream {
     pub exported: bool,
     /// It was not exported at its last reading, so its next one is a baseline.
     was_hidden: bool,
-    pub mapped: bool,
+    pub class: Class,
     pub start: Nanos,
     pub last_seen: Nanos,
     pub total: Total,
-    pub carry: Option<Box<Carry>>,
-    pub fresh: Fresh,
+    pub derivation: Option<Box<DerivationState>>,
+    pub latest: LatestScrape,
 }
 
 #[derive(Debug)]
@@ -33,21 +34,24 @@ pub enum Total {
     Refined(Box<Refined>),
 }
 
-/// What only a few streams need from one scrape to the next.
+/// What derived and corrected streams keep between scrapes. Most streams have none.
 #[derive(Debug, Default)]
-pub struct Carry {
+pub struct DerivationState {
     pub composer: Composer,
     pub zeros: OneTokenZeros,
+    /// For stall time: since when requests have been pending without progress.
     pub quiet_since: Option<Nanos>,
 }
 
 /// What the latest scrape brought.
 #[derive(Debug, Default)]
-pub struct Fresh {
+pub struct LatestScrape {
+    /// Whether any series gave it a value.
     pub fed: bool,
     /// A counter's or a histogram's gain, or how far a gauge moved.
     pub change: f64,
     pub gained: Option<Histogram>,
+    /// A histogram's count as the server shows it.
     pub server_count: u64,
 }
 
@@ -56,19 +60,18 @@ pub fn stream_id(metric: &Descriptor, attributes: &Attributes) -> u64 {
 }
 
 impl Stream {
-    pub fn new(metric: Arc<Descriptor>, attributes: Attributes, mapped: bool, start: Nanos) -> Self {
-        let (total, fresh) = (Total::Absent, Fresh::default());
+    pub fn new(metric: Arc<Descriptor>, attributes: Attributes, class: Class, start: Nanos) -> Self {
         Self {
             metric,
             attributes,
             exported: true,
             was_hidden: false,
-            mapped,
+            class,
             start,
             last_seen: start,
-            total,
-            carry: None,
-            fresh,
+            total: Total::Absent,
+            derivation: None,
+            latest: LatestScrape::default(),
         }
     }
 
@@ -88,8 +91,8 @@ impl Stream {
 
     pub fn set_gauge(&mut self, value: Option<f64>) {
         let value = value.filter(|value| value.is_finite());
-        self.fresh.fed = value.is_some();
-        self.fresh.change = value.zip(self.gauge()).map_or(0.0, |(now, then)| (now - then).abs());
+        self.latest.fed = value.is_some();
+        self.latest.change = value.zip(self.gauge()).map_or(0.0, |(now, then)| (now - then).abs());
         self.total = value.map_or(Total::Absent, Total::Gauge);
     }
 
@@ -98,8 +101,11 @@ impl Stream {
     }
 
     pub fn measured(&self) -> Option<Measured<'_>> {
-        let gained = self.fresh.gained.as_ref().filter(|_| self.fresh.fed)?;
-        Some(Measured { gained, server_count: self.fresh.server_count })
+        if !self.latest.fed {
+            return None;
+        }
+        let gained = self.latest.gained.as_ref()?;
+        Some(Measured { gained, server_count: self.latest.server_count })
     }
 
     /// Starts or stops refining, keeping the totals.
@@ -117,11 +123,11 @@ impl Stream {
         };
     }
 
-    /// Where this scrape's gains add up. The first source to come sets the bounds.
-    pub fn gaining(&mut self, bounds: &Bounds) -> &mut Histogram {
-        let first = !std::mem::replace(&mut self.fresh.fed, true);
-        self.fresh.gained.take_if(|gained| first && gained.bounds != *bounds);
-        let gained = self.fresh.gained.get_or_insert_with(|| Histogram::empty(bounds.clone()));
+    /// The histogram that collects this scrape's gains. The first call of a scrape empties it and sets its bounds.
+    pub fn gains_mut(&mut self, bounds: &Bounds) -> &mut Histogram {
+        let first = !std::mem::replace(&mut self.latest.fed, true);
+        self.latest.gained.take_if(|gained| first && gained.bounds != *bounds);
+        let gained = self.latest.gained.get_or_insert_with(|| Histogram::empty(bounds.clone()));
         if first {
             gained.clear();
         }
@@ -129,18 +135,23 @@ impl Stream {
     }
 
     /// Adds this scrape's gains to the totals.
-    pub fn settle(&mut self, from: Nanos, to: Nanos) {
+    pub fn add_gains(&mut self, from: Nanos, to: Nanos) {
         let was_hidden = std::mem::replace(&mut self.was_hidden, !self.exported);
-        match (&mut self.total, &self.fresh.gained, self.metric.kind) {
+        match (&mut self.total, &self.latest.gained, self.metric.kind) {
             (.., Kind::Gauge) => {}
-            _ if !self.exported => (self.total, self.start) = (Total::Absent, to),
+            _ if !self.exported => {
+                self.total = Total::Absent;
+                self.start = to;
+            }
             (_, None, _) if was_hidden => self.total = Total::Counter(0.0),
             (Total::Refined(refined), Some(gained), _) if was_hidden => refined.follow_bounds(&gained.bounds),
             (_, Some(gained), _) if was_hidden => {
                 self.total = Total::Histogram(Histogram::empty(gained.bounds.clone()));
             }
-            (Total::Counter(total), ..) => *total = (*total + self.fresh.change).min(f64::MAX),
-            (Total::Absent, _, Kind::Counter) => self.total = Total::Counter(self.fresh.change.min(f64::MAX)),
+            (Total::Counter(total), ..) => *total = (*total + self.latest.change).min(f64::MAX),
+            (Total::Absent, _, Kind::Counter) => {
+                self.total = Total::Counter(self.latest.change.min(f64::MAX))
+            }
             (Total::Absent, Some(gained), _) => self.total = Total::Histogram(gained.clone()),
             (Total::Histogram(total), Some(gained), _) => {
                 if total.bounds != gained.bounds {
@@ -185,7 +196,7 @@ impl Stream {
             attributes: record::Attribute::list(&self.attributes),
             exported: self.exported,
             was_hidden: self.was_hidden,
-            mapped: self.mapped,
+            mapped: self.class == Class::Mapped,
             start: self.start,
             last_seen: self.last_seen,
             total: match &self.total {
@@ -195,7 +206,7 @@ impl Stream {
                 Total::Histogram(histogram) => Some(record::Total::Histogram(histogram.into())),
                 Total::Refined(refined) => Some(record::Total::Refined(Box::new((&**refined).into()))),
             },
-            derivation: self.carry.as_deref().map(Into::into),
+            derivation: self.derivation.as_deref().map(Into::into),
         }
     }
 
@@ -205,7 +216,7 @@ impl Stream {
             attributes: stored.attributes.into(),
             exported: stored.exported,
             was_hidden: stored.was_hidden,
-            mapped: stored.mapped,
+            class: Class::mapped_if(stored.mapped),
             start: stored.start,
             last_seen: stored.last_seen,
             total: match stored.total {
@@ -215,23 +226,23 @@ impl Stream {
                 Some(record::Total::Histogram(histogram)) => Total::Histogram(histogram.into()),
                 Some(record::Total::Refined(refined)) => Total::Refined(Box::new((*refined).into())),
             },
-            carry: stored.derivation.map(|state| Box::new(state.into())),
-            fresh: Fresh::default(),
+            derivation: stored.derivation.map(|state| Box::new(state.into())),
+            latest: LatestScrape::default(),
         })
     }
 }
 
-impl From<&Carry> for record::DerivationState {
-    fn from(carry: &Carry) -> Self {
+impl From<&DerivationState> for record::DerivationState {
+    fn from(derivation: &DerivationState) -> Self {
         Self {
-            composer: (&carry.composer).into(),
-            zeros: (&carry.zeros).into(),
-            quiet_since: carry.quiet_since,
+            composer: (&derivation.composer).into(),
+            zeros: (&derivation.zeros).into(),
+            quiet_since: derivation.quiet_since,
         }
     }
 }
 
-impl From<record::DerivationState> for Carry {
+impl From<record::DerivationState> for DerivationState {
     fn from(stored: record::DerivationState) -> Self {
         Self { composer: stored.composer.into(), zeros: stored.zeros.into(), quiet_since: stored.quiet_since }
     }

@@ -37,7 +37,7 @@ fn a_first_reading_is_a_baseline() {
 }
 
 #[test]
-fn a_series_counts_whole_when_its_start_time_is_under_our_eyes() {
+fn a_series_counts_whole_when_its_start_time_is_after_we_began_watching() {
     assert_eq!(counted(&[created(70, SINCE)]), 70.0);
     assert_eq!(counted(&[started(70, SINCE)]), 70.0);
     assert_eq!(counted(&[created(70, BEFORE)]), 0.0);
@@ -233,4 +233,23 @@ fn a_server_is_busy_while_it_holds_or_counts_work() {
     let mut rig = Rig::new("");
     let pages = [tokens(5), tokens(5), tokens(6), tokens(6).replace("} 0", "} 2"), tokens(6)];
     assert_eq!(pages.map(|page| rig.offer(page).unwrap().busy), [false, false, true, true, false]);
+}
+
+/// The worked examples beside the thresholds in `resets`.
+#[test]
+fn each_reset_threshold_lies_where_its_example_says() {
+    let of = |readings: &[u64]| counted(&readings.iter().map(|count| tokens(*count)).collect::<Vec<_>>());
+    assert_eq!([of(&[1000, 980]), of(&[1000, 979])], [0.0, 979.0]);
+    assert_eq!(
+        [900, 899].map(|count| counted(&[created(1000, BEFORE), created(count, BEFORE)])),
+        [0.0, 899.0]
+    );
+    assert_eq!(of(&[&[1000][..], &[990; 31], &[995]].concat()), 5.0);
+    assert_eq!(of(&[&[1000][..], &[990; 30], &[995]].concat()), 0.0);
+    assert_eq!([of(&[900, 300, 950]), of(&[900, 300, 1000])], [300.0, 1000.0]);
+    assert_eq!([of(&[900, 300, 301, 302, 905]), of(&[900, 300, 301, 302, 303, 905])], [302.0, 905.0]);
+    assert_eq!(of(&[900, 300, 700, 920]), 920.0);
+    assert_eq!([of(&[900, 300, 1400, 320]), of(&[900, 300, 1500, 320])], [1400.0, 1820.0]);
+    assert_eq!([of(&[900, 300, 905, 906, 907]), of(&[900, 300, 905, 906, 907, 908])], [300.0, 908.0]);
+    assert_eq!([of(&[300, 900, 305]), of(&[300, 900, 306])], [600.0, 906.0]);
 }

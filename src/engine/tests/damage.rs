@@ -13,7 +13,7 @@ fn buckets(rig: &Rig) -> Vec<u64> {
 }
 
 #[test]
-fn a_scrape_caught_mid_update_is_mended_and_is_no_reset() {
+fn a_scrape_caught_mid_update_is_repaired_and_is_no_reset() {
     let mut rig = Rig::new("");
     rig.feed(histogram(SOURCE, [100, 29_500, 29_500], 50));
     rig.feed(histogram(SOURCE, [100, 29_503, 29_502], 56)).feed(histogram(SOURCE, [101, 29_504, 29_504], 60));
@@ -138,7 +138,9 @@ fn a_page_cut_at_any_byte_neither_invents_nor_loses() {
         for times in 1..=2 {
             let mut rig = Rig::of(setup.clone());
             rig.feed(page(11));
-            (0..times).for_each(|_| _ = rig.offer(&page(12)[..length]));
+            for _ in 0..times {
+                _ = rig.offer(&page(12)[..length]);
+            }
             rig.feed(page(13));
             let found = (rig.tokens(), buckets(&rig), rig.totals(QUEUE, &[]));
             let expected = (Some(2000.0), vec![2, 2, 2], Some(Totals::new(6, Some(20.0))));
@@ -179,7 +181,7 @@ fn bounds_that_a_change_of_unit_rounds_together_stay_apart() {
     let snapshot = rig.engine.snapshot(Layout::Server, rig.now);
     let value = &point(&snapshot, names::TTFT, &[]).unwrap().value;
     assert!(
-        matches!(value, crate::model::Value::Histogram(it) if *it.bounds == [0.0, 5e-324, 0.1]),
+        matches!(value, crate::model::Value::Histogram(histogram) if *histogram.bounds == [0.0, 5e-324, 0.1]),
         "{value:?}"
     );
 }

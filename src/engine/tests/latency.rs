@@ -95,15 +95,18 @@ fn percentiles_are_close_and_counts_exact_on_varied_traffic() {
         ("cache hits", 90.0),
     ];
     let outcomes = cases.map(|(name, seconds)| run(&trial(Flavor::Vllm, name, seconds)));
-    let error =
-        |layout| mean(outcomes.iter().map(|it| it.mean_error(&REQUEST_LATENCIES, layout).unwrap())).unwrap();
+    let error = |layout| {
+        mean(outcomes.iter().map(|outcome| outcome.mean_error(&REQUEST_LATENCIES, layout).unwrap())).unwrap()
+    };
     let errors = LAYOUTS.map(error);
     assert!(errors[0] < 0.028 && errors[1] < 0.02 && errors[2] > 0.1, "{errors:?}");
 
-    for (outcome, metric) in outcomes.iter().flat_map(|it| REQUEST_LATENCIES.map(|metric| (it, metric))) {
+    for (outcome, metric) in
+        outcomes.iter().flat_map(|outcome| REQUEST_LATENCIES.map(|metric| (outcome, metric)))
+    {
         assert_totals(outcome, metric);
-        let [ours, theirs] =
-            [Layout::Explicit, Layout::Server].map(|it| explicit(outcome.exported(metric, it).unwrap()));
+        let [ours, theirs] = [Layout::Explicit, Layout::Server]
+            .map(|layout| explicit(outcome.exported(metric, layout).unwrap()));
         let truth = outcome.true_values(metric);
         for &bound in theirs.bounds.iter() {
             let below = truth.partition_point(|value| *value <= bound) as u64;
@@ -126,21 +129,23 @@ fn buckets_only_grow_and_a_rerun_gives_the_same() {
     let history = || {
         let mut snapshots = Vec::new();
         let traced = Trial { span_sampling: Some(2), ..trial(Flavor::Vllm, "steady", 20.0) };
-        traced.run(&setup("{}"), |engine| snapshots.push(LAYOUTS.map(|it| engine.snapshot(it, 0)))).unwrap();
+        traced
+            .run(&setup("{}"), |engine| snapshots.push(LAYOUTS.map(|layout| engine.snapshot(layout, 0))))
+            .unwrap();
         snapshots
     };
     let snapshots = history();
     assert!(snapshots == history());
     let cumulative = |value: &Value, bound: f64| match value {
-        Value::Exponential(it) => {
-            it.buckets().filter(|bucket| bucket.1 <= bound).map(|bucket| bucket.2).sum()
+        Value::Exponential(histogram) => {
+            histogram.buckets().filter(|bucket| bucket.1 <= bound).map(|bucket| bucket.2).sum()
         }
-        Value::Histogram(it) => it.counts[it.bucket_of(bound)],
+        Value::Histogram(histogram) => histogram.counts[histogram.bucket_of(bound)],
         _ => 0,
     };
     for (then, now) in snapshots.windows(2).flat_map(|pair| pair[0].iter().zip(&pair[1])) {
         for metric in REQUEST_LATENCIES {
-            let [then, now] = [then, now].map(|it| &point(it, metric, &[]).unwrap().value);
+            let [then, now] = [then, now].map(|snapshot| &point(snapshot, metric, &[]).unwrap().value);
             let mut bounds = (-64..32).map(|step| (f64::from(step) / 8.0).exp2() * 1.000_001);
             assert!(bounds.all(|bound| cumulative(now, bound) >= cumulative(then, bound)));
         }
@@ -180,23 +185,25 @@ fn values_beyond_the_top_bound_are_placed_by_their_sum() {
     assert_eq!(up_to(&explicit(value(&rig, DURATION, Layout::Explicit)), 30.0), 23);
 
     let outcome = run(&trial(Flavor::Triton, "beyond the top bucket", 100.0));
-    let [ours, plain] =
-        [Layout::Exponential, Layout::Server].map(|it| outcome.mean_error(&[TTFT, DURATION], it).unwrap());
+    let [ours, plain] = [Layout::Exponential, Layout::Server]
+        .map(|layout| outcome.mean_error(&[TTFT, DURATION], layout).unwrap());
     assert!(ours < 0.02 && plain > 0.4, "{ours} {plain}");
 }
 
 #[test]
 fn every_server_has_the_same_explicit_bounds_and_its_own_bounds() {
-    let outcomes = [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream].map(|it| run(&trial(it, "light", 5.0)));
-    let bounds =
-        |metric, layout| outcomes.each_ref().map(|it| explicit(it.exported(metric, layout).unwrap()).bounds);
+    let outcomes =
+        [Flavor::Vllm, Flavor::Triton, Flavor::Jetstream].map(|flavor| run(&trial(flavor, "light", 5.0)));
+    let bounds = |metric, layout| {
+        outcomes.each_ref().map(|outcome| explicit(outcome.exported(metric, layout).unwrap()).bounds)
+    };
     for metric in REQUEST_LATENCIES {
         let [vllm, triton, jetstream] = bounds(metric, Layout::Explicit);
         assert!(vllm == triton && vllm == jetstream && vllm.len() <= 80);
     }
     // JetStream's is derived, so it has the convention's bounds.
     assert_eq!(
-        bounds(DURATION, Layout::Server).map(|it| (it[0], it.len())),
+        bounds(DURATION, Layout::Server).map(|bounds| (bounds[0], bounds.len())),
         [(0.3, 21), (1.0, 10), (0.01, 14)]
     );
 }

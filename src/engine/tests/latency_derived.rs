@@ -22,7 +22,10 @@ fn assert_derived(outcome: &Outcome, metric: &str, within: [f64; 2]) {
     let count = point(&snapshot, metric, DERIVED).unwrap().value.totals().unwrap().count;
     assert_eq!(count, outcome.true_values(metric).len() as u64);
     let errors = outcome.errors(metric, Layout::Exponential).unwrap();
-    assert!(errors[..2].iter().all(|it| *it < within[0]) && errors[2] < within[1], "{metric}: {errors:?}");
+    assert!(
+        errors[..2].iter().all(|error| *error < within[0]) && errors[2] < within[1],
+        "{metric}: {errors:?}"
+    );
 }
 
 #[test]
@@ -83,10 +86,12 @@ fn a_first_token_waits_for_a_queue_time_that_is_reported_later() {
     };
     let mut rig = Rig::new("{}").counting_from_zero();
     rig.feed(page(&[], &[0.25])).feed(page(&[1.0], &[0.25]));
-    (0..6).for_each(|_| _ = rig.feed(page(&[1.0], &[0.25, 0.5])));
+    for _ in 0..6 {
+        rig.feed(page(&[1.0], &[0.25, 0.5]));
+    }
     assert_eq!(rig.totals(TTFT, DERIVED).unwrap().sum(), Some(1.25));
     rig.feed(page(&[1.0, 7.0], &[0.25, 0.5]));
-    assert_eq!(rig.totals(TTFT, DERIVED).map(|it| (it.count, it.sum())), Some((2, Some(8.75))));
+    assert_eq!(rig.totals(TTFT, DERIVED).map(|totals| (totals.count, totals.sum())), Some((2, Some(8.75))));
 }
 
 #[test]

@@ -36,7 +36,9 @@ fn having_counted(yaml: &str, values: &[f64]) -> Rig {
 }
 
 fn idle(rig: &mut Rig, values: &[f64], seconds: u32) {
-    (0..seconds).for_each(|_| _ = rig.feed(durations(SECONDS, values)));
+    for _ in 0..seconds {
+        rig.feed(durations(SECONDS, values));
+    }
 }
 
 #[test]
@@ -47,7 +49,9 @@ fn spans_place_every_request_once() {
         let seconds = if workload == "flood" { 5.0 } else { 40.0 };
         let outcome =
             run(&Trial { span_sampling: Some(1), without, ..trial(Flavor::Vllm, workload, seconds) });
-        REQUEST_LATENCIES.iter().for_each(|metric| assert_totals(&outcome, metric));
+        for metric in REQUEST_LATENCIES {
+            assert_totals(&outcome, metric);
+        }
         let error = outcome.mean_error(&REQUEST_LATENCIES, Layout::Exponential).unwrap();
         assert!(error < 0.01, "{workload}: {error}");
         let Placed { exactly, by_estimate } = outcome.engine.placed();
@@ -60,9 +64,12 @@ fn sampled_or_absent_spans_lose_no_request() {
     for one_in in [4, u64::MAX] {
         let outcome =
             run(&Trial { span_sampling: Some(one_in), ..trial(Flavor::Vllm, "fixed lengths", 30.0) });
-        REQUEST_LATENCIES.iter().for_each(|metric| assert_totals(&outcome, metric));
+        for metric in REQUEST_LATENCIES {
+            assert_totals(&outcome, metric);
+        }
         let sampled =
-            outcome.truth.iter().filter(|it| u64::from_be_bytes(it.span_id) % one_in == 0).count() as u64;
+            outcome.truth.iter().filter(|request| u64::from_be_bytes(request.span_id) % one_in == 0).count()
+                as u64;
         let all = outcome.truth.len() as u64;
         assert_eq!(
             outcome.engine.placed(),
@@ -83,7 +90,7 @@ fn a_span_gives_an_exemplar_and_leaves_the_rest_of_the_sum_to_the_others() {
     assert_near(quantile(&rig, DURATION, 0.75), 9.5, 0.02);
     let exemplars = |rig: &Rig| point(&rig.snapshot(), DURATION, &[]).unwrap().exemplars.clone();
     assert_eq!(
-        exemplars(&rig).iter().map(|it| (it.value, it.trace_id)).collect::<Vec<_>>(),
+        exemplars(&rig).iter().map(|exemplar| (exemplar.value, exemplar.trace_id)).collect::<Vec<_>>(),
         [(9.5, [7; 16])]
     );
     rig.engine.after_export(rig.now);
@@ -140,7 +147,9 @@ fn a_histogram_that_appears_a_scrape_late_does_not_count_a_request_twice() {
 #[test]
 fn spans_beyond_the_cap_are_counted_and_their_requests_estimated() {
     let mut rig = having_counted(&format!("{LISTENING}\nlimits: {{max_held_spans: 10}}"), &[0.7; 100]);
-    (1..=100).for_each(|id| rig.engine.add_request(&just_finished(&rig, id, 0.7), rig.now));
+    for id in 1..=100 {
+        rig.engine.add_request(&just_finished(&rig, id, 0.7), rig.now);
+    }
     rig.engine.release_all();
     let (Placed { exactly, by_estimate }, dropped) =
         (rig.engine.placed(), rig.drops(DropReason::TooManySpans));
@@ -156,7 +165,9 @@ fn on_plain_triton_spans_are_the_only_source() {
     let request =
         RequestRecord { server, model, ttft: Some(0.25), tpot: Some(0.05), ..just_finished(&rig, 1, 2.0) };
     rig.engine.add_request(&request, rig.now);
-    (0..3).for_each(|_| _ = rig.feed(triton(&["llm", "other"], 1, 900)));
+    for _ in 0..3 {
+        rig.feed(triton(&["llm", "other"], 1, 900));
+    }
     let sum = |metric| rig.totals(metric, &[("gen_ai.request.model", "llm")]).unwrap().sum().unwrap();
     assert_eq!([TTFT, TPOT, DURATION].map(sum), [0.25, 0.05, 2.0]);
     assert_eq!(rig.totals(TTFT, &[("gen_ai.request.model", "other")]), None);

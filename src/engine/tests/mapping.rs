@@ -34,7 +34,8 @@ fn an_upgrade_that_renames_leaves_one_unbroken_stream() {
     let after = rig.feed("vllm:kv_cache_usage_perc 0.5\nvllm:prefix_cache_queries_total 8\n").snapshot();
     assert_eq!((number(&after, QUERIES, &[]), number(&after, names::KV_CACHE, &[])), (Some(40.0), Some(0.5)));
     for name in [QUERIES, names::KV_CACHE] {
-        let identity = |snapshot| point(snapshot, name, &[]).map(|it| (it.attributes.clone(), it.start));
+        let identity =
+            |snapshot| point(snapshot, name, &[]).map(|found| (found.attributes.clone(), found.start));
         assert_eq!(identity(&before), identity(&after));
     }
     assert_eq!(before.resource, after.resource);
@@ -130,7 +131,7 @@ fn abandoned_requests_count_in_tokens_and_first_tokens_only() {
         + &histogram("vllm:e2e_request_latency_seconds", [8, 8, 8], 4);
     let snapshot = converted(&[&page]).snapshot();
     assert_eq!(
-        [names::TOKENS, names::TTFT, names::DURATION].map(|it| total(&snapshot, it, &[])),
+        [names::TOKENS, names::TTFT, names::DURATION].map(|name| total(&snapshot, name, &[])),
         [900.0, 9.0, 8.0]
     );
 }

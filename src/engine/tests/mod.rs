@@ -1,5 +1,6 @@
 //! The engine is tested from outside: settings and pages in, points out.
 
+mod allocations;
 mod counting;
 mod damage;
 mod latency;
@@ -7,7 +8,6 @@ mod latency_derived;
 mod latency_spans;
 mod limits;
 mod mapping;
-mod memory;
 mod properties;
 mod recorded;
 mod switches;
@@ -142,7 +142,8 @@ impl Rig {
 #[track_caller]
 pub fn point<'a>(snapshot: &'a Snapshot, name: &str, attributes: &[(&str, &str)]) -> Option<&'a Point> {
     let fits = |point: &&Point| {
-        point.metric.name == name && attributes.iter().all(|(key, it)| point.attributes.get(key) == Some(it))
+        point.metric.name == name
+            && attributes.iter().all(|(key, value)| point.attributes.get(key) == Some(value))
     };
     let found: Vec<&Point> = snapshot.points.iter().filter(fits).collect();
     assert!(found.len() <= 1, "several points fit: {found:#?}");
@@ -172,7 +173,8 @@ fn histogram(name: &str, [to_1, to_5, all]: [u64; 3], sum: impl std::fmt::Displa
 
 /// The sum of a counter's points that have these attributes, or of a histogram's counts.
 fn total(snapshot: &Snapshot, name: &str, attributes: &[(&str, &str)]) -> f64 {
-    let fits = |point: &&Point| attributes.iter().all(|(key, it)| point.attributes.get(key) == Some(it));
+    let fits =
+        |point: &&Point| attributes.iter().all(|(key, value)| point.attributes.get(key) == Some(value));
     snapshot.named(name).filter(fits).map(size).sum()
 }
 

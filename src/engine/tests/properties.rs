@@ -1,4 +1,4 @@
-//! Seeded mishaps against simulated servers, and seeded damage to real pages.
+//! Seeded faults against simulated servers, and seeded damage to real pages.
 
 use std::collections::HashMap;
 
@@ -28,7 +28,9 @@ impl Backend {
                 let in_buckets = histogram.counts.iter().copied().fold(0, u64::saturating_add);
                 assert_eq!(in_buckets, histogram.totals.count, "{point:?}");
                 assert!(histogram.bounds.is_sorted_by(|a, b| a < b), "{point:?}");
-                assert!(histogram.bounds.iter().chain(&histogram.totals.sum()).all(|it| it.is_finite()));
+                assert!(
+                    histogram.bounds.iter().chain(&histogram.totals.sum()).all(|number| number.is_finite())
+                );
             }
             if !matches!(point.value, Value::Gauge(_)) {
                 let before = self.0.insert((point.id, point.start), size(point));
@@ -39,7 +41,7 @@ impl Backend {
 }
 
 #[test]
-fn totals_are_exact_through_restarts_misses_and_cut_pages() {
+fn totals_are_exact_through_restarts_failed_scrapes_and_cut_pages() {
     let setup = setup("");
     for (seed, flavor) in (0..18).zip(FLAVORS.into_iter().cycle()) {
         let (mut random, mut rig, mut backend) =
@@ -67,7 +69,9 @@ fn totals_are_exact_through_restarts_misses_and_cut_pages() {
             let accepted = last.lines().find(|line| line.starts_with("nv_inference_request_success"));
             let accepted = accepted.and_then(|line| line.rsplit(' ').next()?.parse().ok());
             let served = [accepted.unwrap_or(served.requests), served.input_tokens, served.output_tokens];
-            expected.iter_mut().zip(served).for_each(|(total, more)| *total += more);
+            for (total, more) in expected.iter_mut().zip(served) {
+                *total += more;
+            }
         }
         let snapshot = rig.snapshot();
         let found = [(names::FINISHED, &[][..]), (names::TOKENS, &[INPUT]), (names::TOKENS, &[OUTPUT])]

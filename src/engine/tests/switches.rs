@@ -4,7 +4,7 @@ use super::*;
 
 const HITS: &str = "inference.prefix_cache.hits";
 
-/// Its series began under our eyes, so only the switch can make them baselines.
+/// Its series began while we watched, so only the switch can make them baselines.
 fn page(count: u64) -> String {
     let start = START / SECOND + 1;
     format!(
@@ -46,7 +46,7 @@ fn what_is_switched_off_holds_nothing() {
         + &limits::flood("vllm:num_requests_waiting", "model_name", 0, 400)
         + &limits::flood("vllm:novel_total", "k", 0, 400);
     let held = |rig: &Rig| {
-        (rig.engine.memory.series.len(), rig.engine.memory.streams.len(), rig.engine.plan.cells.len())
+        (rig.engine.checkpoint.series.len(), rig.engine.checkpoint.streams.len(), rig.engine.plan.cells.len())
     };
     let (mut plain, mut switched) = (Rig::new(off), Rig::new(""));
     switched.feed(unwanted.clone() + &tokens(1)).reconfigure(off);

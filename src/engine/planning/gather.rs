@@ -5,10 +5,11 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
-use super::memory::{Memory, Tracked};
-use super::options::Policy;
-use super::plan::{Cell, Plan, Reading, name_hash};
 use super::routes::{REFINED_WEIGHT, Route};
+use crate::engine::checkpoint::{Checkpoint, TrackedSeries};
+use crate::engine::class::{Class, PerClass};
+use crate::engine::options::Policy;
+use crate::engine::plan::{Cell, CellValue, Plan, name_hash};
 use crate::model::{Nanos, StableHash};
 use crate::prom::{Family, Inventory, Line, Part, Sample, Type, lines, parse_line, parse_number};
 
@@ -19,7 +20,7 @@ const LINES_PER_WEIGHT: usize = 32;
 /// A label counts for this many bytes beyond its text, since short ones take room too.
 const BYTES_PER_LABEL: usize = 16;
 const MAX_SKIPPED_MODELS: usize = 16_384;
-/// Each family may add this fraction of `limits.max_series` before any adds more.
+/// A family's fair share is `limits.max_series` divided by this.
 const FAIR_SHARES: usize = 128;
 
 pub type Labels<'a> = Vec<(Cow<'a, str>, Cow<'a, str>)>;
@@ -30,8 +31,20 @@ pub struct Gathered<'a> {
     pub family: usize,
     /// Any one of its lines, for the labels.
     pub sample: Sample<'a>,
-    /// With a bucket's bound or the quantile.
-    pub parts: Vec<(Part, f64, Cell)>,
+    pub lines: Vec<SeriesLine>,
+}
+
+pub struct SeriesLine {
+    pub part: Part,
+    /// A bucket's bound, or the quantile.
+    pub position: f64,
+    pub cell: Cell,
+}
+
+impl Gathered<'_> {
+    pub fn lines_of(&self, part: Part) -> impl DoubleEndedIterator<Item = &SeriesLine> {
+        self.lines.iter().filter(move |line| line.part == part)
+    }
 }
 
 pub struct Gatherer<'a, 'page> {
@@ -39,7 +52,7 @@ pub struct Gatherer<'a, 'page> {
     pub routes: &'a [Vec<Route<'a>>],
     pub model_labels: &'a [String],
     pub policy: &'a Policy,
-    pub memory: &'a mut Memory,
+    pub checkpoint: &'a mut Checkpoint,
     pub plan: &'a mut Plan,
     pub now: Nanos,
 }
@@ -62,8 +75,8 @@ pub fn label<'a>(labels: &'a Labels, name: &str) -> Option<&'a str> {
 struct Admitted<'page> {
     found: Vec<Gathered<'page>>,
     positions: HashMap<u64, usize>,
-    /// The weight that is left for unmapped series, and for mapped ones.
-    room: [usize; 2],
+    /// The weight that is left of `limits.max_series`.
+    room: PerClass<usize>,
     /// The weight that each family may still add in this pass.
     shares: Vec<usize>,
     /// Some series has to wait for the second pass.
@@ -71,15 +84,18 @@ struct Admitted<'page> {
 }
 
 impl<'page> Gatherer<'_, 'page> {
-    /// A family with endless series comes second, so that it displaces no other.
+    /// Admits series in two passes: each family's fair share, then whatever fits. So a family with
+    /// endless series displaces no other.
     pub fn gather(mut self, body: &'page [u8]) -> Vec<Gathered<'page>> {
         let limits = &self.policy.limits;
-        let capacity = [limits.max_series / 2, limits.max_series];
-        let weights = self.memory.weights();
+        let weights = self.checkpoint.weights();
         let mut admitted = Admitted {
             found: Vec::new(),
             positions: HashMap::default(),
-            room: [0, 1].map(|class| capacity[class].saturating_sub(weights[class])),
+            room: PerClass {
+                mapped: limits.max_series.saturating_sub(weights.mapped),
+                unmapped: (limits.max_series / 2).saturating_sub(weights.unmapped),
+            },
             shares: vec![limits.max_series.div_ceil(FAIR_SHARES).max(REFINED_WEIGHT); self.routes.len()],
             deferred: false,
         };
@@ -105,56 +121,67 @@ impl<'page> Gatherer<'_, 'page> {
         }
     }
 
-    /// `None` for a line that is left out.
-    fn admit(&mut self, sample: Sample<'page>, admitted: &mut Admitted<'page>) -> Option<()> {
+    /// Gives the line a cell and adds it to its series, unless it is switched off or beyond a limit.
+    fn admit(&mut self, sample: Sample<'page>, admitted: &mut Admitted<'page>) {
         let Some((index, part)) = self.page.locate(sample.name) else {
-            self.plan.blind_spots.overflowed[0] |= sample.value.is_some();
-            return None;
+            self.plan.blind_spots.overflowed.unmapped |= sample.value.is_some();
+            return;
         };
-        let (family, routes) = (self.page.families.get(index)?, self.routes.get(index)?);
+        let (Some(family), Some(routes)) = (self.page.families.get(index), self.routes.get(index)) else {
+            return;
+        };
         if family.key == PROCESS_START && self.plan.process_start.is_none() {
             self.plan.process_start = Some(self.cell(&sample));
         } else if routes.is_empty() {
             self.plan.blind_spots.names.insert(name_hash(sample.name.as_bytes()));
         }
-        let position = position_in_series(&sample, part).filter(|_| !routes.is_empty())?;
+        let Some(least_weight) = routes.iter().map(|route| route.weight(self.policy)).max() else { return };
+        let Some(position) = position_in_series(&sample, part) else { return };
         if sample.labels().nth(self.policy.limits.max_labels).is_some() {
             self.plan.over_labelled += 1;
             self.plan.blind_spots.over_labelled.insert(name_hash(sample.name.as_bytes()));
-            return None;
+            return;
         }
-        let labels = Some(series_labels(&sample, family.kind)).filter(|labels| self.wants_model(labels))?;
+        let labels = series_labels(&sample, family.kind);
+        if !self.wants_model(&labels) {
+            return;
+        }
         let is_known = routes.iter().any(|route| matches!(route, Route::Mapped { .. }));
-        let mapped = is_known && !self.policy.catalog.is_runtime(&family.key);
+        let class = Class::mapped_if(is_known && !self.policy.catalog.is_runtime(&family.key));
         let key = series_key(family, is_known, &labels);
 
         let Admitted { found, positions, room, shares, deferred } = admitted;
-        let lines_so_far = positions.get(&key).and_then(|at| found.get(*at)).map_or(0, |it| it.parts.len());
-        let least = routes.iter().map(|route| route.weight(self.policy)).max()?;
-        let weight = least + extra_weight(&labels, part, lines_so_far);
-        let more = weight.saturating_sub(self.memory.series.get(&key).map_or(0, |tracked| tracked.weight));
-        let (room, share) = (&mut room[usize::from(mapped)], shares.get_mut(index)?);
-        if more > *room {
-            self.plan.blind_spots.overflowed[usize::from(mapped)] = true;
-            return None;
-        } else if more > *share {
-            *deferred = true;
-            return None;
+        let lines_so_far =
+            positions.get(&key).and_then(|at| found.get(*at)).map_or(0, |series| series.lines.len());
+        let weight = least_weight + extra_weight(&labels, part, lines_so_far);
+        let added =
+            weight.saturating_sub(self.checkpoint.series.get(&key).map_or(0, |tracked| tracked.weight));
+        let Some(share) = shares.get_mut(index) else { return };
+        if added > room[class] {
+            self.plan.blind_spots.overflowed[class] = true;
+            return;
         }
-        (*room, *share) = (*room - more, *share - more);
-        self.track(key, mapped, &sample, &labels).weight += more;
+        if added > *share {
+            *deferred = true;
+            return;
+        }
+        room[class] -= added;
+        *share -= added;
+        self.track(key, class, &sample, &labels).weight += added;
         let cell = self.cell(&sample);
         let at = *positions.entry(key).or_insert_with(|| {
-            found.push(Gathered { key, family: index, sample, parts: Vec::new() });
+            found.push(Gathered { key, family: index, sample, lines: Vec::new() });
             found.len() - 1
         });
-        found.get_mut(at).map(|series| series.parts.push((part, position, cell)))
+        if let Some(series) = found.get_mut(at) {
+            series.lines.push(SeriesLine { part, position, cell });
+        }
     }
 
     fn cell(&mut self, sample: &Sample) -> Cell {
         let Plan { lines, cells, hasher, .. } = &mut *self.plan;
         *lines.entry(hasher.hash_one(sample.series.as_bytes())).or_insert_with(|| {
-            cells.push(Reading::Missing);
+            cells.push(CellValue::Missing);
             (cells.len() - 1) as Cell
         })
     }
@@ -171,21 +198,22 @@ impl<'page> Gatherer<'_, 'page> {
         if spots.models.len() < MAX_SKIPPED_MODELS {
             spots.models.insert(name_hash(model.as_bytes()));
         } else {
-            spots.overflowed = [true; 2];
+            spots.overflowed = PerClass { mapped: true, unmapped: true };
         }
         false
     }
 
-    fn track(&mut self, key: u64, mapped: bool, sample: &Sample, labels: &Labels) -> &mut Tracked {
+    fn track(&mut self, key: u64, class: Class, sample: &Sample, labels: &Labels) -> &mut TrackedSeries {
         let model = self.model_of(labels).map(|model| name_hash(model.as_bytes()));
-        let Memory { series, blind_spots, forgotten, last_good_scrape, saw_nothing, .. } = &mut *self.memory;
-        let unwatched = blind_spots.hide(name_hash(sample.name.as_bytes()), model, mapped)
-            || forgotten[usize::from(mapped)].contains(key);
-        let tracked = series.entry(key).or_insert_with(|| Tracked {
+        let Checkpoint { series, blind_spots, forgotten, last_good_scrape, server_was_absent, .. } =
+            &mut *self.checkpoint;
+        let unwatched = blind_spots.cover(name_hash(sample.name.as_bytes()), model, class)
+            || forgotten[class].contains(key);
+        let tracked = series.entry(key).or_insert_with(|| TrackedSeries {
             baseline: None,
             is_new: None,
-            was_absent: last_good_scrape.is_some() || *saw_nothing,
-            mapped,
+            was_absent: last_good_scrape.is_some() || *server_was_absent,
+            class,
             weight: 0,
             last_seen: self.now,
         });
@@ -196,7 +224,7 @@ impl<'page> Gatherer<'_, 'page> {
     }
 }
 
-/// What a series weighs beyond a plain one, with this line. Each quantile is a stream with all the labels.
+/// What a series weighs beyond a plain one, once it has this line. Each quantile is a stream with all the labels.
 fn extra_weight(labels: &Labels, part: Part, lines_so_far: usize) -> usize {
     let bytes: usize = labels.iter().map(|(key, value)| key.len() + value.len() + BYTES_PER_LABEL).sum();
     let of_labels = bytes / BYTES_PER_WEIGHT;

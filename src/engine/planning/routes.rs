@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::options::Policy;
+use crate::engine::options::Policy;
 use crate::model::{Descriptor, Kind, names};
 use crate::prom::{Family, Inventory, Type};
 use crate::schema::{Correction, Recipe, Recognition, Rule, Source, Take};
@@ -26,15 +26,15 @@ pub enum Route<'a> {
         /// A refined histogram may be composed from it.
         composes: bool,
     },
-    /// With every label kept. A summary's quantiles go to a gauge of their own.
-    Through { metric: Arc<Descriptor>, quantiles: Option<Arc<Descriptor>> },
+    /// An unmapped family, with every label kept. A summary's quantiles go to a gauge of their own.
+    PassThrough { metric: Arc<Descriptor>, quantiles: Option<Arc<Descriptor>> },
 }
 
 impl Route<'_> {
     pub fn is_refined(&self, policy: &Policy) -> bool {
         let (metric, exported) = match self {
             Self::Mapped { rule, exported, .. } => (&rule.metric, *exported),
-            Self::Through { metric, .. } => (metric, true),
+            Self::PassThrough { metric, .. } => (metric, true),
         };
         exported && metric.kind == Kind::Histogram && policy.refines(&metric.name)
     }
@@ -61,13 +61,16 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
     let mut taken: HashSet<String> = rules.iter().map(|rule| rule.metric.name.clone()).collect();
     let route_family = |family: &Family| {
         let mut routes = Vec::new();
-        let (mut known, mut wanted) = (false, false);
+        let mut known = false;
+        let mut wanted = false;
         for &(rule, source, rank) in by_key.get(&family.key).into_iter().flatten() {
-            let Some(scale) = recognition.scale(source, page).filter(|_| fits(family, rule, source)) else {
+            if !fits(family, rule, source) {
                 continue;
-            };
+            }
+            let Some(scale) = recognition.scale(source, page) else { continue };
             let exported = policy.wants(&rule.metric.name, &rule.group);
-            (known, wanted) = (true, wanted || exported);
+            known = true;
+            wanted |= exported;
             if exported || needed.contains(rule.metric.name.as_str()) {
                 let composes = first_inputs.contains(rule.metric.name.as_str());
                 routes.push(Route::Mapped { rule, source, rank, scale, exported, composes });
@@ -81,15 +84,19 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
             } else {
                 policy.keeps_unmapped() && policy.wants(&name, "")
             };
-            routes.extend(wanted.then(|| through(name, family)));
+            if wanted {
+                routes.push(pass_through(name, family));
+            }
         }
         if wanted && policy.metrics.native_names {
-            let name = family
-                .first
-                .as_ref()
-                .filter(|_| family.kind == Type::Counter)
-                .map_or(family.name, |first| first.name);
-            routes.extend(taken.insert(name.to_owned()).then(|| through(name.to_owned(), family)));
+            let name = match &family.first {
+                // A counter's samples have the `_total` that its family may lack.
+                Some(sample) if family.kind == Type::Counter => sample.name,
+                _ => family.name,
+            };
+            if taken.insert(name.to_owned()) {
+                routes.push(pass_through(name.to_owned(), family));
+            }
         }
         routes
     };
@@ -129,8 +136,10 @@ fn kind_of(family: &Family) -> Kind {
 }
 
 fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> String {
-    let own =
-        family.name.strip_suffix("_total").filter(|_| family.kind == Type::Counter).unwrap_or(family.name);
+    let own = match family.kind {
+        Type::Counter => family.name.strip_suffix("_total").unwrap_or(family.name),
+        _ => family.name,
+    };
     let name = match &recognition.schema {
         Some(schema) if !is_runtime => {
             let own = own.replace(':', "_");
@@ -144,7 +153,7 @@ fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> S
         _ => own.replace(':', "."),
     };
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c), "_");
-    // A server must not be able to speak for the sidecar.
+    // A server must not be able to forge the sidecar's own metrics.
     let is_plain =
         name.starts_with(|first: char| first.is_ascii_alphabetic()) && !name.starts_with("infertap.");
     let mut name = if is_plain { name } else { format!("unmapped.{name}") };
@@ -157,12 +166,12 @@ fn free_name(name: String, family: &Family, taken: &mut HashSet<String>) -> Stri
     if taken.insert(name.clone()) { name } else { format!("{name}.{}", kind_of(family).as_str()) }
 }
 
-fn through(name: String, family: &Family) -> Route<'static> {
+fn pass_through(name: String, family: &Family) -> Route<'static> {
     let units = [("_seconds", "s"), ("_bytes", "By"), ("_ms", "ms"), ("_milliseconds", "ms"), ("_us", "us")];
     let unit = units.iter().find(|unit| family.key.ends_with(unit.0)).map_or("", |unit| unit.1);
     let description: String = family.help().chars().take(MAX_DESCRIPTION_CHARS).collect();
     let describe =
         |name, kind| Arc::new(Descriptor { name, kind, unit: unit.into(), description: description.clone() });
     let quantiles = (family.kind == Type::Summary).then(|| describe(format!("{name}.quantile"), Kind::Gauge));
-    Route::Through { metric: describe(name, kind_of(family)), quantiles }
+    Route::PassThrough { metric: describe(name, kind_of(family)), quantiles }
 }

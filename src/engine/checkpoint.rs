@@ -2,43 +2,46 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::baseline::Baseline;
+use super::class::{Class, PerClass};
+use super::resets::Baseline;
 use super::stream::Stream;
 use crate::model::{Attributes, Nanos};
 use crate::state::record;
 
 #[derive(Debug, Default)]
-pub struct Memory {
+pub struct Checkpoint {
     /// By a hash of family and labels.
-    pub series: BTreeMap<u64, Tracked>,
+    pub series: BTreeMap<u64, TrackedSeries>,
+    /// By [`super::stream::stream_id`].
     pub streams: BTreeMap<u64, Box<Stream>>,
     pub watching_since: Nanos,
     pub last_good_scrape: Option<Nanos>,
-    /// Whatever shows up next is new: the port was closed, or a recording is counted from zero.
-    pub saw_nothing: bool,
+    /// The port was closed since the last good scrape, so whichever series appears next is new.
+    pub server_was_absent: bool,
     pub blind_spots: BlindSpots,
-    /// Unmapped series, then mapped ones, so that junk cannot fill the record of the latter.
-    pub forgotten: [Forgotten; 2],
+    /// Series whose baselines have expired. One that returns is not new, so it starts from a baseline.
+    pub forgotten: PerClass<BloomFilter>,
     pub server: Option<String>,
     pub several_engines: bool,
     /// Of the settings that it was last planned under; `None` if those are unknown.
     pub policy_fingerprint: Option<u64>,
 }
 
+/// One of the server's series.
 #[derive(Debug)]
-pub struct Tracked {
+pub struct TrackedSeries {
     pub baseline: Option<Box<Baseline>>,
     /// Whether its first reading counts whole; `None` leaves that to its start time.
     pub is_new: Option<bool>,
     /// Absent from the last good scrape, which had no blind spot for it.
     pub was_absent: bool,
-    pub mapped: bool,
+    pub class: Class,
     /// Its share of `limits.max_series`: more than 1 for long labels, quantiles, many buckets or refining.
     pub weight: usize,
     pub last_seen: Nanos,
 }
 
-/// Where the last good scrape was not read, so that it proves no series absent.
+/// The parts of the last good page that were skipped. A series that appears there later may not be new.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct BlindSpots {
     /// Stable hashes of sample names that are switched off.
@@ -51,26 +54,27 @@ pub struct BlindSpots {
     pub damaged: BTreeSet<u64>,
     /// There were too many such names to note.
     pub damaged_widely: bool,
-    /// Whether unmapped series, and mapped ones, were left out for `limits.max_series`.
-    pub overflowed: [bool; 2],
+    /// Whether series were left out for `limits.max_series`.
+    pub overflowed: PerClass<bool>,
 }
 
 impl BlindSpots {
-    pub fn hide(&self, name: u64, model: Option<u64>, mapped: bool) -> bool {
+    pub fn cover(&self, name: u64, model: Option<u64>, class: Class) -> bool {
         [&self.names, &self.over_labelled, &self.damaged].iter().any(|names| names.contains(&name))
             || self.damaged_widely
-            || self.overflowed[usize::from(mapped)]
+            || self.overflowed[class]
             || model.is_some_and(|model| self.models.contains(&model))
     }
 }
 
-/// A Bloom filter of series whose baselines are gone. A false match costs one interval.
+/// A set of series keys in 8 KiB. A false match costs a new series its first interval.
 #[derive(Debug, Default)]
-pub struct Forgotten(Vec<u64>);
+pub struct BloomFilter(Vec<u64>);
 
-impl Forgotten {
+impl BloomFilter {
     const WORDS: usize = 1024;
 
+    /// The three bits of a key, each as a word's index and a mask, by Fibonacci hashing.
     fn bits(key: u64) -> impl Iterator<Item = (usize, u64)> {
         let mixed = key.wrapping_mul(0x9e37_79b9_7f4a_7c15);
         [16, 32, 48]
@@ -80,7 +84,9 @@ impl Forgotten {
 
     pub fn insert(&mut self, key: u64) {
         self.0.resize(Self::WORDS, 0);
-        Self::bits(key).for_each(|(word, bit)| self.0[word] |= bit);
+        for (word, bit) in Self::bits(key) {
+            self.0[word] |= bit;
+        }
     }
 
     pub fn contains(&self, key: u64) -> bool {
@@ -88,27 +94,27 @@ impl Forgotten {
     }
 }
 
-impl Memory {
-    /// A checksum shows that a record is as it was written, not that its writer was right.
+impl Checkpoint {
+    /// Whether its numbers are consistent. A record's checksum cannot show that.
     pub fn is_sound(&self) -> bool {
         self.series.values().filter_map(|tracked| tracked.baseline.as_deref()).all(Baseline::is_sound)
             && self.streams.values().all(|stream| stream.is_sound())
     }
 
     /// Drops the series for which `gone` holds, and says whether there were any.
-    pub fn forget_series(&mut self, mut gone: impl FnMut(u64, &Tracked) -> bool) -> bool {
+    pub fn forget_series(&mut self, mut gone: impl FnMut(u64, &TrackedSeries) -> bool) -> bool {
         let before = self.series.len();
         self.series.retain(|key, tracked| {
             let gone = gone(*key, tracked);
             if gone && tracked.baseline.is_some() {
-                self.forgotten[usize::from(tracked.mapped)].insert(*key);
+                self.forgotten[tracked.class].insert(*key);
             }
             !gone
         });
         self.series.len() < before
     }
 
-    /// Most of a model's streams have the same attributes, and one copy does for them all.
+    /// Interns the streams' attributes, since most streams of a model have the same ones.
     pub fn share_attributes(&mut self) {
         let mut known: foldhash::HashSet<Attributes> = foldhash::HashSet::default();
         for stream in self.streams.values_mut() {
@@ -119,34 +125,35 @@ impl Memory {
         }
     }
 
-    /// The weight of the unmapped series, and of the mapped ones.
-    pub fn weights(&self) -> [usize; 2] {
-        [false, true].map(|mapped| {
-            let class = self.series.values().filter(|tracked| tracked.mapped == mapped);
-            class.fold(0, |weight, tracked| tracked.weight.saturating_add(weight))
-        })
+    /// How much of `limits.max_series` is in use.
+    pub fn weights(&self) -> PerClass<usize> {
+        let mut weights = PerClass::<usize>::default();
+        for tracked in self.series.values() {
+            weights[tracked.class] = weights[tracked.class].saturating_add(tracked.weight);
+        }
+        weights
     }
 }
 
-impl From<&Memory> for record::Checkpoint {
-    fn from(memory: &Memory) -> Self {
+impl From<&Checkpoint> for record::Checkpoint {
+    fn from(checkpoint: &Checkpoint) -> Self {
         Self {
-            series: memory.series.iter().map(|(key, tracked)| tracked.to_record(*key)).collect(),
-            streams: memory.streams.iter().map(|(id, stream)| stream.to_record(*id)).collect(),
-            watching_since: memory.watching_since,
-            last_good_scrape: memory.last_good_scrape,
-            server_was_absent: memory.saw_nothing,
-            blind_spots: (&memory.blind_spots).into(),
-            forgotten_unmapped: memory.forgotten[0].0.clone(),
-            forgotten_mapped: memory.forgotten[1].0.clone(),
-            server: memory.server.clone(),
-            several_engines: memory.several_engines,
-            policy_fingerprint: memory.policy_fingerprint,
+            series: checkpoint.series.iter().map(|(key, tracked)| tracked.to_record(*key)).collect(),
+            streams: checkpoint.streams.iter().map(|(id, stream)| stream.to_record(*id)).collect(),
+            watching_since: checkpoint.watching_since,
+            last_good_scrape: checkpoint.last_good_scrape,
+            server_was_absent: checkpoint.server_was_absent,
+            blind_spots: (&checkpoint.blind_spots).into(),
+            forgotten_unmapped: checkpoint.forgotten.unmapped.0.clone(),
+            forgotten_mapped: checkpoint.forgotten.mapped.0.clone(),
+            server: checkpoint.server.clone(),
+            several_engines: checkpoint.several_engines,
+            policy_fingerprint: checkpoint.policy_fingerprint,
         }
     }
 }
 
-impl TryFrom<record::Checkpoint> for Memory {
+impl TryFrom<record::Checkpoint> for Checkpoint {
     type Error = record::Invalid;
 
     fn try_from(stored: record::Checkpoint) -> Result<Self, record::Invalid> {
@@ -154,34 +161,37 @@ impl TryFrom<record::Checkpoint> for Memory {
         for stream in stored.streams {
             streams.insert(stream.id, Box::new(Stream::from_record(stream)?));
         }
-        let memory = Self {
+        let checkpoint = Self {
             series: stored
                 .series
                 .into_iter()
-                .map(|series| (series.key, Tracked::from_record(series)))
+                .map(|series| (series.key, TrackedSeries::from_record(series)))
                 .collect(),
             streams,
             watching_since: stored.watching_since,
             last_good_scrape: stored.last_good_scrape,
-            saw_nothing: stored.server_was_absent,
+            server_was_absent: stored.server_was_absent,
             blind_spots: stored.blind_spots.into(),
-            forgotten: [Forgotten(stored.forgotten_unmapped), Forgotten(stored.forgotten_mapped)],
+            forgotten: PerClass {
+                mapped: BloomFilter(stored.forgotten_mapped),
+                unmapped: BloomFilter(stored.forgotten_unmapped),
+            },
             server: stored.server,
             several_engines: stored.several_engines,
             policy_fingerprint: stored.policy_fingerprint,
         };
-        if memory.is_sound() { Ok(memory) } else { Err(record::Invalid) }
+        if checkpoint.is_sound() { Ok(checkpoint) } else { Err(record::Invalid) }
     }
 }
 
-impl Tracked {
+impl TrackedSeries {
     fn to_record(&self, key: u64) -> record::Series {
         record::Series {
             key,
             baseline: self.baseline.as_deref().map(Into::into),
             is_new: self.is_new,
             was_absent: self.was_absent,
-            mapped: self.mapped,
+            mapped: self.class == Class::Mapped,
             weight: self.weight as u64,
             last_seen: self.last_seen,
         }
@@ -192,7 +202,7 @@ impl Tracked {
             baseline: stored.baseline.map(|baseline| Box::new(baseline.into())),
             is_new: stored.is_new,
             was_absent: stored.was_absent,
-            mapped: stored.mapped,
+            class: Class::mapped_if(stored.mapped),
             weight: usize::try_from(stored.weight).unwrap_or(usize::MAX),
             last_seen: stored.last_seen,
         }
@@ -207,8 +217,8 @@ impl From<&BlindSpots> for record::BlindSpots {
             over_labelled: spots.over_labelled.iter().copied().collect(),
             damaged: spots.damaged.iter().copied().collect(),
             damaged_widely: spots.damaged_widely,
-            unmapped_overflowed: spots.overflowed[0],
-            mapped_overflowed: spots.overflowed[1],
+            unmapped_overflowed: spots.overflowed.unmapped,
+            mapped_overflowed: spots.overflowed.mapped,
         }
     }
 }
@@ -221,7 +231,7 @@ impl From<record::BlindSpots> for BlindSpots {
             over_labelled: stored.over_labelled.into_iter().collect(),
             damaged: stored.damaged.into_iter().collect(),
             damaged_widely: stored.damaged_widely,
-            overflowed: [stored.unmapped_overflowed, stored.mapped_overflowed],
+            overflowed: PerClass { mapped: stored.mapped_overflowed, unmapped: stored.unmapped_overflowed },
         }
     }
 }

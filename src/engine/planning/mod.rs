@@ -1,0 +1,132 @@
+//! Makes the plan for a page. It runs only when the page's shape, the settings or the server changes.
+//!
+//! 1. `routes` decides which output metrics each family feeds.
+//! 2. `gather` groups the lines into series, within the limits.
+//! 3. `binding` connects each series to its streams.
+//! 4. `derived` adds the streams that are computed from others.
+
+mod binding;
+mod derived;
+mod gather;
+mod planner;
+mod routes;
+mod series;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use binding::{Binding, Mapping};
+pub use gather::BYTES_PER_WEIGHT;
+use gather::{Gathered, Gatherer, Labels, label, series_labels};
+use planner::ScopeStreams;
+pub use planner::{Origin, Planner};
+pub use routes::REFINED_WEIGHT;
+use routes::{Route, routes};
+use series::series_of;
+
+use super::plan::{FeedInput, Plan};
+use crate::model::{Attributes, names};
+use crate::prom::{Inventory, canonical};
+use crate::schema::{Schema, Source};
+
+impl Planner<'_> {
+    pub fn plan(mut self, body: &[u8], page: &Inventory) -> Plan {
+        let mut plan = Plan::default();
+        let schema = self.recognition.schema.as_deref();
+        let routes = routes(page, self.recognition, self.policy);
+        let fallback_labels = ["model_name".to_owned(), "model".to_owned()];
+        let model_labels = schema.map_or(&fallback_labels[..], |schema| &schema.model_labels);
+        let policy = self.policy;
+        let gatherer = Gatherer {
+            page,
+            routes: &routes,
+            model_labels,
+            policy,
+            checkpoint: self.checkpoint,
+            plan: &mut plan,
+            now: self.now,
+        };
+        let found = gatherer.gather(body);
+        self.checkpoint.several_engines |= schema.is_some_and(|schema| has_several_engines(schema, &found));
+
+        let mut scopes: BTreeMap<Attributes, ScopeStreams> = BTreeMap::new();
+        let mut known_bounds = Vec::new();
+        for gathered in &found {
+            let (Some(family), Some(routes)) =
+                (page.families.get(gathered.family), routes.get(gathered.family))
+            else {
+                continue;
+            };
+            let labels = series_labels(&gathered.sample, family.kind);
+            let mut series = series_of(gathered, family, &mut known_bounds);
+            let mut binding = Binding {
+                gathered,
+                labels: &labels,
+                series: &series,
+                index: plan.series.len() as u32,
+                feeds: &mut plan.feeds,
+            };
+            let before = binding.feeds.len();
+            for route in routes {
+                match (route, schema) {
+                    (Route::PassThrough { metric, quantiles }, _) => {
+                        self.bind_pass_through(&mut binding, metric, quantiles.as_ref(), model_labels)
+                    }
+                    (&Route::Mapped { rule, source, rank, scale, exported, .. }, Some(schema))
+                        if selects(source, &labels) =>
+                    {
+                        let zero_is_absent = source.frozen_without.as_ref().is_some_and(|other| {
+                            page.get(&canonical(other)).and_then(|family| family.first.as_ref()).is_none()
+                        });
+                        let scope = self.scope(schema, &labels);
+                        let mapping = Mapping { schema, rule, source, rank, scale, exported, zero_is_absent };
+                        let streams = self.bind_mapped(&mut binding, &mapping, &scope);
+                        let named =
+                            scopes.entry(scope).or_default().entry(rule.metric.name.clone()).or_default();
+                        for id in streams {
+                            let correction = named.entry(id).or_default();
+                            *correction = correction.or(source.correction);
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            series.counted =
+                plan.feeds.iter().skip(before).any(|feed| !matches!(feed.input, FeedInput::Gauge { .. }));
+            plan.series.push(series);
+        }
+        plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.replica_group));
+        // A family that is declared but has no samples yet will need refining as soon as it has.
+        plan.refines = routes.iter().flatten().any(|route| route.is_refined(policy));
+        if let Some(schema) = schema {
+            self.plan_derived(schema, page, &scopes, &mut plan);
+        }
+        plan.scopes = scopes.into_keys().collect();
+        self.checkpoint.share_attributes();
+        plan.cells.shrink_to_fit();
+        plan.series.shrink_to_fit();
+        plan.feeds.shrink_to_fit();
+        plan
+    }
+}
+
+/// Whether a series has the label values that the source asks for.
+fn selects(source: &Source, labels: &Labels) -> bool {
+    source
+        .select
+        .iter()
+        .all(|(name, values)| values.iter().any(|value| value == label(labels, name).unwrap_or_default()))
+}
+
+fn has_several_engines(schema: &Schema, found: &[Gathered]) -> bool {
+    let sources = schema.metrics.iter().flat_map(|rule| &rule.sources).flat_map(|source| &source.labels);
+    let labels: BTreeSet<&String> = schema
+        .labels
+        .iter()
+        .chain(sources)
+        .filter(|(_, key)| *key == names::ENGINE)
+        .map(|(label, _)| label)
+        .collect();
+    let mut engines =
+        found.iter().flat_map(|series| labels.iter().filter_map(|label| series.sample.label(label)));
+    engines.next().is_some_and(|first| engines.any(|other| other != first))
+}

@@ -1,0 +1,104 @@
+//! Finds or creates the output streams of a plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::gather::{Labels, label};
+use crate::engine::checkpoint::Checkpoint;
+use crate::engine::class::Class;
+use crate::engine::options::{Identity, Policy};
+use crate::engine::stream::{Stream, stream_id};
+use crate::model::{Attributes, Descriptor, Kind, Nanos, names};
+use crate::schema::{Correction, Recognition, Rule, Schema};
+
+pub struct Planner<'a> {
+    pub policy: &'a Policy,
+    pub identity: &'a Identity,
+    pub recognition: &'a Recognition,
+    pub checkpoint: &'a mut Checkpoint,
+    pub now: Nanos,
+}
+
+/// The mapped streams of one model and engine, by metric name.
+pub type ScopeStreams = BTreeMap<String, BTreeMap<u64, Option<Correction>>>;
+
+/// Whether the server measures a stream's values, or we derive them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Server,
+    Derived,
+}
+
+impl Planner<'_> {
+    /// The attributes that say which model and engine a series is about: its *scope*.
+    pub(super) fn scope(&self, schema: &Schema, labels: &Labels) -> Attributes {
+        let model = schema
+            .model_labels
+            .iter()
+            .find_map(|name| label(labels, name))
+            .or(self.identity.model.as_deref());
+        let kept = renamed(&schema.labels, labels)
+            .filter(|(key, _)| *key != names::ENGINE || self.checkpoint.several_engines);
+        kept.chain([(names::PROVIDER, schema.server.as_str())])
+            .chain(model.map(|model| (names::MODEL, model)))
+            .collect()
+    }
+
+    /// The stream of `rule` in `scope`, made if need be.
+    pub fn rule_stream(
+        &mut self,
+        rule: &Rule,
+        scope: &Attributes,
+        more: &[(&str, &str)],
+        origin: Origin,
+    ) -> (u64, &mut Stream) {
+        let name = rule.metric.name.as_str();
+        let is_convention = names::REQUEST_LATENCIES.contains(&name);
+        let operation = is_convention.then_some((names::OPERATION, self.policy.metrics.operation.as_str()));
+        let source = match origin {
+            Origin::Derived => Some((names::SOURCE, "derived")),
+            Origin::Server if is_convention => Some((names::SOURCE, "server")),
+            Origin::Server => None,
+        };
+        let attributes = scope
+            .iter()
+            .chain(more.iter().copied())
+            .chain(rule.attributes.iter())
+            .chain(operation)
+            .chain(source)
+            .collect();
+        self.stream(&rule.metric, attributes, Class::Mapped, origin)
+    }
+
+    pub(super) fn stream(
+        &mut self,
+        metric: &Arc<Descriptor>,
+        attributes: Attributes,
+        class: Class,
+        origin: Origin,
+    ) -> (u64, &mut Stream) {
+        let id = stream_id(metric, &attributes);
+        let start = self.checkpoint.last_good_scrape.unwrap_or(self.checkpoint.watching_since).min(self.now);
+        let stream = self
+            .checkpoint
+            .streams
+            .entry(id)
+            .or_insert_with(|| Box::new(Stream::new(metric.clone(), attributes, class, start)));
+        stream.metric = metric.clone();
+        stream.last_seen = self.now;
+        stream.exported = true;
+        stream.set_refined(
+            metric.kind == Kind::Histogram
+                && (origin == Origin::Derived || self.policy.refines(&metric.name)),
+        );
+        (id, stream)
+    }
+}
+
+/// The labels that `names` lists, under their attribute names.
+pub fn renamed<'a>(
+    names: &'a BTreeMap<String, String>,
+    labels: &'a Labels,
+) -> impl Iterator<Item = (&'a str, &'a str)> {
+    labels.iter().filter_map(|(key, value)| Some((names.get(&**key)?.as_str(), &**value)))
+}

@@ -1,0 +1,154 @@
+//! Matches requests known from spans with requests counted by scrapes.
+//!
+//! Scrapes say how many requests there were. A span replaces the estimate for one of them with its
+//! exact value, so sampled, late or resent spans never change a count.
+
+use super::checkpoint::Checkpoint;
+use super::options::{Identity, Policy};
+use super::plan::Plan;
+use super::planning::{Origin, Planner};
+use crate::engine::latency::{COUNTED_LATER, Claim, Placed};
+use crate::model::drops::{DropCounts, DropReason};
+use crate::model::time::SECOND;
+use crate::model::{Attributes, Exemplar, Nanos, RequestRecord, names};
+use crate::schema::Recognition;
+
+/// A span that ends further than this from its arrival has a clock that we cannot use.
+const MAX_CLOCK_GAP: Nanos = 120 * SECOND;
+
+/// One latency of one request, from its span, that is yet to be matched.
+#[derive(Debug)]
+pub struct PendingValue {
+    metric: &'static str,
+    model: Option<String>,
+    claim: Claim,
+    received: Nanos,
+}
+
+/// Queues the request's TTFT, TPOT and duration, unless that would exceed `limits.max_held_spans`.
+pub fn enqueue(
+    pending: &mut Vec<PendingValue>,
+    request: &RequestRecord,
+    policy: &Policy,
+    drops: &mut DropCounts,
+    now: Nanos,
+) {
+    let after = |seconds: f64| request.start.saturating_add((seconds * SECOND as f64) as Nanos);
+    let end = after(request.duration);
+    let values = [
+        (names::TTFT, request.ttft, request.ttft.map_or(end, after)),
+        (names::TPOT, request.tpot, end),
+        (names::DURATION, Some(request.duration), end),
+    ];
+    if pending.len() >= policy.limits.max_held_spans.saturating_mul(values.len()) {
+        drops.add(DropReason::TooManySpans, 1);
+        return;
+    }
+    for (metric, value, time) in values {
+        let Some(value) = value else { continue };
+        let exemplar = Exemplar { value, time, trace_id: request.trace_id, span_id: request.span_id };
+        let claim = Claim { exemplar, timed: end.abs_diff(now) <= MAX_CLOCK_GAP };
+        pending.push(PendingValue { metric, model: request.model.clone(), claim, received: now });
+    }
+}
+
+pub struct SpanMatcher<'a> {
+    pub policy: &'a Policy,
+    pub identity: &'a Identity,
+    pub recognition: &'a Recognition,
+    pub plan: &'a Plan,
+    pub checkpoint: &'a mut Checkpoint,
+    pub drops: &'a mut DropCounts,
+    pub placed: &'a mut Placed,
+}
+
+impl SpanMatcher<'_> {
+    /// Matches the pending values that it can, then releases the intervals that ended by `deadline`.
+    pub fn run(mut self, pending: &mut Vec<PendingValue>, deadline: Nanos) {
+        if let Some(last_scrape) = self.checkpoint.last_good_scrape
+            && !pending.is_empty()
+        {
+            let counted = self.counted_latencies();
+            pending.retain(|span| !self.resolve(span, &counted, last_scrape, deadline));
+        }
+        for stream in self.checkpoint.streams.values_mut() {
+            if let Some(refined) = stream.refined() {
+                refined.release(deadline, self.placed);
+            }
+        }
+    }
+
+    /// The request latencies whose counts come from scrapes.
+    fn counted_latencies(&self) -> Vec<u64> {
+        let fed = self.plan.feeds.iter().map(|feed| feed.stream);
+        let mut ids: Vec<u64> =
+            fed.chain(self.plan.derivations.iter().map(|derivation| derivation.stream)).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        ids.retain(|id| {
+            self.checkpoint
+                .streams
+                .get(id)
+                .is_some_and(|stream| names::REQUEST_LATENCIES.contains(&&*stream.metric.name))
+        });
+        ids
+    }
+
+    /// Tries to match one value. Returns whether it can leave the queue.
+    fn resolve(&mut self, span: &PendingValue, counted: &[u64], last_scrape: Nanos, deadline: Nanos) -> bool {
+        let mut candidates = 0;
+        let mut last_candidate = None;
+        for id in counted {
+            let Some(stream) = self.checkpoint.streams.get_mut(id) else { continue };
+            let is_its_model =
+                span.model.is_none() || span.model.as_deref() == stream.attributes.get(names::MODEL);
+            if stream.metric.name == span.metric && is_its_model {
+                candidates += 1;
+                last_candidate = Some(id);
+                if stream.refined().is_some_and(|refined| refined.claim(&span.claim, last_scrape)) {
+                    return true;
+                }
+            }
+        }
+        // Only a scrape from well after the request shows that the server did not count it.
+        let is_overdue = span.claim.counted_by(last_scrape)
+            || (candidates == 0 && last_scrape > span.received.saturating_add(COUNTED_LATER));
+        if span.received > deadline && !is_overdue {
+            return false;
+        }
+        if candidates == 0 {
+            self.add_uncounted(span);
+            return true;
+        }
+        self.drops.add(DropReason::UnmatchedSpan, 1);
+        // It still gives an exemplar: the slowest requests are the likeliest to come too late.
+        if candidates == 1
+            && let Some(stream) = last_candidate.and_then(|id| self.checkpoint.streams.get_mut(id))
+            && let Some(refined) = stream.refined()
+        {
+            refined.remember(span.claim.exemplar);
+        }
+        true
+    }
+
+    /// For a latency that the server has no histogram of, so that spans are its only source.
+    fn add_uncounted(&mut self, span: &PendingValue) {
+        let Self { policy, identity, recognition, checkpoint, plan, placed, .. } = self;
+        let mut rules = recognition.schema.iter().flat_map(|schema| &schema.metrics);
+        let Some(rule) =
+            rules.find(|rule| rule.metric.name == span.metric && policy.wants(span.metric, &rule.group))
+        else {
+            return;
+        };
+        let is_its_model =
+            |scope: &&Attributes| span.model.is_none() || scope.get(names::MODEL) == span.model.as_deref();
+        let Some(scope) = plan.scopes.iter().find(is_its_model) else {
+            self.drops.add(DropReason::UnmatchedSpan, 1);
+            return;
+        };
+        let mut planner = Planner { policy, identity, recognition, checkpoint, now: span.received };
+        if let Some(refined) = planner.rule_stream(rule, scope, &[], Origin::Derived).1.refined() {
+            refined.add_uncounted(span.claim.exemplar, placed);
+        }
+    }
+}
