@@ -7,7 +7,7 @@ use super::checkpoint::Checkpoint;
 use super::options::{Identity, Policy};
 use super::plan::Plan;
 use super::planning::{Origin, Planner};
-use crate::engine::latency::{COUNTED_LATER, Claim, Placed};
+use crate::engine::latency::{COUNTED_LATER, Placed, SpanSample};
 use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::SECOND;
 use crate::model::{Attributes, Exemplar, Nanos, RequestRecord, names};
@@ -21,7 +21,7 @@ const MAX_CLOCK_GAP: Nanos = 120 * SECOND;
 pub struct PendingValue {
     metric: &'static str,
     model: Option<String>,
-    claim: Claim,
+    sample: SpanSample,
     received: Nanos,
 }
 
@@ -47,8 +47,8 @@ pub fn enqueue(
     for (metric, value, time) in values {
         let Some(value) = value else { continue };
         let exemplar = Exemplar { value, time, trace_id: request.trace_id, span_id: request.span_id };
-        let claim = Claim { exemplar, timed: end.abs_diff(now) <= MAX_CLOCK_GAP };
-        pending.push(PendingValue { metric, model: request.model.clone(), claim, received: now });
+        let sample = SpanSample { exemplar, timed: end.abs_diff(now) <= MAX_CLOCK_GAP };
+        pending.push(PendingValue { metric, model: request.model.clone(), sample, received: now });
     }
 }
 
@@ -105,13 +105,13 @@ impl SpanMatcher<'_> {
             if stream.metric.name == span.metric && is_its_model {
                 candidates += 1;
                 last_candidate = Some(id);
-                if stream.refined().is_some_and(|refined| refined.claim(&span.claim, last_scrape)) {
+                if stream.refined().is_some_and(|refined| refined.match_span(&span.sample, last_scrape)) {
                     return true;
                 }
             }
         }
         // Only a scrape from well after the request shows that the server did not count it.
-        let is_overdue = span.claim.counted_by(last_scrape)
+        let is_overdue = span.sample.counted_by(last_scrape)
             || (candidates == 0 && last_scrape > span.received.saturating_add(COUNTED_LATER));
         if span.received > deadline && !is_overdue {
             return false;
@@ -126,7 +126,7 @@ impl SpanMatcher<'_> {
             && let Some(stream) = last_candidate.and_then(|id| self.checkpoint.streams.get_mut(id))
             && let Some(refined) = stream.refined()
         {
-            refined.remember(span.claim.exemplar);
+            refined.remember(span.sample.exemplar);
         }
         true
     }
@@ -148,7 +148,7 @@ impl SpanMatcher<'_> {
         };
         let mut planner = Planner { policy, identity, recognition, checkpoint, now: span.received };
         if let Some(refined) = planner.rule_stream(rule, scope, &[], Origin::Derived).1.refined() {
-            refined.add_uncounted(span.claim.exemplar, placed);
+            refined.add_uncounted(span.sample.exemplar, placed);
         }
     }
 }

@@ -38,7 +38,7 @@ impl Checkpoint {
                 Correction::InfinityForNoTokens => {
                     repairs.add(Repair::InfiniteTpot, remove_infinite(gained));
                     if let Some(refined) = stream.refined() {
-                        refined.mends_sum = true;
+                        refined.repairs_sum = true;
                     }
                 }
             }

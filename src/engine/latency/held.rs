@@ -37,13 +37,13 @@ pub struct Interval {
 
 /// One value of one request, from its span.
 #[derive(Debug, Clone, Copy)]
-pub struct Claim {
+pub struct SpanSample {
     pub exemplar: Exemplar,
     /// Whether the span's clock agrees with ours well enough to say which interval it is in.
     pub timed: bool,
 }
 
-impl Claim {
+impl SpanSample {
     /// Whether a scrape at `time` has certainly counted this request.
     pub fn counted_by(&self, time: Nanos) -> bool {
         self.timed && time > self.exemplar.time.saturating_add(COUNTED_LATER)
@@ -60,7 +60,7 @@ impl Interval {
         rest.has_sound_bounds() && rest.totals.covers(rest.counts.iter().chain([&(self.exact.len() as u64)]))
     }
 
-    pub(super) fn is_fully_claimed(&self) -> bool {
+    pub(super) fn is_fully_matched(&self) -> bool {
         match &self.rest {
             Requests::Counted(histogram) => histogram.counts.iter().all(|count| *count == 0),
             Requests::Composed(runs) => count_of(runs) == 0,
@@ -68,7 +68,7 @@ impl Interval {
     }
 
     /// Replaces a request in the bucket of `value`, or in the run nearest to it.
-    fn claim(&mut self, value: f64) -> bool {
+    fn match_span(&mut self, value: f64) -> bool {
         let unmatched = match &mut self.rest {
             Requests::Counted(histogram) => {
                 let bucket = histogram.bucket_of(value);
@@ -91,21 +91,21 @@ impl Interval {
 }
 
 /// Matches a span's value to a request of the interval that it happened in, or else of one close to that.
-pub(super) fn claim(held: &mut VecDeque<Interval>, claim: &Claim, last_scrape: Nanos) -> bool {
-    let Exemplar { value, time, .. } = claim.exemplar;
-    if !claim.timed {
-        return held.iter_mut().any(|interval| interval.claim(value));
+pub(super) fn match_span(held: &mut VecDeque<Interval>, sample: &SpanSample, last_scrape: Nanos) -> bool {
+    let Exemplar { value, time, .. } = sample.exemplar;
+    if !sample.timed {
+        return held.iter_mut().any(|interval| interval.match_span(value));
     }
     let own = held.partition_point(|interval| interval.to < time);
     let mut later = held.range_mut(own..).take_while(|next| next.from <= time.saturating_add(COUNTED_LATER));
-    if later.any(|interval| interval.claim(value)) {
+    if later.any(|interval| interval.match_span(value)) {
         return true;
     }
     // Earlier intervals are tried only once its own has been scraped. Before that, a match is another
     // request.
     let mut earlier =
         held.range_mut(..own).rev().take_while(|past| past.to.saturating_add(COUNTED_EARLIER) >= time);
-    last_scrape >= time && earlier.any(|interval| interval.claim(value))
+    last_scrape >= time && earlier.any(|interval| interval.match_span(value))
 }
 
 impl From<&Interval> for record::Interval {

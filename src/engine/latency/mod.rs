@@ -23,6 +23,6 @@ mod stages;
 pub use compose::Composer;
 pub use correct::{OneTokenZeros, remove_infinite};
 pub use gaps::Size;
-pub use held::{COUNTED_LATER, Claim, Interval, Requests};
+pub use held::{COUNTED_LATER, Interval, Requests, SpanSample};
 pub use measured::Measured;
 pub use refined::{Placed, Refined};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::bounds::MetricBounds;
-use super::held::{self, Claim, Interval, Requests};
+use super::held::{self, Interval, Requests, SpanSample};
 use super::place::Placer;
 use super::runs::{count_of, sum_of};
 use crate::config::Layout;
@@ -31,7 +31,7 @@ pub struct Refined {
     /// The newest exemplar in each bucket of the `explicit` layout.
     exemplars: Vec<Exemplar>,
     /// Whether an interval without a usable sum counts the sum of its estimates instead.
-    pub mends_sum: bool,
+    pub repairs_sum: bool,
 }
 
 impl Refined {
@@ -44,7 +44,7 @@ impl Refined {
             placer: Placer::default(),
             held: VecDeque::new(),
             exemplars: Vec::new(),
-            mends_sum: false,
+            repairs_sum: false,
         }
     }
 
@@ -90,12 +90,12 @@ impl Refined {
     }
 
     /// Replaces one held request's estimate with a span's value. Returns false if no held request fits.
-    pub fn claim(&mut self, claim: &Claim, last_scrape: Nanos) -> bool {
-        let claimed = held::claim(&mut self.held, claim, last_scrape);
-        if claimed {
-            self.remember(claim.exemplar);
+    pub fn match_span(&mut self, sample: &SpanSample, last_scrape: Nanos) -> bool {
+        let matched = held::match_span(&mut self.held, sample, last_scrape);
+        if matched {
+            self.remember(sample.exemplar);
         }
-        claimed
+        matched
     }
 
     /// Counts a request from its span alone, for a metric that the server has no histogram of.
@@ -110,7 +110,7 @@ impl Refined {
     pub fn release(&mut self, deadline: Nanos, placed: &mut Placed) {
         for waiting in (0..self.held.len()).rev() {
             let Some(interval) = self.held.pop_front() else { break };
-            if interval.to <= deadline || waiting >= MAX_HELD_INTERVALS || interval.is_fully_claimed() {
+            if interval.to <= deadline || waiting >= MAX_HELD_INTERVALS || interval.is_fully_matched() {
                 self.add(interval, placed);
             } else {
                 self.held.push_back(interval);
@@ -142,7 +142,7 @@ impl Refined {
                         &mut put,
                     );
                 }
-                if self.mends_sum && rest.totals.sum().is_none() {
+                if self.repairs_sum && rest.totals.sum().is_none() {
                     rest.totals = Totals::new(rest.totals.count, Some(sum));
                 }
                 for value in &interval.exact {
@@ -190,7 +190,7 @@ impl From<&Refined> for record::Refined {
             placer: (&refined.placer).into(),
             held: refined.held.iter().map(Into::into).collect(),
             exemplars: refined.exemplars.iter().map(Into::into).collect(),
-            repairs_sum: refined.mends_sum,
+            repairs_sum: refined.repairs_sum,
         }
     }
 }
@@ -204,7 +204,7 @@ impl From<record::Refined> for Refined {
             placer: stored.placer.into(),
             held: stored.held.into_iter().map(Into::into).collect(),
             exemplars: stored.exemplars.into_iter().map(Into::into).collect(),
-            mends_sum: stored.repairs_sum,
+            repairs_sum: stored.repairs_sum,
         }
     }
 }
