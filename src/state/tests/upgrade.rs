@@ -1,8 +1,7 @@
 //! Upgrades, rollbacks, and records that this release cannot read.
 
-use std::cell::{Cell, RefCell};
 use std::io;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use prost::Message;
 
@@ -12,15 +11,19 @@ use crate::state::{Copies, Disk, Store, Stored, envelope, record};
 /// A folder in memory.
 #[derive(Clone, Default)]
 struct TestDisk {
-    files: Rc<RefCell<Files>>,
+    files: Arc<Mutex<Files>>,
     /// The process is killed after this many more changes.
-    changes_left: Rc<Cell<Option<u32>>>,
+    changes_left: Arc<Mutex<Option<u32>>>,
     fails_to_read: bool,
 }
 
 impl TestDisk {
     fn with(files: &Files) -> Self {
-        Self { files: Rc::new(RefCell::new(files.clone())), ..Self::default() }
+        Self { files: Arc::new(Mutex::new(files.clone())), ..Self::default() }
+    }
+
+    fn files(&self) -> MutexGuard<'_, Files> {
+        self.files.lock().unwrap()
     }
 
     fn open(&self) -> (Store, Stored) {
@@ -28,9 +31,10 @@ impl TestDisk {
     }
 
     fn change(&self, change: impl FnOnce(&mut Files)) -> io::Result<()> {
-        if self.changes_left.get() != Some(0) {
-            self.changes_left.set(self.changes_left.get().map(|left| left - 1));
-            change(&mut self.files.borrow_mut());
+        let mut changes_left = self.changes_left.lock().unwrap();
+        if *changes_left != Some(0) {
+            *changes_left = changes_left.map(|left| left - 1);
+            change(&mut self.files());
         }
         Ok(())
     }
@@ -38,15 +42,11 @@ impl TestDisk {
 
 impl Disk for TestDisk {
     fn list(&self) -> io::Result<Vec<String>> {
-        Ok(self.files.borrow().keys().cloned().collect())
+        Ok(self.files().keys().cloned().collect())
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        if self.fails_to_read {
-            Err(io::ErrorKind::TimedOut.into())
-        } else {
-            Ok(self.files.borrow()[name].clone())
-        }
+        if self.fails_to_read { Err(io::ErrorKind::TimedOut.into()) } else { Ok(self.files()[name].clone()) }
     }
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
@@ -78,7 +78,7 @@ fn records_of_0_1_0() -> Files {
 fn upgraded() -> Files {
     let disk = TestDisk::with(&records_of_0_1_0());
     disk.open();
-    disk.files.take()
+    disk.files().clone()
 }
 
 /// Format 2 with a request for each exporter, a stale target and a departed one; and format 1 beside it.
@@ -92,7 +92,7 @@ fn rolled_back() -> Files {
     for slot in stored.exporters.into_keys() {
         store.save_request(slot, 0, &record::Request { time: 1, items: 1, payload: vec![slot as u8] });
     }
-    let mut files = disk.files.take();
+    let mut files = disk.files().clone();
     files.extend(records_of_0_1_0());
     files
 }
@@ -125,9 +125,9 @@ fn a_migration_that_is_killed_at_any_step_is_finished_by_the_next_start() {
         let (_, expected) = TestDisk::with(&files).open();
         for steps in 0.. {
             let disk = TestDisk::with(&files);
-            disk.changes_left.set(Some(steps));
+            *disk.changes_left.lock().unwrap() = Some(steps);
             disk.open();
-            let was_killed = disk.changes_left.take() == Some(0);
+            let was_killed = disk.changes_left.lock().unwrap().take() == Some(0);
             assert!(disk.open().1 == expected, "killed after {steps} steps");
             if !was_killed {
                 assert!(steps > 10);
@@ -145,14 +145,14 @@ fn records_that_are_newer_or_fail_to_be_read_are_never_deleted_or_overwritten() 
             *file = envelope::seal(3, 1, name.as_bytes());
         }
         for disk in [TestDisk::with(&newer), TestDisk { fails_to_read: true, ..TestDisk::with(&files) }] {
-            let before = disk.files.borrow().clone();
+            let before = disk.files().clone();
             let (mut store, stored) = disk.open();
             assert_eq!((stored, store.damaged_records), (Stored::default(), 8));
             store.save_target(0x3c97_90bb_c9ee_e7d5, &record::Target::default(), Copies::Both);
             store.save_exporter(0, &record::Exporter::default());
             store.save_request(0, 0, &record::Request::default());
             store.remove_request(1, 0);
-            let after = disk.files.borrow();
+            let after = disk.files();
             for (name, file) in before {
                 let kept = after.get(&format!("{name}.kept-1")).or(after.get(&name));
                 assert!(kept == Some(&file), "{name}");
