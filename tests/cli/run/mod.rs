@@ -9,6 +9,7 @@ mod pace;
 mod reload;
 mod spans;
 mod state;
+mod upgrade;
 
 use std::process::Command;
 
