@@ -3,7 +3,8 @@ format: 1
 server: sglang
 title: SGLang
 
-prefixes: ["sglang:"]
+prefixes: ["sglang:", "ray_sglang:"]
+role_labels: [engine_type]
 # Only these releases were examined, so a change may be older than the release given for it.
 # 0.3 and 0.4 stand for the names in SGLang's documentation of November and December 2024.
 releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.16, 0.5.23, 1.0.1]
@@ -28,17 +29,24 @@ sections:
       prompt_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: input}}
       generation_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: output}}
       num_requests_total: {type: counter, to: inference.requests.finished, since: 0.4.10}
-      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token}
+      # A prefill worker records no first token, and an embedding model makes none.
+      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token, not_for: [prefill],
+        after: [{more: generation_tokens_total, than: e2e_request_latency_seconds}]}
       e2e_request_latency_seconds:
         type: histogram
         to: gen_ai.server.request.duration
         also: [{to: inference.requests.finished, take: count}]
       request_time_per_output_token_seconds: {type: histogram, to: gen_ai.server.time_per_output_token,
         since: 0.5.23, optional: true}
-      inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.4.10}
+      # A request that is not streamed gives gaps only after its 50th token.
+      inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.4.10,
+        not_for: [prefill], after: [
+          {more: generation_tokens_total, than: e2e_request_latency_seconds, select: {is_streaming: ["true"]}},
+          {more: generation_tokens_total, than: e2e_request_latency_seconds, times: 50}]}
       # Despite its name, this has a value for each token.
       time_per_output_token_seconds: {type: histogram, to: inference.inter_token_latency, removed: 0.4.10,
-        replaced_by: [inter_token_latency_seconds]}
+        replaced_by: [inter_token_latency_seconds],
+        after: [{more: generation_tokens_total, than: e2e_request_latency_seconds}]}
 
   - optional: true
     families:

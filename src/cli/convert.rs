@@ -72,6 +72,9 @@ fn log_unmapped(families: &BTreeSet<String>, setting: Unmapped) {
 }
 
 fn log_findings(engine: &Engine) {
+    for notice in &engine.recognition().notices {
+        tracing::info!("{notice}");
+    }
     for advice in engine.recognition().stats_advice() {
         tracing::warn!("some of the server's statistics seem to be off. {advice}");
     }

@@ -63,7 +63,7 @@ pub fn remove_switched_off(
         None => Some(tracked.last_seen) == last,
     });
     let is_still_wanted = |stream: &Stream| {
-        let mut rules = recognition.schema.iter().flat_map(|schema| &schema.metrics);
+        let mut rules = recognition.rules();
         rules.any(|rule| rule.metric == stream.metric && policy.wants(&rule.metric.name, &rule.group))
             && stream.attributes.get(names::MODEL).is_none_or(|model| policy.wants_model(model))
     };

@@ -234,8 +234,11 @@ impl Engine {
         let hints = Hints {
             pinned_server: identity.server.as_deref(),
             pinned_version: identity.version.as_deref(),
+            pinned_role: identity.role,
             reported_version: self.reported_version.as_deref(),
             previous_server: checkpoint.server.as_deref(),
+            previous: Some(&self.recognition),
+            has_earlier_series: planning::has_tracked_series(&page, checkpoint, policy),
         };
         self.recognition = policy.catalog.recognise(&page, &hints);
         self.has_recognised = true;
@@ -316,10 +319,13 @@ impl Engine {
         if !self.has_recognised {
             return None;
         }
-        let server = self.checkpoint.server.as_deref().unwrap_or("unknown");
-        let version = self.recognition.version.as_deref().unwrap_or("unknown");
-        let attributes =
-            [(names::PROVIDER, server), ("inference.server.version", version)].into_iter().collect();
+        let server = self.recognition.server().unwrap_or("unknown");
+        let version = self.recognition.server_version().unwrap_or("unknown");
+        let role = self.recognition.roles.of_page.map(|role| (names::ROLE, role.as_str()));
+        let attributes = [(names::PROVIDER, server), ("inference.server.version", version)]
+            .into_iter()
+            .chain(role)
+            .collect();
         Some(Point {
             id: stream::stream_id(&METRIC, &attributes),
             metric: METRIC.clone(),

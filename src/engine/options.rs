@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use crate::config::{Limits, Metrics, Settings, Target, Unmapped};
 use crate::model::time::nanos;
-use crate::model::{Attributes, Nanos, StableHash, names};
+use crate::model::{Attributes, Nanos, Role, StableHash, names};
 use crate::schema::Catalog;
 
 /// The settings that all targets share.
@@ -67,6 +67,7 @@ impl Policy {
             models,
             unmapped,
             native_names,
+            old_names,
             refine,
             synchronous_models,
             operation,
@@ -92,6 +93,9 @@ impl Policy {
         if *native_names {
             hash = hash.and("native names");
         }
+        if !*old_names {
+            hash = hash.and("no old names");
+        }
         hash.finish()
     }
 }
@@ -108,6 +112,7 @@ pub struct Identity {
     pub version: Option<String>,
     /// For series that name no model.
     pub model: Option<String>,
+    pub role: Option<Role>,
 }
 
 impl Identity {
@@ -135,6 +140,7 @@ impl Identity {
             server: target.server.clone(),
             version: target.version.clone(),
             model: target.model.clone(),
+            role: target.role,
         }
     }
 }

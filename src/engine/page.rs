@@ -8,9 +8,7 @@ pub enum PageError {
     Empty,
     #[error("the page was cut short, so none of it is used; check any proxy in between")]
     Truncated,
-    #[error(
-        "the answer is {0}, not Prometheus text; check the URL's port and path (trtllm-serve has its text at /prometheus/metrics)"
-    )]
+    #[error("the answer is {0}, not Prometheus text; check the URL's port and path")]
     Foreign(&'static str),
 }
 

@@ -134,7 +134,7 @@ impl SpanMatcher<'_> {
     /// For a latency that the server has no histogram of, so that spans are its only source.
     fn add_uncounted(&mut self, span: &PendingValue) {
         let Self { policy, identity, recognition, checkpoint, plan, placed, .. } = self;
-        let mut rules = recognition.schema.iter().flat_map(|schema| &schema.metrics);
+        let mut rules = recognition.rules();
         let Some(rule) =
             rules.find(|rule| rule.metric.name == span.metric && policy.wants(span.metric, &rule.group))
         else {

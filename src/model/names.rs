@@ -26,5 +26,6 @@ pub const PROVIDER: &str = "gen_ai.provider.name";
 pub const OPERATION: &str = "gen_ai.operation.name";
 pub const TOKEN_TYPE: &str = "gen_ai.token.type";
 pub const ENGINE: &str = "inference.engine.index";
+pub const ROLE: &str = "inference.role";
 pub const SOURCE: &str = "infertap.source";
 pub const QUANTILE: &str = "quantile";

@@ -52,6 +52,7 @@ pub fn canonical(name: &str) -> String {
 
 #[derive(Debug, Default)]
 pub struct Inventory<'a> {
+    body: &'a [u8],
     pub families: Vec<Family<'a>>,
     /// Each family's position, by its name with `:` as `_`.
     index: HashMap<String, usize>,
@@ -63,7 +64,7 @@ impl<'a> Inventory<'a> {
     /// Parses the first sample of each name. Names for which `is_known` holds are always taken, and the
     /// others up to [`MAX_UNKNOWN_NAMES`].
     pub fn of(body: &'a [u8], is_known: impl Fn(&str) -> bool) -> Self {
-        let mut inventory = Self::default();
+        let mut inventory = Self { body, ..Self::default() };
         let mut first_samples: Vec<Sample<'a>> = Vec::new();
         let mut names: HashSet<&'a [u8]> = HashSet::default();
         let mut helps: Vec<(&'a str, &'a str)> = Vec::new();
@@ -125,6 +126,28 @@ impl<'a> Inventory<'a> {
     /// The position in `families` of the family that samples of this name belong to.
     pub fn locate(&self, sample_name: &str) -> Option<(usize, Part)> {
         self.samples.get(sample_name).copied()
+    }
+
+    /// Every sample of the page. Each call parses the page again.
+    pub fn samples(&self) -> impl Iterator<Item = Sample<'a>> {
+        lines(self.body).filter_map(|line| match parse_line(line) {
+            Line::Sample(sample) => Some(sample),
+            _ => None,
+        })
+    }
+
+    /// The sum over the wanted series of a counter, or of a histogram's counts.
+    pub fn total(&self, key: &str, is_wanted: impl Fn(&Sample) -> bool) -> f64 {
+        let counts = |sample: &Sample| match self.locate(sample.name) {
+            Some((at, Part::Value | Part::Count)) => {
+                self.families.get(at).is_some_and(|family| family.key == key)
+            }
+            _ => false,
+        };
+        self.samples()
+            .filter(|sample| counts(sample) && is_wanted(sample))
+            .filter_map(|sample| sample.value)
+            .sum()
     }
 
     fn position(&self, name: &str) -> Option<usize> {

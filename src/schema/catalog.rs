@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::error::{LookupError, SchemaError};
 use super::facts::Patterns;
 use super::load::Loader;
+use super::old_names::OldSchemas;
 use super::{Schema, Version};
 use crate::prom::canonical;
 
@@ -28,6 +29,11 @@ pub(super) const BUILT_IN: &[(&str, &str)] = &embedded![
     "triton/backends.yaml",
     "jetstream.yaml",
     "sglang.yaml",
+    "dynamo.yaml",
+    "trtllm.yaml",
+    "llamacpp.yaml",
+    "tgi.yaml",
+    "vllm/router.yaml",
 ];
 
 #[derive(Debug, Default)]
@@ -38,15 +44,19 @@ pub struct Catalog {
     runtime: Vec<Patterns>,
     /// Each schema's prefixes in canonical form.
     prefixes: Vec<Vec<String>>,
+    old_schemas: OldSchemas,
 }
 
 impl Catalog {
     /// The built-in schemas, then the user's files as (path, text), in order.
     pub fn load(files: &[(String, String)]) -> Result<Self, SchemaError> {
         let mut loader = Loader::default();
-        let users = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
-        for (path, text) in BUILT_IN.iter().copied().chain(users) {
-            loader.add(path, text)?;
+        for (path, text) in BUILT_IN {
+            loader.add_built_in(path, text)?;
+        }
+        let mut old_schemas = OldSchemas::released();
+        for (path, text) in files {
+            loader.add_users(path, text, &mut old_schemas)?;
         }
         let (schemas, runtime) = loader.finish()?;
         let rules = schemas.iter().flat_map(|schema| &schema.metrics);
@@ -59,11 +69,16 @@ impl Catalog {
             prefixes: prefixes.collect(),
             schemas: schemas.into_iter().map(Arc::new).collect(),
             runtime,
+            old_schemas,
         })
     }
 
     pub fn schemas(&self) -> &[Arc<Schema>] {
         &self.schemas
+    }
+
+    pub(super) fn old_schemas(&self) -> &OldSchemas {
+        &self.old_schemas
     }
 
     pub fn get(&self, server: &str) -> Option<&Arc<Schema>> {

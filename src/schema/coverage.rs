@@ -29,6 +29,15 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// Adds what another schema makes of the same page.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.unmapped.retain(|family| other.unmapped.binary_search(family).is_ok());
+        merge_sorted(&mut self.mapped, &other.mapped);
+        merge_sorted(&mut self.deprecated, &other.deprecated);
+        merge_sorted(&mut self.behind_flag, &other.behind_flag);
+        merge_sorted(&mut self.missing, &other.missing);
+    }
+
     /// Returns a shared copy, if an equal one is in use. The servers of a fleet mostly have the same
     /// coverage.
     pub(super) fn interned(self) -> Arc<Self> {
@@ -43,4 +52,10 @@ impl Coverage {
             coverage
         })
     }
+}
+
+fn merge_sorted<T: Clone + Ord>(list: &mut Vec<T>, more: &[T]) {
+    list.extend_from_slice(more);
+    list.sort();
+    list.dedup();
 }

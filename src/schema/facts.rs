@@ -1,12 +1,14 @@
 //! What a schema says about its server, apart from the mapping: how to tell it, and what each release
 //! exposes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::version::{Range, Release, Releases};
-use crate::prom::{Inventory, canonical};
+use crate::model::Role;
+use crate::prom::{Inventory, Sample, canonical};
 
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -18,8 +20,13 @@ pub struct Facts {
     /// Never empty once loaded.
     pub variants: Vec<Variant>,
     pub signs: Vec<Sign>,
+    /// Its families may stand beside another server's on one page, and then both schemas apply.
+    pub shares_page: bool,
+    /// Labels whose value may name a role.
+    pub role_labels: Vec<String>,
     pub clues: Vec<Clue>,
     pub switches: Vec<Switch>,
+    pub notices: Vec<Notice>,
     /// The server's flag that shows hidden families.
     pub hidden_flag: Option<String>,
     /// Sorted by `prefixed`, then `key`.
@@ -105,6 +112,10 @@ pub struct Family {
     pub needs: Option<Arc<str>>,
     /// It is expected only on a page that has one of these families.
     pub with: Patterns,
+    /// It is not expected of a server in these roles.
+    pub not_for: Box<[Role]>,
+    /// If not empty, it is reported as missing only after one of these kinds of traffic.
+    pub after: Box<[Traffic]>,
     /// It is never reported as missing.
     pub optional: bool,
     /// It is there even with statistics off, so it does not show that they are on.
@@ -172,6 +183,8 @@ pub struct Sign {
     /// Other programs use these names too, so the schema must know all the rest of the page.
     #[serde(default)]
     pub weak: bool,
+    /// The role of a server that shows this sign.
+    pub role: Option<Role>,
 }
 
 impl Sign {
@@ -200,13 +213,48 @@ pub struct Clue {
 #[serde(deny_unknown_fields)]
 pub struct Switch {
     pub advice: String,
-    /// Named whenever the page has no statistics at all.
+    /// Named when the page has no statistics at all, and no symptom tells why.
     #[serde(default)]
     pub main: bool,
     /// A healthy server may look the same.
     #[serde(default)]
     pub possible: bool,
     pub when: Option<Symptom>,
+}
+
+/// Why a healthy server's page has no model's metrics.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Notice {
+    pub text: String,
+    #[serde(default)]
+    pub when: Symptom,
+}
+
+/// Traffic that a page shows, as one total over another: more tokens than requests, say.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Traffic {
+    pub more: String,
+    pub than: String,
+    /// A factor on `than`.
+    pub times: Option<f64>,
+    /// Only series whose labels have one of these values count.
+    #[serde(default)]
+    pub select: BTreeMap<String, Vec<String>>,
+}
+
+impl Traffic {
+    pub fn is_on(&self, page: &Inventory, prefix: &str) -> bool {
+        let is_selected = |sample: &Sample| {
+            self.select.iter().all(|(label, values)| {
+                let found = sample.label(label).unwrap_or_default();
+                values.iter().any(|value| *value == found)
+            })
+        };
+        let total = |family: &str| page.total(&canonical(&format!("{prefix}{family}")), is_selected);
+        total(&self.more) > total(&self.than) * self.times.unwrap_or(1.0)
+    }
 }
 
 /// A condition on a page's families. It holds when every list that is not empty does.

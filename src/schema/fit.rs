@@ -2,9 +2,12 @@
 //!
 //! Each pair of a release and a variant is scored by how it differs from the page, and the lowest scores win.
 
+use std::ops::RangeInclusive;
+
 use super::Coverage;
 use super::facts::{Clue, Facts, Family, Variant};
 use super::version::Release;
+use crate::model::Role;
 use crate::prom::{self, Inventory, canonical};
 
 /// A page's families and labels, matched with one schema's.
@@ -38,6 +41,13 @@ pub struct Fit {
     pub is_reported: bool,
 }
 
+/// The first and last release that must both have a family for it to be missing.
+#[derive(Debug, Clone, Copy)]
+pub struct Due {
+    pub first: Release,
+    pub last: Release,
+}
+
 /// How a release differs from the page. Scores compare lexicographically, and the lower is the better fit.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Mismatch {
@@ -66,7 +76,7 @@ struct Candidate {
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(facts: &'a Facts, page: &'a Inventory<'a>, prefix: &'a str) -> Self {
+    pub fn new(facts: &'a Facts, page: &'a Inventory<'a>, prefix: &'a str, role: Option<Role>) -> Self {
         let canonical_prefix = canonical(prefix);
         let due = |family: &Family| {
             let enabled = if family.with.is_empty() {
@@ -74,7 +84,7 @@ impl<'a> Comparison<'a> {
             } else {
                 family.with.on(page, &canonical_prefix).next().is_some()
             };
-            enabled && !family.optional
+            enabled && !family.optional && role.is_none_or(|role| !family.not_for.contains(&role))
         };
         let mut families: Vec<_> = facts
             .families
@@ -106,26 +116,33 @@ impl<'a> Comparison<'a> {
         self.families.iter().filter_map(|entry| Some((entry.family, entry.on_page?)))
     }
 
-    /// The best fit. A `pinned` release always wins, and a `reported` one unless the page contradicts it.
-    pub fn fit(&self, pinned: Option<Release>, reported: Option<Release>) -> Fit {
+    /// The best fit. The `pinned` releases always win, and the `reported` ones unless the page contradicts them.
+    pub fn fit(
+        &self,
+        pinned: Option<RangeInclusive<Release>>,
+        reported: Option<RangeInclusive<Release>>,
+    ) -> Fit {
+        let releases = pinned.unwrap_or(0..=self.facts.releases.newest());
+        let fallback = *releases.end();
         let mut candidates = Vec::new();
-        for release in pinned.map_or(0..=self.facts.releases.newest(), |release| release..=release) {
+        for release in releases {
             let variants =
                 self.facts.variants_for(self.prefix).filter(|(_, variant)| variant.life.contains(release));
             candidates.extend(variants.map(|(position, variant)| self.score(release, position, variant)));
         }
         keep_least(&mut candidates, |candidate| candidate.mismatch.contradictions());
-        let is_reported = candidates.iter().any(|candidate| Some(candidate.release) == reported);
+        let was_reported =
+            |candidate: &Candidate| reported.as_ref().is_some_and(|range| range.contains(&candidate.release));
+        let is_reported = candidates.iter().any(was_reported);
         if is_reported {
-            candidates.retain(|candidate| Some(candidate.release) == reported);
+            candidates.retain(was_reported);
         }
-        // Absent families count only if the page has position least half of those expected. What an excerpt
+        // Absent families count only if the page has at least half of those expected. What an excerpt
         // or an idle page lacks says nothing about its release.
         let best = candidates.iter().min_by_key(|candidate| candidate.mismatch);
         if best.is_some_and(|best| best.mismatch.absent_families * 2 <= best.expected) {
             keep_least(&mut candidates, |candidate| candidate.mismatch);
         }
-        let fallback = pinned.unwrap_or(self.facts.releases.newest());
         let newest = candidates.last().map_or(fallback, |candidate| candidate.release);
         // Of variants that fit alike, the one listed first is the usual one.
         let variant = candidates
@@ -160,8 +177,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// All but `unmapped`, which depends on the catalog.
-    /// A family is missing only if release `due_since` already had it.
-    pub fn coverage(&self, fit: Fit, due_since: Release) -> Coverage {
+    pub fn coverage(&self, fit: Fit, due: Due) -> Coverage {
         let mut coverage = Coverage::default();
         let Some(variant) = self.facts.variants.get(fit.variant) else { return coverage };
         let started =
@@ -174,7 +190,9 @@ impl<'a> Comparison<'a> {
                     coverage.deprecated.push(on_page.name.to_owned());
                 }
             } else if entry.is_expected(fit.newest, fit.variant, variant) {
-                if started && family.life.contains(due_since) {
+                let is_due =
+                    [due.first, due.last].iter().all(|end| entry.is_expected(*end, fit.variant, variant));
+                if started && is_due && self.has_had_traffic_for(family) {
                     coverage.missing.push(family.full_name(self.prefix));
                 }
             } else if family.exists(fit.newest, fit.variant)
@@ -188,6 +206,10 @@ impl<'a> Comparison<'a> {
         coverage.behind_flag.sort();
         coverage.missing.sort();
         coverage
+    }
+
+    fn has_had_traffic_for(&self, family: &Family) -> bool {
+        family.after.is_empty() || family.after.iter().any(|traffic| traffic.is_on(self.page, self.prefix))
     }
 }
 

@@ -1,9 +1,9 @@
 //! What each server calls things. See `docs/schemas.md` for the file format.
 //!
 //! `load` reads the schema files into a [`Catalog`]. Each [`Schema`] in it has `rules`, which map a server's
-//! families to output metrics, and `facts`, which say what each release exposes. `recognise` and `fit` use
-//! the facts to tell a page's server and release; `exposure` and `drift` use them to describe and compare
-//! releases.
+//! families to output metrics, and `facts`, which say what each release exposes. `recognise` uses the facts
+//! to tell a page's schemas (`identify`), role (`roles`) and release (`fit`); `exposure` and `drift` use them to
+//! describe and compare releases.
 
 mod catalog;
 mod coverage;
@@ -12,8 +12,12 @@ mod error;
 mod exposure;
 mod facts;
 mod fit;
+mod identify;
 mod load;
+mod old_names;
 mod recognise;
+mod recognition;
+mod roles;
 mod rules;
 pub mod spans;
 #[cfg(test)]
@@ -25,6 +29,7 @@ pub use coverage::Coverage;
 pub use drift::Drift;
 pub use error::SchemaError;
 pub use exposure::Exposure;
-pub use recognise::{Hints, Recognition, StatsState};
+pub use identify::Hints;
+pub use recognition::{Recognition, StatsState};
 pub use rules::*;
 pub use version::Version;

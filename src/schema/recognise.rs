@@ -1,162 +1,66 @@
-//! Which server and release a page comes from.
+//! Which server and release a page comes from, and what to tell its user.
 
 use std::sync::Arc;
 
-use super::facts::{Sign, Switch};
-use super::fit::Comparison;
-use super::version::Release;
-use super::{Catalog, Coverage, Schema, Source, Version};
+use super::facts::{Facts, Switch};
+use super::fit::{Comparison, Due, Fit};
+use super::identify::rank;
+use super::roles::Roles;
+use super::version::Stated;
+use super::{Catalog, Coverage, Hints, Recognition, Schema};
 use crate::prom::{Inventory, canonical};
-
-/// What is known apart from the page.
-#[derive(Debug, Default, Clone, Copy)]
-pub struct Hints<'a> {
-    pub pinned_server: Option<&'a str>,
-    pub pinned_version: Option<&'a str>,
-    /// The server's answer on its version route. It is ignored where the page's names contradict it.
-    pub reported_version: Option<&'a str>,
-    /// The server of the last page, which is kept while nothing on this one identifies a server.
-    pub previous_server: Option<&'a str>,
-}
-
-#[derive(Debug, Default, Clone)]
-pub struct Recognition {
-    /// `None` for a server that no schema knows.
-    pub schema: Option<Arc<Schema>>,
-    /// The schema's prefix that this page uses.
-    pub prefix: String,
-    /// For people: `0.10.2`, or `0.34.0 to 0.35.0` where the names fit several releases.
-    pub version: Option<String>,
-    /// The page has no samples of a model server's families. See [`Self::stats`] for the whole rule.
-    pub(super) stats_off: bool,
-    /// For each switch that seems to be off, a sentence on how to turn it on.
-    pub switches: Vec<String>,
-    /// Those of `switches` that may well be on: the page of a healthy server can look the same.
-    pub possible_switches: Vec<String>,
-    pub coverage: Arc<Coverage>,
-    /// The newest release that the page fits.
-    pub release: Release,
-    /// The implementation that the page fits, where the server has several and the page tells.
-    pub variant: Option<String>,
-}
-
-/// Whether the server's statistics are switched on, as far as its page shows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum StatsState {
-    On,
-    /// The page has some of a model's metrics, but shows that a switch for others is off.
-    PartlyOff,
-    /// The page has none of a model's metrics, so there is nothing to scrape it often for.
-    Off,
-}
-
-impl Recognition {
-    /// The one rule for "stats off". Users are told of anything but [`StatsState::On`].
-    pub fn stats(&self) -> StatsState {
-        if self.stats_off {
-            StatsState::Off
-        } else if self.stats_advice().next().is_some() {
-            StatsState::PartlyOff
-        } else {
-            StatsState::On
-        }
-    }
-
-    /// How to turn on the statistics that are off; empty while they are on. A switch that only may be
-    /// off is named when the page has no statistics at all.
-    pub fn stats_advice(&self) -> impl Iterator<Item = &str> {
-        let applies = |advice: &&String| self.stats_off || !self.possible_switches.contains(advice);
-        self.switches.iter().filter(applies).map(String::as_str)
-    }
-
-    /// The canonical name that a source's family has on this page.
-    pub fn key(&self, source: &Source) -> String {
-        canonical(&format!("{}{}", if source.prefixed { self.prefix.as_str() } else { "" }, source.family))
-    }
-
-    /// What to multiply a source's samples by, `scale_before` included. `None` when this
-    /// release is known to count in the old unit and the page does not give the factor.
-    pub fn scale(&self, source: &Source, page: &Inventory) -> Option<f64> {
-        let (Some(before), Some(schema)) = (&source.scale_before, &self.schema) else {
-            return Some(source.scale);
-        };
-        if schema.facts.releases.find(before.version).is_none_or(|changed| self.release >= changed) {
-            return Some(source.scale);
-        }
-        let named = |prefix: &str| page.get(&canonical(&format!("{prefix}{}", before.family)));
-        let factor: f64 = named(&self.prefix).or_else(|| named(""))?.label(&before.label)?.parse().ok()?;
-        let scale = source.scale * factor;
-        (scale.is_finite() && factor > 0.0).then_some(scale)
-    }
-
-    fn advise(&mut self, switch: &Switch) {
-        self.switches.push(switch.advice.clone());
-        // Without a schema, we do not know whose switch applies.
-        if switch.possible || self.schema.is_none() {
-            self.possible_switches.push(switch.advice.clone());
-        }
-    }
-}
-
-/// How many of a page's families, the runtime's apart, a schema knows and does not know.
-struct Overlap {
-    known: usize,
-    unknown: usize,
-}
 
 impl Catalog {
     pub fn recognise(&self, page: &Inventory, hints: &Hints) -> Recognition {
-        match self.identify(page, hints) {
-            Some(schema) => self.recognise_known(schema, page, hints),
-            None => self.recognise_unknown(page),
+        let schemas = self.identify(page, hints);
+        let mut previous_role = None;
+        if let Some(previous) = hints.previous
+            && schemas.iter().any(|schema| previous.server() == Some(&schema.server))
+        {
+            previous_role = previous.roles.of_labels();
         }
+        let roles = Roles::of(&schemas, page, hints.pinned_role, previous_role);
+        let Some((main, sharing)) = schemas.split_first() else {
+            return Recognition { roles, ..self.recognise_unknown(page) };
+        };
+        // A version is about the pinned server, or else about the main one.
+        let versioned = hints.pinned_server.unwrap_or(&main.server);
+        let part = |schema: &Arc<Schema>| {
+            let own_hints = if schema.server == versioned { *hints } else { Hints::default() };
+            self.recognise_known(schema, page, &own_hints, &roles)
+        };
+        let mut recognition = part(main);
+        recognition.is_hosted =
+            sharing.first().is_some_and(|host| rank(host, page, hints) > rank(main, page, hints));
+        recognition.add_companions(sharing.iter().copied().map(part).collect());
+        // A pin must not hide that the page is a router's.
+        if hints.pinned_server.is_some()
+            && let Some(unpinned) = self.identify(page, &Hints::default()).first()
+            && schemas.iter().all(|schema| schema.server != unpinned.server)
+        {
+            recognition.notices.extend(notices(&unpinned.facts, page));
+        }
+        recognition.old_naming = self.old_naming(main, page, hints);
+        Recognition { roles, ..recognition }
     }
 
-    /// The page's schema: the pinned one, one with a strong sign, the previous one, or one with a weak sign.
-    fn identify(&self, page: &Inventory, hints: &Hints) -> Option<&Arc<Schema>> {
-        if let Some(pinned) = hints.pinned_server.and_then(|server| self.get(server)) {
-            return Some(pinned);
-        }
-        if let Some(schema) = self.by_sign(page, |sign, _| !sign.weak) {
-            return Some(schema);
-        }
-        if let Some(previous) = hints.previous_server.and_then(|server| self.get(server)) {
-            let overlap = self.overlap(previous, page);
-            let is_another_server = overlap.known == 0 && overlap.unknown > 0;
-            if !is_another_server {
-                return Some(previous);
-            }
-        }
-        self.by_sign(page, |sign, schema| sign.weak && self.overlap(schema, page).unknown == 0)
-    }
-
-    /// The schema with the highest-priority sign, among the signs that the page shows and that count.
-    fn by_sign(&self, page: &Inventory, counts: impl Fn(&Sign, &Schema) -> bool) -> Option<&Arc<Schema>> {
-        let signs = self
-            .schemas()
-            .iter()
-            .flat_map(|schema| schema.facts.signs.iter().map(move |sign| (sign, schema)));
-        let shown = signs.filter(|(sign, schema)| sign.is_on(page) && counts(sign, schema));
-        shown.max_by_key(|(sign, _)| sign.priority).map(|(_, schema)| schema)
-    }
-
-    fn overlap(&self, schema: &Schema, page: &Inventory) -> Overlap {
-        let prefix = canonical(schema.facts.prefix_on(page));
-        let own = page.families.iter().filter(|family| !self.is_runtime(&family.key));
-        let known =
-            own.clone().filter(|family| schema.facts.position(&prefix, &family.key).is_some()).count();
-        Overlap { known, unknown: own.count() - known }
-    }
-
-    fn recognise_known(&self, schema: &Arc<Schema>, page: &Inventory, hints: &Hints) -> Recognition {
+    fn recognise_known(
+        &self,
+        schema: &Arc<Schema>,
+        page: &Inventory,
+        hints: &Hints,
+        roles: &Roles,
+    ) -> Recognition {
         let facts = &schema.facts;
         let releases = &facts.releases;
         let prefix = facts.prefix_on(page);
-        let comparison = Comparison::new(facts, page, prefix);
-        let pinned =
-            hints.pinned_version.and_then(Version::parse).map(|version| releases.find(version).unwrap_or(0));
-        let reported = hints.reported_version.and_then(Version::parse);
-        let fit = comparison.fit(pinned, reported.and_then(|version| releases.find(version)));
+        let comparison = Comparison::new(facts, page, prefix, roles.of_page);
+        let pinned = hints.pinned_version.and_then(Stated::parse);
+        let reported = hints.reported_version.and_then(Stated::parse);
+        let fit = comparison.fit(
+            pinned.map(|version| releases.candidates(version).unwrap_or(0..=0)),
+            reported.and_then(|version| releases.candidates(version)),
+        );
         let version = match (pinned, reported) {
             (Some(_), _) => hints.pinned_version.map(str::to_owned),
             (None, Some(version)) if fit.is_reported => Some(version.to_string()),
@@ -166,34 +70,34 @@ impl Catalog {
         let unmapped = || comparison.unknown.iter().filter(|family| !self.is_runtime(&family.key));
         let has_known_stats =
             comparison.known().any(|(family, on_page)| on_page.first.is_some() && !family.without_stats);
-        let stats_off = !has_known_stats && unmapped().all(|family| family.first.is_none());
+        let has_no_stats = !has_known_stats && unmapped().all(|family| family.first.is_none());
         let variant = match facts.variants.get(fit.variant) {
-            Some(variant) if !stats_off && !variant.name.is_empty() => Some(variant.name.clone()),
+            Some(variant) if !has_no_stats && !variant.name.is_empty() => Some(variant.name.clone()),
             _ => None,
         };
-        // With statistics off the page hides its age, so it lacks only what all the fitting releases have.
-        let due_since = if stats_off { fit.oldest } else { fit.newest };
+        let mut due = due(facts, fit, pinned.or(reported));
+        if has_no_stats {
+            // The page hides its age, so it lacks only what all the fitting releases have.
+            due.first = due.first.min(fit.oldest);
+        }
         let coverage = Coverage {
             unmapped: sorted(unmapped().map(|family| family.name)),
-            ..comparison.coverage(fit, due_since)
+            ..comparison.coverage(fit, due)
         };
+        let notices = notices(facts, page);
         let mut recognition = Recognition {
             schema: Some(Arc::clone(schema)),
             prefix: prefix.to_owned(),
             version,
-            stats_off,
+            stats_off: has_no_stats && notices.is_empty(),
+            notices,
             coverage: coverage.interned(),
             release: fit.newest,
             variant,
             ..Recognition::default()
         };
-        let prefix = canonical(prefix);
-        for switch in &facts.switches {
-            if (switch.main && stats_off)
-                || switch.when.as_ref().is_some_and(|symptom| symptom.is_on(page, &prefix))
-            {
-                recognition.advise(switch);
-            }
+        if recognition.notices.is_empty() {
+            recognition.advise_on(&facts.switches, page);
         }
         recognition
     }
@@ -211,6 +115,74 @@ impl Catalog {
         recognition.coverage = Coverage { unmapped, ..Coverage::default() }.interned();
         recognition
     }
+}
+
+impl Recognition {
+    /// Names the switches whose symptom the page shows. A page with no statistics and no symptom gets the
+    /// main ones.
+    fn advise_on(&mut self, switches: &[Switch], page: &Inventory) {
+        let prefix = canonical(&self.prefix);
+        for switch in switches {
+            if switch.when.as_ref().is_some_and(|symptom| symptom.is_on(page, &prefix)) {
+                self.advise(switch);
+            }
+        }
+        if self.stats_off && self.switches.is_empty() {
+            for switch in switches.iter().filter(|switch| switch.main) {
+                self.advise(switch);
+            }
+        }
+    }
+
+    fn advise(&mut self, switch: &Switch) {
+        if self.switches.contains(&switch.advice) {
+            return;
+        }
+        self.switches.push(switch.advice.clone());
+        // Without a schema, we do not know whose switch applies.
+        if switch.possible || self.schema.is_none() {
+            self.possible_switches.push(switch.advice.clone());
+        }
+    }
+
+    fn add_companions(&mut self, companions: Vec<Self>) {
+        if companions.is_empty() {
+            return;
+        }
+        let mut coverage = Coverage::clone(&self.coverage);
+        if self.is_hosted {
+            // A host chooses which of its engine's families to show.
+            coverage.missing.clear();
+        }
+        for companion in &companions {
+            coverage.merge(&companion.coverage);
+            self.stats_off &= companion.stats_off;
+            self.switches.extend_from_slice(&companion.switches);
+            self.possible_switches.extend_from_slice(&companion.possible_switches);
+            self.notices.extend_from_slice(&companion.notices);
+        }
+        self.coverage = coverage.interned();
+        self.companions = companions;
+    }
+}
+
+/// A build from between releases may have any part of the changes on its way, so it is held only to what
+/// the releases on both sides of it have.
+fn due(facts: &Facts, fit: Fit, stated: Option<Stated>) -> Due {
+    match stated {
+        Some(version) if version.is_early() => match facts.releases.candidates(version) {
+            Some(sides) => Due { first: fit.newest.min(*sides.start()), last: fit.newest.max(*sides.end()) },
+            // A build from a source tree without tags calls itself 0.1.dev1.
+            None => Due { first: fit.newest.saturating_sub(1), last: fit.newest },
+        },
+        _ => Due { first: fit.newest, last: fit.newest },
+    }
+}
+
+fn notices(facts: &Facts, page: &Inventory) -> Vec<String> {
+    let prefix = canonical(facts.prefix_on(page));
+    let shown = facts.notices.iter().filter(|notice| notice.when.is_on(page, &prefix));
+    shown.map(|notice| notice.text.clone()).collect()
 }
 
 fn sorted<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {

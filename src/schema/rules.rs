@@ -22,6 +22,8 @@ pub struct Schema {
     pub labels: BTreeMap<String, String>,
     /// Labels, such as `pid`, whose series each report the same quantity. Such gauges merge by their maximum.
     pub replica_labels: Vec<String>,
+    /// Where the page is, if not at `/metrics`. It is only advised, never asked for unbidden.
+    pub metrics_path: Option<String>,
     /// A route beside `/metrics` that answers `{"version": ...}`.
     pub version_path: Option<String>,
     /// How long the server's gauges may show work that is already done.

@@ -1,5 +1,7 @@
 //! Version numbers, and a server's list of releases.
 
+use std::ops::RangeInclusive;
+
 /// Keeps every position well within [`Release`].
 const MAX_RELEASES: usize = 10_000;
 
@@ -62,6 +64,37 @@ impl Version {
     /// Tells numbering schemes apart by the digits of the first number: `2.51.0`, `24.10` or `2025-04-14`.
     fn scheme(self) -> u32 {
         self.0[0].checked_ilog10().unwrap_or(0)
+    }
+}
+
+/// A version as a server or a user states it.
+#[derive(Debug, Clone, Copy)]
+pub struct Stated<'a> {
+    version: Version,
+    /// What marks a build from before that version, such as `.dev7` or `rc1`. Empty for a release.
+    early_mark: &'a str,
+}
+
+impl<'a> Stated<'a> {
+    pub fn parse(text: &'a str) -> Option<Self> {
+        let version = Version::parse(text)?;
+        let public = text.trim().trim_start_matches(['v', 'r']).split('+').next()?;
+        let numbers = public.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next()?;
+        let mark = public.get(numbers.trim_end_matches('.').len()..)?;
+        let word =
+            mark.trim_start_matches(['.', '-']).split(|letter: char| !letter.is_ascii_alphabetic()).next()?;
+        let is_early = ["dev", "rc", "a", "b", "alpha", "beta"].contains(&word);
+        Some(Self { version, early_mark: if is_early { mark } else { "" } })
+    }
+
+    pub fn is_early(self) -> bool {
+        !self.early_mark.is_empty()
+    }
+}
+
+impl std::fmt::Display for Stated<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.version, self.early_mark)
     }
 }
 
@@ -152,6 +185,13 @@ impl Releases {
         }
         let latest = self.numbers.iter().filter(|(listed, _)| *listed <= version).max();
         latest.map(|(_, release)| *release)
+    }
+
+    /// The releases whose families a build may have: its own, and for an early build the one before too.
+    pub fn candidates(&self, stated: Stated) -> Option<RangeInclusive<Release>> {
+        let release = self.find(stated.version)?;
+        let precedes = stated.is_early() && self.numbers.contains(&(stated.version, release));
+        Some(if precedes { release.saturating_sub(1) } else { release }..=release)
     }
 
     /// [`Self::find`] for what a user typed.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::engine::PageError;
 use crate::net;
-use crate::schema::Catalog;
+use crate::schema::{Catalog, Schema};
 
 /// A request that has ended. Its page has not been parsed yet.
 #[derive(Debug, Clone)]
@@ -43,20 +43,30 @@ impl ScrapeError {
         }
     }
 
-    /// The message. For a closed port it adds the server's switches that close the port, or every
-    /// server's if `server` is unknown.
+    /// The message. It adds what the schemas advise on a closed port or a wrong path: the server's, or
+    /// every server's if `server` is unknown.
     pub fn explain(&self, catalog: &Catalog, server: Option<&str>) -> String {
         let mut message = self.to_string();
-        if *self != Self::Net(net::Error::Refused) {
-            return message;
-        }
         for schema in catalog.schemas() {
             if server.is_none_or(|server| server == schema.server)
-                && let Some(advice) = &schema.closed_port_advice
+                && let Some(advice) = self.advice_of(schema)
             {
                 message = format!("{}. {advice}", message.trim_end_matches('.'));
             }
         }
         message
+    }
+
+    fn advice_of(&self, schema: &Schema) -> Option<String> {
+        match self {
+            Self::Net(net::Error::Refused) => schema.closed_port_advice.clone(),
+            Self::Net(net::Error::Status(404)) | Self::Page(PageError::Foreign(_)) => {
+                let path = schema.metrics_path.as_ref()?;
+                let switches = schema.facts.switches.iter().filter(|switch| switch.main);
+                let switches: String = switches.map(|switch| format!(" {}", switch.advice)).collect();
+                Some(format!("{} has its page at {path}.{switches}", schema.facts.title))
+            }
+            _ => None,
+        }
     }
 }

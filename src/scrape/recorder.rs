@@ -164,8 +164,8 @@ impl Recorder {
 
     fn write_meta(&mut self) -> io::Result<()> {
         let recognition = self.target.engine.recognition();
-        self.meta.server = recognition.schema.as_ref().map(|schema| schema.server.clone());
-        self.meta.version = recognition.version.clone();
+        self.meta.server = recognition.server().map(str::to_owned);
+        self.meta.version = recognition.server_version().map(str::to_owned);
         self.replace(META, &serde_json::to_vec_pretty(&self.meta)?)
     }
 

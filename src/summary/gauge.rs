@@ -17,7 +17,7 @@ pub fn merge_gauge(
     metric: &str,
     values: impl IntoIterator<Item = f64>,
 ) -> Option<f64> {
-    let mut rules = recognition.schema.iter().flat_map(|schema| &schema.metrics);
+    let mut rules = recognition.rules();
     let rule = rules.find(|rule| rule.metric.name == metric);
     rule.map_or(Merge::Max, |rule| rule.merge).combine(values)
 }

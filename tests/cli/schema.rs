@@ -155,7 +155,7 @@ fn the_users_schemas_apply_and_their_mistakes_are_placed() {
     let schema = "format: 1\nserver: acme\nprefixes: [acme_]\nsections:\n  - families:\n      \
         queue: {type: gauge, to: inference.requests.waiting}\n";
     std::fs::write(&file, schema).unwrap();
-    assert_eq!(answer(&["list", &dirs])["servers"][4]["server"], "acme");
+    assert_eq!(answer(&["list", &dirs])["servers"].as_array().unwrap().last().unwrap()["server"], "acme");
     assert_eq!(answer(&["show", "acme", &dirs])["metrics"][0]["name"], "inference.requests.waiting");
     assert_eq!(parsed(&check("acme_other 1\n", &[&dirs, "--json"]))["missing"], json!(["acme_queue"]));
     std::fs::write(&file, schema.replace("waiting", "wating")).unwrap();

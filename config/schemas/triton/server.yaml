@@ -30,7 +30,12 @@ model_labels: [model]
 labels: {namespace: triton.namespace}
 closed_port_advice: Triton serves metrics on port 8002 unless it was started with --allow-metrics=false.
 
+notices:
+  - text: No model has series yet. This Triton creates them at a model's first request.
+    when: {empty: [nv_inference_request_success], lacks: [nv_inference_*, "vllm:*", nv_trt_llm_*]}
 switches:
+  - advice: No model has series yet. Load one; the model's state is in Triton's log and at /v2/repository/index.
+    when: {lacks: [nv_inference_*, nv_model_*, "vllm:*", nv_trt_llm_*, nv_llm_*]}
   - advice: >-
       Triton's request counters stay at 0 and its durations are absent: start it without
       --metrics-config counter_latencies=false.
@@ -42,7 +47,7 @@ switches:
       before 24.12) in its config.pbtxt, and disable_log_stats to false in its model.json.
     main: true
     possible: true
-    when: {lacks: ["vllm:*", nv_trt_llm_*]}
+    when: {has: [nv_inference_*], lacks: ["vllm:*", nv_trt_llm_*]}
 
 spans:
   events:

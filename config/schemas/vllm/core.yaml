@@ -9,10 +9,13 @@ sections:
       e2e_request_latency_seconds: {type: histogram, to: gen_ai.server.request.duration, in: [V0, V1 0.7.3, Rust]}
       request_time_per_output_token_seconds: {type: histogram, to: gen_ai.server.time_per_output_token,
         since: 0.11.0, correction: zero_for_one_token}
-      inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.10.2}
+      # On V0 and under Ray, gaps have no series until a request makes a second token.
+      inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.10.2,
+        after: [{more: generation_tokens_total, than: time_to_first_token_seconds}]}
       # Despite its name, this has a value for each gap between tokens.
       time_per_output_token_seconds: {type: histogram, to: inference.inter_token_latency,
-        deprecated: 0.10.2, hidden: 0.12.0, removed: 0.15.0, replaced_by: [inter_token_latency_seconds]}
+        deprecated: 0.10.2, hidden: 0.12.0, removed: 0.15.0, replaced_by: [inter_token_latency_seconds],
+        after: [{more: generation_tokens_total, than: time_to_first_token_seconds}]}
       request_render_duration_seconds: {type: histogram, unit: s, keep: [request_type],
         since: 0.34.0, in: [V1, Rust 0.35.0], optional: true, without_stats: true,
         about: Time that the frontend took to tokenize a request}

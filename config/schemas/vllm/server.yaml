@@ -27,6 +27,7 @@ variants:
   Rust: {releases: 0.22.0}
   Ray:
     prefix: "ray_vllm:"
+    with: [request_success_total, e2e_request_latency_seconds]
     expects: [num_requests_running, num_requests_waiting, gpu_cache_usage_perc, kv_cache_usage_perc,
       prompt_tokens_total, generation_tokens_total, time_to_first_token_seconds, time_per_output_token_seconds,
       inter_token_latency_seconds, e2e_request_latency_seconds, request_success_total]

@@ -9,12 +9,13 @@ use crate::prom::canonical;
 use crate::schema::{Recipe, Recognition, Schema, StatsState};
 
 pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, subject: &mut Subject) {
-    let Recognition { schema, version, coverage, .. } = recognition;
-    subject.server = schema.as_ref().map(|schema| schema.server.clone());
-    subject.version = version.clone();
+    let Recognition { schema, coverage, notices, .. } = recognition;
+    subject.server = recognition.server().map(str::to_owned);
+    subject.version = recognition.server_version().map(str::to_owned);
     subject.coverage = Some((**coverage).clone());
-    let is_foreign = recognition.stats() != StatsState::Off && coverage.mapped.is_empty();
-    match schema {
+    let is_foreign =
+        recognition.stats() != StatsState::Off && coverage.mapped.is_empty() && notices.is_empty();
+    match recognition.server() {
         _ if is_foreign && target.server.is_some() => {
             let message = format!(
                 "the page has nothing of the server that is set, but {}",
@@ -28,15 +29,19 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
             let remedy = "check the URL's port; for another kind of server, add a schema to schemas.dirs";
             return subject.problem("server", message, remedy);
         }
-        Some(schema) => {
-            let version = version.as_deref().unwrap_or("of unknown version");
-            subject.ok("server", format!("{} {version}", schema.server));
+        Some(server) => {
+            let version = recognition.server_version().unwrap_or("of unknown version");
+            let role = recognition.roles.of_page.map(|role| format!(", in the role {}", role.as_str()));
+            subject.ok("server", format!("{server} {version}{}", role.unwrap_or_default()));
         }
         None => {}
     }
-    let stats_on = check_switches(recognition, snapshot, subject);
+    for notice in notices {
+        subject.note("stats", "there is nothing on requests, tokens or latency here", notice);
+    }
+    let stats_on = notices.is_empty() && check_switches(recognition, snapshot, subject);
     if stats_on && let Some(schema) = schema {
-        check_absent(recognition, schema, snapshot, subject);
+        check_absent(recognition, snapshot, subject);
         check_synchronous(schema, snapshot, subject);
     }
     if !coverage.deprecated.is_empty() {
@@ -87,13 +92,16 @@ fn check_switches(recognition: &Recognition, snapshot: &Snapshot, subject: &mut 
     true
 }
 
-fn check_absent(recognition: &Recognition, schema: &Schema, snapshot: &Snapshot, subject: &mut Subject) {
+fn check_absent(recognition: &Recognition, snapshot: &Snapshot, subject: &mut Subject) {
     // The portable metrics that this family would feed, and that have no point.
     let emptied_by = |family: &str| {
         let key = canonical(family);
-        let rules = schema.metrics.iter().filter(|rule| is_portable(&rule.metric.name));
-        let fed = rules.filter(move |rule| rule.sources.iter().any(|source| recognition.key(source) == key));
-        fed.map(|rule| rule.metric.name.as_str()).filter(|name| snapshot.named(name).next().is_none())
+        let rules = recognition
+            .parts()
+            .flat_map(|(schema, part)| schema.metrics.iter().map(move |rule| (rule, part)));
+        let fed = rules.filter(move |(rule, part)| rule.sources.iter().any(|source| part.key(source) == key));
+        let metrics = fed.map(|(rule, _)| rule.metric.name.as_str());
+        metrics.filter(|name| is_portable(name) && snapshot.named(name).next().is_none())
     };
     let missing = &recognition.coverage.missing;
     if !missing.is_empty() {

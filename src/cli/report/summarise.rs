@@ -153,7 +153,7 @@ impl Collected<'_> {
     }
 
     fn why_absent(&self, metric: &str) -> &'static str {
-        let rules = self.engine.recognition().schema.iter().flat_map(|schema| &schema.metrics);
+        let rules = self.engine.recognition().rules();
         let mut recipes = rules.filter(|rule| rule.metric.name == metric).flat_map(|rule| &rule.recipes);
         let needs_trust = recipes.any(|recipe| matches!(recipe, Recipe::Mean { synchronous_only: true, .. }));
         if needs_trust { NOT_TRUSTED } else { NOT_EXPOSED }

@@ -14,7 +14,7 @@ use crate::engine::setup::Setup;
 use crate::model::clock;
 use crate::model::text::Printable;
 use crate::schema::{Recognition, StatsState};
-use crate::scrape::{Cadence, Description, Scraper, Target};
+use crate::scrape::{Cadence, Description, ScrapeError, Scraper, Target};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -54,9 +54,11 @@ impl Check {
             let body = read(&self.page, setup.settings.limits.max_body_bytes)
                 .map_err(|error| failed(error.to_string()))?;
             let body = page_of_listing(&body).map_or(body, String::into_bytes);
-            engine.ingest(&body, "", clock::now()).map_err(|error| failed(error.to_string()))?;
+            let explained =
+                |error| ScrapeError::Page(error).explain(&setup.catalog, target.server.as_deref());
+            engine.ingest(&body, "", clock::now()).map_err(|error| failed(explained(error)))?;
         }
-        let recognised = engine.recognition().schema.as_ref().map(|schema| schema.server.as_str());
+        let recognised = engine.recognition().server();
         setup.catalog.check_pins(recognised, version).map_err(Failure::usage)?;
         Ok(judge(engine.recognition()))
     }
@@ -112,17 +114,21 @@ fn page_of_listing(body: &[u8]) -> Option<String> {
 }
 
 fn judge(recognition: &Recognition) -> Answer {
-    let Recognition { schema, version, variant, coverage, switches, .. } = recognition;
+    let Recognition { variant, coverage, switches, notices, roles, .. } = recognition;
     let stats_off = recognition.stats() != StatsState::On;
     let has_failed = stats_off || !coverage.missing.is_empty();
     let mut text = Text::default();
-    text.line(&schema.as_ref().map_or_else(
-        || "No schema knows this server. To hold it to one, give --server.".to_owned(),
-        |schema| {
-            let variant = variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default();
-            format!("{} {}{variant}", schema.facts.title, version.as_deref().unwrap_or("of any release"))
-        },
-    ));
+    if recognition.schema.is_none() {
+        text.line("No schema knows this server. To hold it to one, give --server.");
+    }
+    for (schema, part) in recognition.parts() {
+        let version = part.version.as_deref().unwrap_or("of any release");
+        let variant = part.variant.as_ref().map(|variant| format!(" ({variant})")).unwrap_or_default();
+        text.line(&format!("{} {version}{variant}", schema.facts.title));
+    }
+    if let Some(role) = roles.of_page {
+        text.line(&format!("Role: {}", role.as_str()));
+    }
     text.list("Mapped", &coverage.mapped);
     let mut by_flag: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (family, flag) in &coverage.behind_flag {
@@ -134,7 +140,8 @@ fn judge(recognition: &Recognition) -> Answer {
     text.list("Unmapped, so passed through", &coverage.unmapped);
     text.list("Deprecated", &coverage.deprecated);
     text.list("Expected and missing", &coverage.missing);
-    for advice in switches {
+    let advice: Vec<_> = notices.iter().chain(switches).collect();
+    for advice in &advice {
         text.paragraph(advice);
     }
     let verdict = match (stats_off, has_failed) {
@@ -155,11 +162,13 @@ fn judge(recognition: &Recognition) -> Answer {
     let json = json!({
         "format": FORMAT,
         "ok": !has_failed,
-        "server": schema.as_ref().map(|schema| &schema.server),
-        "version": version,
+        "server": recognition.server(),
+        "schemas": recognition.parts().map(|(schema, _)| &schema.server).collect::<Vec<_>>(),
+        "role": roles.of_page,
+        "version": recognition.server_version(),
         "variant": variant,
         "stats_off": stats_off,
-        "advice": switches,
+        "advice": advice,
         "missing": coverage.missing,
         "deprecated": coverage.deprecated,
         "unmapped": coverage.unmapped,

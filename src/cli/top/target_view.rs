@@ -59,8 +59,8 @@ impl TargetView {
 
     /// `interval` is `None` for a scrape that is only a baseline.
     pub fn handle_scrape(&mut self, recognition: &Recognition, interval: Option<Interval>) {
-        let server = recognition.schema.as_ref().map_or("unknown server", |schema| &schema.server);
-        let server = format!("{server} {}", recognition.version.as_deref().unwrap_or_default());
+        let server = recognition.server().unwrap_or("unknown server");
+        let server = format!("{server} {}", recognition.server_version().unwrap_or_default());
         self.server = Printable(server.trim_end()).to_string();
         self.has_answered = true;
         self.problem = problem(recognition, interval.as_ref()).map(|text| Printable(&text).to_string());

@@ -23,6 +23,9 @@ pub struct Metrics {
     pub unmapped: Unmapped,
     /// Also export mapped metrics under the server's own names.
     pub native_names: bool,
+    /// Keep the name under which release 0.1.0 passed a family through, now that a schema maps it.
+    #[default(true)]
+    pub old_names: bool,
     /// Globs of further histograms to refine.
     pub refine: Vec<String>,
     /// Globs of Triton models whose request time is their whole latency.

@@ -10,6 +10,7 @@ use smart_default::SmartDefault;
 use super::access::Access;
 use crate::config::notation::{Auto, Interval, Notation, ServerName, Share, TargetUrl, Timeout, Version};
 use crate::config::url::Url;
+use crate::model::Role;
 
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -19,7 +20,7 @@ pub struct Target {
     #[default(Url::from_static("http://127.0.0.1:8000/metrics"))]
     #[serde(with = "TargetUrl")]
     pub url: Url,
-    /// `vllm`, `triton`, `jetstream`, `sglang` or a server of your own schemas. `auto` recognises it.
+    /// A server of `infertap schema list`, such as `vllm`, `triton` or `dynamo`. `auto` recognises it.
     #[serde(with = "Auto::<ServerName>")]
     pub server: Option<String>,
     /// The server's version, such as `"0.10.2"`. `auto` recognises it.
@@ -27,6 +28,8 @@ pub struct Target {
     pub version: Option<String>,
     /// The model's name, for servers that name none.
     pub model: Option<String>,
+    /// `prefill`, `decode` or `frontend`, in a fleet that splits requests. Otherwise it comes from the page.
+    pub role: Option<Role>,
     /// Resource attributes of this target alone.
     pub attributes: BTreeMap<String, String>,
     /// `dns`: every address behind the host's name is a target.

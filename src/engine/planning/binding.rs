@@ -151,7 +151,8 @@ impl Planner<'_> {
             self.recognition.schema.as_ref().map(|schema| (names::PROVIDER, schema.server.as_str()));
         for (metric, input, quantile) in inputs {
             let own = labels.iter().map(|(key, value)| (&**key, &**value));
-            let ours = model.map(|model| (names::MODEL, model)).into_iter().chain(provider);
+            let ours =
+                model.map(|model| (names::MODEL, model)).into_iter().chain(provider).chain(self.role(labels));
             let attributes = own
                 .chain(ours)
                 .chain(quantile.as_deref().map(|quantile| (names::QUANTILE, quantile)))

@@ -71,6 +71,15 @@ pub fn label<'a>(labels: &'a Labels, name: &str) -> Option<&'a str> {
     labels.iter().find(|label| label.0 == name).map(|label| &*label.1)
 }
 
+/// Whether one of the page's families, the runtime's apart, starts with a series that was passed through before.
+pub fn has_tracked_series(page: &Inventory, checkpoint: &Checkpoint, policy: &Policy) -> bool {
+    page.families.iter().filter(|family| !policy.catalog.is_runtime(&family.key)).any(|family| {
+        family.first.as_ref().is_some_and(|sample| {
+            checkpoint.series.contains_key(&series_key(family, false, &series_labels(sample, family.kind)))
+        })
+    })
+}
+
 /// The series admitted so far.
 struct Admitted<'page> {
     found: Vec<Gathered<'page>>,

@@ -15,7 +15,7 @@ mod series;
 use std::collections::{BTreeMap, BTreeSet};
 
 use binding::{Binding, Mapping};
-pub use gather::BYTES_PER_WEIGHT;
+pub use gather::{BYTES_PER_WEIGHT, has_tracked_series};
 use gather::{Gathered, Gatherer, Labels, label, series_labels};
 use planner::ScopeStreams;
 pub use planner::{Origin, Planner};
@@ -26,15 +26,14 @@ use series::series_of;
 use super::plan::{FeedInput, Plan};
 use crate::model::{Attributes, names};
 use crate::prom::{Inventory, canonical};
-use crate::schema::{Schema, Source};
+use crate::schema::{Recognition, Schema, Source};
 
 impl Planner<'_> {
     pub fn plan(mut self, body: &[u8], page: &Inventory) -> Plan {
         let mut plan = Plan::default();
-        let schema = self.recognition.schema.as_deref();
-        let routes = routes(page, self.recognition, self.policy);
-        let fallback_labels = ["model_name".to_owned(), "model".to_owned()];
-        let model_labels = schema.map_or(&fallback_labels[..], |schema| &schema.model_labels);
+        let recognition = self.recognition;
+        let routes = routes(page, recognition, self.policy);
+        let model_labels = &model_labels(recognition);
         let policy = self.policy;
         let gatherer = Gatherer {
             page,
@@ -46,7 +45,8 @@ impl Planner<'_> {
             now: self.now,
         };
         let found = gatherer.gather(body);
-        self.checkpoint.several_engines |= schema.is_some_and(|schema| has_several_engines(schema, &found));
+        self.checkpoint.several_engines |=
+            recognition.parts().any(|(schema, _)| has_several_engines(schema, &found));
 
         let mut scopes: BTreeMap<Attributes, ScopeStreams> = BTreeMap::new();
         let mut known_bounds = Vec::new();
@@ -67,11 +67,11 @@ impl Planner<'_> {
             };
             let before = binding.feeds.len();
             for route in routes {
-                match (route, schema) {
-                    (Route::PassThrough { metric, quantiles }, _) => {
+                match route {
+                    Route::PassThrough { metric, quantiles } => {
                         self.bind_pass_through(&mut binding, metric, quantiles.as_ref(), model_labels)
                     }
-                    (&Route::Mapped { rule, source, rank, scale, exported, .. }, Some(schema))
+                    &Route::Mapped { schema, rule, source, rank, scale, exported, .. }
                         if selects(source, &labels) =>
                     {
                         let zero_is_absent = source.frozen_without.as_ref().is_some_and(|other| {
@@ -97,16 +97,28 @@ impl Planner<'_> {
         plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.replica_group));
         // A family that is declared but has no samples yet will need refining as soon as it has.
         plan.refines = routes.iter().flatten().any(|route| route.is_refined(policy));
-        if let Some(schema) = schema {
-            self.plan_derived(schema, page, &scopes, &mut plan);
+        for (schema, part) in recognition.parts() {
+            let (own, others) =
+                scopes.into_iter().partition(|(scope, _)| scope.get(names::PROVIDER) == Some(&schema.server));
+            scopes = others;
+            let mut planner = Planner { recognition: part, checkpoint: self.checkpoint, ..self };
+            planner.plan_derived(schema, page, &own, &mut plan);
+            plan.scopes.extend(own.into_keys());
         }
-        plan.scopes = scopes.into_keys().collect();
         self.checkpoint.share_attributes();
         plan.cells.shrink_to_fit();
         plan.series.shrink_to_fit();
         plan.feeds.shrink_to_fit();
         plan
     }
+}
+
+/// The labels that may name a series' model, in order of preference.
+fn model_labels(recognition: &Recognition) -> Vec<String> {
+    if recognition.schema.is_none() {
+        return vec!["model_name".to_owned(), "model".to_owned()];
+    }
+    recognition.parts().flat_map(|(schema, _)| schema.model_labels.clone()).collect()
 }
 
 /// Whether a series has the label values that the source asks for.

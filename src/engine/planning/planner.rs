@@ -41,7 +41,14 @@ impl Planner<'_> {
             .filter(|(key, _)| *key != names::ENGINE || self.checkpoint.several_engines);
         kept.chain([(names::PROVIDER, schema.server.as_str())])
             .chain(model.map(|model| (names::MODEL, model)))
+            .chain(self.role(labels))
             .collect()
+    }
+
+    /// The role attribute of a series with these labels.
+    pub(super) fn role(&self, labels: &Labels) -> Option<(&'static str, &'static str)> {
+        let role = self.recognition.roles.of_series(|name| label(labels, name))?;
+        Some((names::ROLE, role.as_str()))
     }
 
     /// The stream of `rule` in `scope`, made if need be.

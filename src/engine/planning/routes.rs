@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::engine::options::Policy;
-use crate::model::{Descriptor, Kind, names};
+use crate::model::{Attributes, Descriptor, Kind, names};
 use crate::prom::{Family, Inventory, Type};
-use crate::schema::{Correction, Recipe, Recognition, Rule, Source, Take};
+use crate::schema::{Correction, Recipe, Recognition, Rule, Schema, Source, Take};
 
 const RUNTIME_GROUP: &str = "runtime";
 /// A refined histogram holds about as much memory as this many other series.
@@ -18,6 +18,7 @@ const MAX_NAME_BYTES: usize = 255;
 
 pub enum Route<'a> {
     Mapped {
+        schema: &'a Schema,
         rule: &'a Rule,
         source: &'a Source,
         rank: u32,
@@ -48,43 +49,43 @@ impl Route<'_> {
 
 /// The routes of each of the page's families, in the page's order.
 pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Policy) -> Vec<Vec<Route<'a>>> {
-    let rules: &[Rule] = recognition.schema.as_ref().map_or(&[], |schema| &schema.metrics);
-    let needed = needed_inputs(rules, policy);
-    let recipes = rules.iter().flat_map(|rule| &rule.recipes);
+    let needed: HashSet<&str> =
+        recognition.parts().flat_map(|(schema, _)| needed_inputs(&schema.metrics, policy)).collect();
+    let recipes = recognition.rules().flat_map(|rule| &rule.recipes);
     let first_inputs: HashSet<&str> = recipes.filter_map(|recipe| recipe.inputs().first().copied()).collect();
-    let mut by_key: foldhash::HashMap<String, Vec<(&Rule, &Source, u32)>> = foldhash::HashMap::default();
-    for rule in rules {
-        for (source, rank) in rule.sources.iter().zip(0..) {
-            by_key.entry(recognition.key(source)).or_default().push((rule, source, rank));
-        }
-    }
-    let mut taken: HashSet<String> = rules.iter().map(|rule| rule.metric.name.clone()).collect();
+    let by_key = candidates(page, recognition);
+    let mut taken: HashSet<String> = recognition.rules().map(|rule| rule.metric.name.clone()).collect();
     let route_family = |family: &Family| {
         let mut routes = Vec::new();
         let mut known = false;
         let mut wanted = false;
-        for &(rule, source, rank) in by_key.get(&family.key).into_iter().flatten() {
+        for &Candidate { schema, part, rule, source, rank } in by_key.get(&family.key).into_iter().flatten() {
             if !fits(family, rule, source) {
                 continue;
             }
-            let Some(scale) = recognition.scale(source, page) else { continue };
+            let Some(scale) = part.scale(source, page) else { continue };
             let exported = policy.wants(&rule.metric.name, &rule.group);
             known = true;
             wanted |= exported;
             if exported || needed.contains(rule.metric.name.as_str()) {
                 let composes = first_inputs.contains(rule.metric.name.as_str());
-                routes.push(Route::Mapped { rule, source, rank, scale, exported, composes });
+                routes.push(Route::Mapped { schema, rule, source, rank, scale, exported, composes });
             }
         }
-        if !known && family.kind != Type::GaugeHistogram {
-            let is_runtime = policy.catalog.is_runtime(&family.key);
-            let name = free_name(legal_name(family, recognition, is_runtime), family, &mut taken);
-            wanted = if is_runtime {
+        let is_runtime = policy.catalog.is_runtime(&family.key);
+        let name = legal_name(family, recognition, is_runtime);
+        let keeps_old_name = policy.metrics.old_names
+            && recognition.old_naming.as_ref().is_none_or(|old| !old.was_mapped(&family.key))
+            && !by_key.get(&family.key).into_iter().flatten().any(|mapped| mapped.rule.metric.name == name);
+        if (!known || keeps_old_name) && family.kind != Type::GaugeHistogram {
+            let name = free_name(name, family, &mut taken);
+            let passes = if is_runtime {
                 policy.wants(&name, RUNTIME_GROUP)
             } else {
                 policy.keeps_unmapped() && policy.wants(&name, "")
             };
-            if wanted {
+            if passes {
+                wanted = true;
                 routes.push(pass_through(name, family));
             }
         }
@@ -101,6 +102,41 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
         routes
     };
     page.families.iter().map(route_family).collect()
+}
+
+/// A source that may map a family.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    schema: &'a Schema,
+    part: &'a Recognition,
+    rule: &'a Rule,
+    source: &'a Source,
+    rank: u32,
+}
+
+/// The sources of the page's schemas, by their family's canonical name. So that nothing counts twice, a
+/// schema leaves alone the families that an earlier one maps, and the metrics that those give on this page.
+fn candidates<'a>(page: &Inventory, recognition: &'a Recognition) -> HashMap<String, Vec<Candidate<'a>>> {
+    let mut by_key: HashMap<String, Vec<Candidate>> = HashMap::default();
+    for (schema, part) in recognition.parts() {
+        let given: HashSet<(&str, &Attributes)> = by_key
+            .iter()
+            .filter(|(key, _)| page.get(key).is_some())
+            .flat_map(|(_, earlier)| earlier)
+            .map(|earlier| (earlier.rule.metric.name.as_str(), &earlier.rule.attributes))
+            .collect();
+        for rule in
+            schema.metrics.iter().filter(|rule| !given.contains(&(&rule.metric.name, &rule.attributes)))
+        {
+            for (source, rank) in rule.sources.iter().zip(0..) {
+                let others = by_key.entry(part.key(source)).or_default();
+                if others.iter().all(|other| other.schema.server == schema.server) {
+                    others.push(Candidate { schema, part, rule, source, rank });
+                }
+            }
+        }
+    }
+    by_key
 }
 
 /// The metrics that wanted ones are composed from.
@@ -140,15 +176,15 @@ fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> S
         Type::Counter => family.name.strip_suffix("_total").unwrap_or(family.name),
         _ => family.name,
     };
-    let name = match &recognition.schema {
-        Some(schema) if !is_runtime => {
+    let name = match &recognition.old_naming {
+        Some(old) if !is_runtime => {
             let own = own.replace(':', "_");
-            let prefixes = [recognition.prefix.replace(':', "_"), format!("{}_", schema.server)];
+            let prefixes = [old.prefix.clone(), format!("{}_", old.server)];
             let bare = prefixes
                 .iter()
                 .filter(|prefix| !prefix.is_empty())
                 .find_map(|prefix| own.strip_prefix(prefix));
-            format!("{}.{}", schema.server, bare.unwrap_or(&own))
+            format!("{}.{}", old.server, bare.unwrap_or(&own))
         }
         _ => own.replace(':', "."),
     };

@@ -42,6 +42,14 @@ pub fn add(schema: &mut Schema, metrics: &mut Metrics, sections: Vec<Section>) -
         }
     }
     // References are checked last, since a family may name one that comes later in the file.
+    for section in &sections {
+        for (name, entry) in &section.families.0 {
+            for traffic in entry.after.iter().chain(&section.after).flatten() {
+                check_known_family(&schema.facts, &traffic.more).map_err(at(name))?;
+                check_known_family(&schema.facts, &traffic.than).map_err(at(name))?;
+            }
+        }
+    }
     for (name, entry) in sections.iter().flat_map(|section| &section.families.0) {
         for mapping in std::iter::once(&**entry).chain(entry.also.iter().map(|also| &also.value)) {
             let factor = mapping.scale_before.as_ref().map(|before| &before.family);
@@ -87,6 +95,8 @@ fn declare(
             variants: Default::default(),
             needs: None,
             with: Default::default(),
+            not_for: Default::default(),
+            after: Default::default(),
             optional: false,
             without_stats: false,
             replaced_by: Default::default(),
@@ -118,6 +128,9 @@ fn declare(
     }
     family.needs = entry.needs.as_deref().map(Arc::from).or(needs.cloned()).or(family.needs);
     family.with = entry.with.as_ref().or(section.with.as_ref()).cloned().unwrap_or(family.with);
+    family.not_for =
+        entry.not_for.as_deref().or(section.not_for.as_deref()).map_or(family.not_for, Box::from);
+    family.after = entry.after.as_deref().or(section.after.as_deref()).map_or(family.after, Box::from);
     family.optional = entry.optional.or(section.optional).unwrap_or(family.optional);
     family.without_stats = entry.without_stats.or(section.without_stats).unwrap_or(family.without_stats);
     family.replaced_by = entry.replaced_by.as_deref().map_or(family.replaced_by, Box::from);

@@ -7,8 +7,8 @@ use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
-use crate::model::Kind;
-use crate::schema::facts::{FamilyType, Patterns, Sign, Switch};
+use crate::model::{Kind, Role};
+use crate::schema::facts::{FamilyType, Notice, Patterns, Sign, Switch, Traffic};
 use crate::schema::spans::SpanRules;
 use crate::schema::{Correction, Merge, Recipe, Take};
 
@@ -28,6 +28,10 @@ pub struct File {
     pub title: Option<String>,
     pub prefixes: Vec<String>,
     pub signs: Vec<Sign>,
+    pub shares_page: Option<bool>,
+    pub role_labels: Vec<String>,
+    pub notices: Vec<Notice>,
+    pub metrics_path: Option<Spanned<String>>,
     pub releases: Vec<Spanned<String>>,
     pub variants: Pairs<Variant>,
     pub clues: Vec<Spanned<Clues>>,
@@ -45,11 +49,19 @@ pub struct File {
 }
 
 impl File {
+    /// Whether it is a whole schema, rather than a change to one.
+    pub fn stands_alone(&self) -> bool {
+        let has_signs = !self.prefixes.is_empty() || !self.signs.is_empty();
+        has_signs && !self.sections.is_empty()
+    }
+
     /// Whether it has a key that means nothing without `server`.
     pub fn describes_a_server(&self) -> bool {
         let lists = [
             self.prefixes.len(),
             self.signs.len(),
+            self.role_labels.len(),
+            self.notices.len(),
             self.releases.len(),
             self.variants.0.len(),
             self.clues.len(),
@@ -62,6 +74,8 @@ impl File {
         ];
         lists.iter().any(|length| *length > 0)
             || [&self.title, &self.closed_port_advice, &self.hidden_flag].iter().any(|text| text.is_some())
+            || self.shares_page.is_some()
+            || self.metrics_path.is_some()
             || self.version_path.is_some()
             || self.stall_grace.is_some()
             || self.spans.is_some()
@@ -115,6 +129,8 @@ pub struct Section {
     pub with: Option<Patterns>,
     pub optional: Option<bool>,
     pub without_stats: Option<bool>,
+    pub not_for: Option<Vec<Role>>,
+    pub after: Option<Vec<Traffic>>,
     pub prefixed: Option<bool>,
     pub families: Pairs<Box<Entry>>,
 }
@@ -136,6 +152,8 @@ pub struct Entry {
     pub with: Option<Patterns>,
     pub optional: Option<bool>,
     pub without_stats: Option<bool>,
+    pub not_for: Option<Vec<Role>>,
+    pub after: Option<Vec<Traffic>>,
     pub prefixed: Option<bool>,
     pub also: Vec<Spanned<Entry>>,
 
@@ -186,6 +204,8 @@ impl Entry {
             || self.replaced_by.is_some()
             || self.variants.is_some()
             || self.with.is_some()
+            || self.not_for.is_some()
+            || self.after.is_some()
             || !self.also.is_empty()
     }
 }

@@ -8,11 +8,13 @@ mod names;
 mod server;
 
 use serde::de::DeserializeOwned;
+use serde_saphyr::Spanned;
 
 use self::error::{LineError, at};
 use self::file::{File, Header};
 use self::metrics::Metrics;
 use super::facts::{Patterns, Variant};
+use super::old_names::OldSchemas;
 use super::version::Range;
 use super::{Schema, SchemaError};
 
@@ -27,8 +29,29 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn add(&mut self, path: &str, text: &str) -> Result<(), SchemaError> {
+    pub fn add_built_in(&mut self, path: &str, text: &str) -> Result<(), SchemaError> {
         read(text).and_then(|file| self.apply(path, file)).map_err(|error| error.in_file(path))
+    }
+
+    /// Adds a user's file. A whole schema takes the place of a built-in one that is newer than release
+    /// 0.1.0, since it may have been written when there was none.
+    pub fn add_users(&mut self, path: &str, text: &str, old: &mut OldSchemas) -> Result<(), SchemaError> {
+        let file = read(text).map_err(|error| error.in_file(path))?;
+        if let Some(Spanned { value: server, .. }) = &file.server {
+            let known = self.schemas.iter_mut().find(|(schema, _)| schema.server == *server);
+            let is_users_own = known.is_none() || old.has(server) || file.stands_alone();
+            if let Some((built_in, _)) = known
+                && !old.has(server)
+                && file.stands_alone()
+            {
+                *built_in = Schema { server: server.clone(), ..Schema::default() };
+            }
+            if is_users_own {
+                let families = file.sections.iter().flat_map(|section| &section.families.0);
+                old.add(server, &file.prefixes, families.map(|(name, _)| name.value.as_str()));
+            }
+        }
+        self.apply(path, file).map_err(|error| error.in_file(path))
     }
 
     fn apply(&mut self, path: &str, mut file: File) -> Result<(), LineError> {

@@ -36,6 +36,9 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
         });
     }
     facts.signs.append(&mut file.signs);
+    facts.shares_page = file.shares_page.unwrap_or(facts.shares_page);
+    facts.role_labels.append(&mut file.role_labels);
+    facts.notices.append(&mut file.notices);
     facts.switches.append(&mut file.switches);
     if let Some(title) = file.title.take() {
         facts.title = title;
@@ -49,10 +52,10 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
         schema.labels.insert(label.value, attribute);
     }
     if let Some(path) = file.version_path.take() {
-        if !path.value.starts_with('/') || path.value.parse::<http::uri::PathAndQuery>().is_err() {
-            return Err(LineError::at(&path, "`version_path` must be a path such as /version"));
-        }
-        schema.version_path = Some(path.value);
+        schema.version_path = Some(checked_path(path, "`version_path` must be a path such as /version")?);
+    }
+    if let Some(path) = file.metrics_path.take() {
+        schema.metrics_path = Some(checked_path(path, "`metrics_path` must be a path such as /metrics")?);
     }
     if let Some(grace) = &file.stall_grace {
         let wrong =
@@ -62,6 +65,13 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
     schema.closed_port_advice = file.closed_port_advice.take().or(schema.closed_port_advice.take());
     schema.spans = file.spans.take().or(schema.spans.take());
     Ok(())
+}
+
+fn checked_path(path: Spanned<String>, refusal: &str) -> Result<String, LineError> {
+    if !path.value.starts_with('/') || path.value.parse::<http::uri::PathAndQuery>().is_err() {
+        return Err(LineError::at(&path, refusal));
+    }
+    Ok(path.value)
 }
 
 pub fn add_clues(facts: &mut Facts, clues: Vec<Spanned<Clues>>) -> Result<(), LineError> {
@@ -107,5 +117,12 @@ pub fn sign_of(prefixes: &[String]) -> Option<Sign> {
         return None;
     }
     let families = Patterns::try_from(patterns).ok()?;
-    Some(Sign { families, labels: Vec::new(), without_labels: Vec::new(), priority: 0, weak: false })
+    Some(Sign {
+        families,
+        labels: Vec::new(),
+        without_labels: Vec::new(),
+        priority: 0,
+        weak: false,
+        role: None,
+    })
 }

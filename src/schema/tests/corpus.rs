@@ -18,9 +18,9 @@ const ORIGINS: &[(&str, Option<&str>, Option<&str>)] = &[
     ("jetstream", Some("jetstream"), None),
     ("sglang-2024-11", Some("sglang"), Some("0.3")),
     ("sglang", Some("sglang"), None),
-    ("llamacpp", None, None),
-    ("tgi", None, None),
-    ("trtllm-serve", None, None),
+    ("llamacpp", Some("llamacpp"), None),
+    ("tgi", Some("tgi"), None),
+    ("trtllm-serve", Some("trtllm"), None),
 ];
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -54,7 +54,7 @@ fn assert_recognised(name: &str, found: &Recognition) {
             assert!(is_excerpt || found.coverage.missing.is_empty(), "{name}: {:?}", found.coverage.missing);
         }
     }
-    if server.is_some_and(|server| server != "sglang") {
+    if server.is_some_and(|server| ["vllm", "triton", "jetstream"].contains(&server)) {
         assert_eq!(found.coverage.unmapped, [""; 0], "{name}");
     }
 }

@@ -33,8 +33,13 @@ fn owner(metric: &str) -> Option<&'static str> {
     catalog().get(metric.split('.').next()?).map(|schema| schema.server.as_str())
 }
 
+/// The schemas that map something, which a router's does not.
+fn servers() -> impl Iterator<Item = &'static Schema> {
+    catalog().schemas().iter().map(|schema| &**schema).filter(|schema| !schema.metrics.is_empty())
+}
+
 fn titles() -> Vec<&'static str> {
-    catalog().schemas().iter().map(|schema| schema.facts.title.as_str()).collect()
+    servers().map(|schema| schema.facts.title.as_str()).collect()
 }
 
 /// The rules of each metric that only this server has, or of each that servers share.
@@ -100,7 +105,7 @@ fn origins(schema: &Schema) -> Vec<BTreeMap<&str, (&'static str, String)>> {
             (output.name, (if output.derived { "derived" } else { "server" }, output.needs.join("; or ")))
         })
     };
-    schema.facts.releases.all().map(|release| of_release(release).collect()).collect()
+    (0..=schema.facts.releases.newest()).map(|release| of_release(release).collect()).collect()
 }
 
 fn support(schema: &Schema) -> String {
@@ -152,7 +157,7 @@ fn support(schema: &Schema) -> String {
 
 #[test]
 fn the_support_tables_are_current() {
-    let newest: Vec<_> = catalog().schemas().iter().map(|schema| origins(schema).pop().unwrap()).collect();
+    let newest: Vec<_> = servers().map(|schema| origins(schema).pop().unwrap()).collect();
     let rows = metrics_of(None).into_keys().map(|metric| {
         let cells = newest.iter().map(|outputs| match outputs.get(metric) {
             Some((origin, needs)) => format!("{origin}{}", if needs.is_empty() { "" } else { " †" }),
@@ -161,6 +166,6 @@ fn the_support_tables_are_current() {
         [code([metric])].into_iter().chain(cells).collect()
     });
     let overview = table("## The newest releases", &[vec!["Metric"], titles()].concat(), rows);
-    let servers: String = catalog().schemas().iter().map(|schema| support(schema)).collect();
-    assert_current("docs/support.md", &(overview + &servers));
+    let details: String = servers().map(support).collect();
+    assert_current("docs/support.md", &(overview + &details));
 }

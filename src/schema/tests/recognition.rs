@@ -29,7 +29,7 @@ fn one_line_is_enough() {
         (r#"vllm:prompt_tokens_total{model="m",version="1"} 1"#, Some("triton")),
         (r#"nv_inference_request_success{model="m",version="1"} 1"#, Some("triton")),
         (r#"sglang:num_running_reqs 1"#, Some("sglang")),
-        ("tgi_queue_size 1", None),
+        ("acme_queue_size 1", None),
         ("prompt_tokens_total 1\nacme_queue_size 1", None),
     ] {
         let recognition = recognise(line);
@@ -72,7 +72,10 @@ fn a_renamed_family_is_missed_rather_than_taken_for_an_older_release() {
         (pages::triton("2.51.0"), "nv_inference_pending_request_count"),
         (pages::triton_with_vllm("2.51.0"), "vllm:generation_tokens_total"),
         (pages::jetstream("2025-04-14"), "jetstream_time_to_first_token"),
-        (pages::sglang("1.0.1"), "sglang:inter_token_latency_seconds"),
+        (
+            pages::sglang("1.0.1").replace("{model", "{is_streaming=\"true\",model"),
+            "sglang:inter_token_latency_seconds",
+        ),
     ];
     for (page, family) in cases {
         let renamed = format!("{family}_v2");
@@ -149,12 +152,12 @@ fn stats_are_on_partly_off_or_off_and_the_advice_follows() {
     let (vllm, triton) = (pages::vllm("V1", "0.35.0"), pages::triton("2.51.0"));
     for (page, state, switch) in [
         (vllm.clone(), StatsState::On, None),
-        ("tgi_queue_size 1\n".to_owned(), StatsState::On, None),
+        ("acme_queue_size 1\n".to_owned(), StatsState::On, None),
         // Its vLLM backend's switch may be off, but it may have no such backend.
         (triton.clone(), StatsState::On, None),
         (without(&triton, "duration_us"), StatsState::PartlyOff, Some("counter_latencies=false")),
         (without(&vllm, "vllm:num_requests_running{"), StatsState::PartlyOff, Some("--disable-log-stats")),
-        ("nv_cpu_utilization 0.5\n".to_owned(), StatsState::Off, Some("REPORT_CUSTOM_METRICS")),
+        ("nv_cpu_utilization 0.5\n".to_owned(), StatsState::Off, Some("No model has series yet")),
         (RUNTIME.to_owned(), StatsState::Off, Some("--enable-metrics")),
     ] {
         let recognition = recognise(&page);
@@ -168,7 +171,7 @@ fn stats_are_on_partly_off_or_off_and_the_advice_follows() {
 fn the_server_is_remembered_while_its_page_says_nothing() {
     let hints = Hints { previous_server: Some("sglang"), ..Hints::default() };
     assert_eq!(server_of(&recognise_with(RUNTIME, &hints)), Some("sglang"));
-    assert_eq!(server_of(&recognise_with("tgi_queue_size 1\n", &hints)), None);
+    assert_eq!(server_of(&recognise_with("acme_queue_size 1\n", &hints)), None);
 }
 
 #[test]

@@ -49,7 +49,7 @@ impl TargetLog {
     }
 
     fn switches(&mut self, label: &str, recognition: &Recognition) {
-        for switch in &recognition.switches {
+        for switch in recognition.switches.iter().chain(&recognition.notices) {
             if self.switches.contains(switch) {
                 continue;
             }
@@ -82,9 +82,9 @@ impl TargetLog {
 }
 
 fn server_and_version(recognition: &Recognition) -> String {
-    match (&recognition.schema, &recognition.version) {
-        (Some(schema), Some(version)) => format!("{} {version}", schema.server),
-        (Some(schema), None) => schema.server.clone(),
+    match (recognition.server(), recognition.server_version()) {
+        (Some(server), Some(version)) => format!("{server} {version}"),
+        (Some(server), None) => server.to_owned(),
         (None, _) => "a server that no schema knows".into(),
     }
 }

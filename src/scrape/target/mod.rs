@@ -214,8 +214,7 @@ impl Target {
     }
 
     fn mark_down(&mut self, error: &ScrapeError, took: Duration) -> Wait {
-        let recognised = self.engine.recognition().schema.as_ref().map(|schema| schema.server.as_str());
-        let server = self.engine.identity().server.as_deref().or(recognised);
+        let server = self.engine.identity().server.as_deref().or(self.engine.recognition().server());
         self.state = TargetState::Down;
         self.failure =
             Some(Failure { reason: error.reason(), message: error.explain(&self.catalog, server) });

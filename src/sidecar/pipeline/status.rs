@@ -41,8 +41,8 @@ fn target(target: &Target) -> TargetStatus {
         location: target.location.clone(),
         state: target.state,
         error: target.failure.as_ref().map(|failure| failure.message.clone()),
-        server: recognition.schema.as_ref().map(|schema| schema.server.clone()),
-        version: recognition.version.clone(),
+        server: recognition.server().map(str::to_owned),
+        version: recognition.server_version().map(str::to_owned),
         switches: recognition.switches.clone(),
         coverage: [
             ("mapped", coverage.mapped.len()),
