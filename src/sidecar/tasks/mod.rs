@@ -24,14 +24,19 @@ use tracing::{error, info, warn};
 use crate::config::Settings;
 use crate::engine::setup::Setup;
 use crate::model::clock;
+use crate::net::BindError;
 use crate::scrape::discovery;
 use crate::state::{self, OpenError};
 use crate::summary::stats_log::StatsLog;
 
 /// Why valid settings cannot be put in force: a port or the state folder is not to be had.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct ApplyError(String);
+pub enum ApplyError {
+    #[error(transparent)]
+    Port(#[from] BindError),
+    #[error(transparent)]
+    StateFolder(#[from] OpenError),
+}
 
 pub struct Sidecar {
     shared: Rc<Shared>,
@@ -93,7 +98,7 @@ impl Sidecar {
             Err(why) => {
                 self.spans.restore(&shared).await;
                 self.admin.restore(&shared).await;
-                return Err(ApplyError(why));
+                return Err(why);
             }
         };
         crate::sidecar::logging::set_level(settings.log.level);
@@ -108,14 +113,14 @@ impl Sidecar {
     }
 
     /// Does every step that can fail. Returns the changes to the span port and to the admin port.
-    async fn prepare(&mut self, settings: &Settings) -> Result<(Change, Change), String> {
+    async fn prepare(&mut self, settings: &Settings) -> Result<(Change, Change), ApplyError> {
         if settings.enabled {
             self.open_state(settings).await?;
         }
         Ok((self.spans.prepare(settings).await?, self.admin.prepare(settings).await?))
     }
 
-    async fn open_state(&mut self, settings: &Settings) -> Result<(), String> {
+    async fn open_state(&mut self, settings: &Settings) -> Result<(), ApplyError> {
         let wanted = settings.state_dir.as_deref();
         if let Some(in_use) = &self.state_dir {
             if in_use.as_deref() != wanted {
@@ -129,7 +134,7 @@ impl Sidecar {
                     let mut pipeline = self.shared.pipeline.borrow_mut();
                     clock::not_before(pipeline.restore(writer, stored, &settings.exporters, clock::now()));
                 }
-                Err(error @ OpenError::Locked(_)) => return Err(error.to_string()),
+                Err(error @ OpenError::Locked(_)) => return Err(error.into()),
                 Err(error) => {
                     error!("{error}");
                     self.shared.monitor.borrow_mut().state_dir_error = Some(error.to_string());

@@ -49,7 +49,7 @@ impl Port {
     }
 
     /// The old port stays open unless the new one takes its number; [`Self::restore`] undoes that.
-    pub async fn prepare(&mut self, settings: &Settings) -> Result<Change, String> {
+    pub async fn prepare(&mut self, settings: &Settings) -> Result<Change, net::BindError> {
         let Some(address) = (self.address_in)(settings).cloned() else { return Ok(Change::Close) };
         let wanted = Wanted {
             address,
@@ -68,8 +68,7 @@ impl Port {
             open.task.abort();
             open.task.await.ok();
         }
-        let (listener, address) =
-            net::bind(&address, self.setting).await.map_err(|error| error.to_string())?;
+        let (listener, address) = net::bind(&address, self.setting).await?;
         Ok(Change::Open(listener, address, wanted))
     }
 
