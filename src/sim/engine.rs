@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use fastrand::Rng;
 
-use super::workload::{Length, Workload};
+use super::workload::{Length, Refusal, Workload};
 use crate::model::Nanos;
 use crate::model::time::{SECOND, seconds};
 
@@ -27,6 +27,8 @@ pub struct Request {
     pub cached_tokens: u64,
     pub output_tokens: u64,
     generated: u64,
+    /// Its client leaves after this many tokens.
+    hangs_up_after: Option<u64>,
 }
 
 impl Request {
@@ -38,7 +40,8 @@ impl Request {
 
 pub enum Event<'a> {
     Accepted,
-    Rejected,
+    Refused(Refusal),
+    HungUp,
     FirstToken(&'a Request),
     Finished(&'a Request),
     /// A step ended. Of the `batch` requests in it, `decoded` were past their first token, and waited `gap`
@@ -62,9 +65,22 @@ pub struct Load {
     pub kv_usage: f64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Health {
+    Working,
+    /// Hung under load, with a full KV cache.
+    Stalled,
+    /// No call arrives until it is idle, and then it hangs.
+    Emptying,
+    /// Its gauges are those of its last step, so they show no request.
+    HungIdle,
+}
+
 pub struct Engine {
     workload: Workload,
     random: Rng,
+    /// Failures are drawn apart, so that a seed gives the same calls whatever share of them fails.
+    failure_random: Rng,
     started: Nanos,
     now: Nanos,
     arrivals: u64,
@@ -75,7 +91,7 @@ pub struct Engine {
     running: Vec<Request>,
     /// The start and end of the step under way.
     step: Option<(Nanos, Nanos)>,
-    stalled: bool,
+    health: Health,
 }
 
 impl Engine {
@@ -83,6 +99,7 @@ impl Engine {
         let mut engine = Self {
             workload,
             random: Rng::with_seed(seed),
+            failure_random: Rng::with_seed(!seed),
             started,
             now: started,
             arrivals: 0,
@@ -91,14 +108,22 @@ impl Engine {
             waiting: VecDeque::new(),
             running: Vec::new(),
             step: None,
-            stalled: false,
+            health: Health::Working,
         };
         engine.plan_arrival();
         engine
     }
 
     pub fn set_stalled(&mut self, stalled: bool) {
-        self.stalled = stalled;
+        self.health = if stalled { Health::Stalled } else { Health::Working };
+    }
+
+    pub fn hang_once_idle(&mut self) {
+        self.health = Health::Emptying;
+    }
+
+    fn is_hung(&self) -> bool {
+        matches!(self.health, Health::Stalled | Health::HungIdle)
     }
 
     pub fn close(&mut self) {
@@ -109,29 +134,41 @@ impl Engine {
         let slots = self.workload.slots.max(1);
         let held: u64 = self.running.iter().map(|request| request.input_tokens + request.generated).sum();
         let share = held as f64 / (slots as f64 * KV_TOKENS_PER_SLOT as f64);
-        let kv_usage = if self.stalled { 1.0 } else { share.min(1.0) };
+        let kv_usage = if self.health == Health::Stalled { 1.0 } else { share.min(1.0) };
         Load {
             now: self.now,
             running: self.running.len(),
-            waiting: self.waiting.len(),
+            waiting: if self.health == Health::HungIdle { 0 } else { self.waiting.len() },
             slots,
-            stalled: self.stalled,
+            stalled: self.is_hung(),
             kv_usage,
         }
     }
 
+    /// A step that fell due during a stall ends when the stall does.
+    fn step_end(&self) -> Option<Nanos> {
+        if self.is_hung() { None } else { self.step.map(|(_, end)| end.max(self.now)) }
+    }
+
+    /// When the load next changes.
+    pub fn next_event(&self) -> Option<Nanos> {
+        self.step_end().into_iter().chain(self.next_arrival).min()
+    }
+
     pub fn advance_to(&mut self, until: Nanos, report: &mut impl FnMut(Nanos, Event)) {
         loop {
-            if self.step.is_none() && !self.stalled {
+            if self.step.is_none() && !self.is_hung() {
                 self.begin_step();
             }
-            // A step that fell due during a stall ends when the stall does.
-            let step_end = if self.stalled { None } else { self.step.map(|(_, end)| end.max(self.now)) };
-            let next = step_end.into_iter().chain(self.next_arrival).min();
-            let Some(at) = next.filter(|at| *at <= until && *at < Nanos::MAX) else { break };
+            if self.step.is_none() && self.health == Health::Emptying {
+                self.health = Health::HungIdle;
+            }
+            let Some(at) = self.next_event().filter(|at| *at <= until && *at < Nanos::MAX) else { break };
             self.now = at;
-            if step_end == Some(at) {
+            if self.step_end() == Some(at) {
                 self.end_step(report);
+            } else if self.health == Health::Emptying {
+                self.plan_arrival();
             } else {
                 self.arrive(report);
             }
@@ -141,13 +178,13 @@ impl Engine {
 
     /// Draws the next arrival of a Poisson process, which runs only during bursts if the workload has them.
     fn plan_arrival(&mut self) {
-        let Workload { rate, requests, bursts, .. } = self.workload;
+        let Workload { rate, requests, delay, bursts, .. } = self.workload;
         let (period, duty) = bursts.map_or((1.0, 1.0), |bursts| (bursts.period, bursts.duty));
         self.arrival_clock -= (1.0 - self.random.f64()).ln() * duty / rate;
         let burst_length = period * duty;
         let offset = (self.arrival_clock / burst_length).floor() * period + self.arrival_clock % burst_length;
         let more = offset.is_finite() && offset >= 0.0 && requests.is_none_or(|limit| self.arrivals < limit);
-        self.next_arrival = more.then(|| after(self.started, offset).max(self.now.saturating_add(1)));
+        self.next_arrival = more.then(|| after(self.started, delay + offset).max(self.now.saturating_add(1)));
     }
 
     fn arrive(&mut self, report: &mut impl FnMut(Nanos, Event)) {
@@ -159,7 +196,7 @@ impl Engine {
         });
         let (input_tokens, output_tokens) =
             tenant.map_or((1, 1), |tenant| (tokens(random, tenant.input), tokens(random, tenant.output)));
-        let request = Request {
+        let mut request = Request {
             trace_id: random.u128(1..),
             span_id: random.u64(1..),
             arrived: self.now,
@@ -168,11 +205,18 @@ impl Engine {
             output_tokens,
             ..Request::default()
         };
-        if self.waiting.len() < MAX_WAITING {
+        let draw = self.failure_random.f64();
+        if workload.failures.hangs_up(draw) {
+            request.output_tokens = output_tokens.max(2);
+            request.hangs_up_after = Some(request.output_tokens / 2);
+        }
+        if let Some(refusal) = workload.failures.refusal(draw) {
+            report(self.now, Event::Refused(refusal));
+        } else if self.waiting.len() < MAX_WAITING {
             self.waiting.push_back(request);
             report(self.now, Event::Accepted);
         } else {
-            report(self.now, Event::Rejected);
+            report(self.now, Event::Refused(Refusal::Rejected));
         }
         self.arrivals += 1;
         self.plan_arrival();
@@ -210,6 +254,10 @@ impl Engine {
                 prefilled_tokens += request.input_tokens - request.cached_tokens;
                 decoded -= 1;
                 report(now, Event::FirstToken(request));
+            }
+            if request.hangs_up_after == Some(request.generated) {
+                report(now, Event::HungUp);
+                return false;
             }
             if request.generated == request.output_tokens {
                 report(now, Event::Finished(request));

@@ -51,13 +51,23 @@ impl Page {
 
     /// A counter without `created` has no samples yet.
     pub fn counter(&mut self, name: &str, series: &[(&str, u64)], created: Option<Nanos>) {
+        let series: Vec<_> = series.iter().map(|(labels, value)| (*labels, *value, created)).collect();
+        self.lazy_counter(name, &series);
+    }
+
+    /// A counter whose series are each created at their own time, and absent until then.
+    pub fn lazy_counter(&mut self, name: &str, series: &[(&str, u64, Option<Nanos>)]) {
         self.family(format_args!("{name}_total"), "counter");
-        let Some(created) = created else { return };
-        for (labels, value) in series {
-            self.sample(name, "_total", labels, *value as f64);
+        let mut times = Vec::new();
+        for &(labels, value, created) in series {
+            if let Some(created) = created {
+                self.sample(name, "_total", labels, value as f64);
+                times.push((labels, seconds(created)));
+            }
         }
-        let times: Vec<_> = series.iter().map(|(labels, _)| (*labels, seconds(created))).collect();
-        self.samples(name, "_created", "gauge", &times);
+        if !times.is_empty() {
+            self.samples(name, "_created", "gauge", &times);
+        }
     }
 
     /// A histogram without `created` has no samples yet. `labels` are sorted, and `le` is inserted in order.

@@ -2,6 +2,7 @@
 
 use super::engine::{Engine, Event, Load, Request};
 use super::stats::{Measure, Stats};
+use super::truth::{History, Question, Truth};
 use super::workload::{MODEL, Workload};
 use super::{jetstream, triton, vllm};
 use crate::model::time::{SECOND, seconds};
@@ -31,6 +32,7 @@ pub struct Server {
     engine: Engine,
     pub(super) stats: Stats,
     finished: Vec<RequestRecord>,
+    history: Option<History>,
 }
 
 impl Server {
@@ -41,13 +43,38 @@ impl Server {
             Flavor::Jetstream => jetstream::bounds,
         };
         let engine = Engine::new(workload, seed, started);
-        Self { flavor, engine, stats: Stats::new(started, bounds), finished: Vec::new() }
+        Self { flavor, engine, stats: Stats::new(started, bounds), finished: Vec::new(), history: None }
+    }
+
+    /// Keeps the history that [`Self::truth`] needs.
+    pub fn keeping_history(self) -> Self {
+        Self { history: Some(History::default()), ..self }
+    }
+
+    pub fn truth(&self, question: &Question) -> Option<Truth> {
+        Some(self.history.as_ref()?.answer(question))
     }
 
     /// Runs until `now`. The outcome does not depend on how the time is divided between calls.
     pub fn advance_to(&mut self, now: Nanos) {
+        while let Some(history) = &mut self.history
+            && let load = self.engine.load()
+            && load.now < now
+        {
+            let next_second = (load.now - load.now % SECOND).saturating_add(SECOND);
+            let until = now.min(next_second).min(self.engine.next_event().unwrap_or(now));
+            history.hold(&load, until);
+            self.run_engine(until);
+        }
+        self.run_engine(now);
+    }
+
+    fn run_engine(&mut self, now: Nanos) {
         self.engine.advance_to(now, &mut |at, event| {
             self.stats.record(at, &event);
+            if let Some(history) = &mut self.history {
+                history.record(at, &event);
+            }
             if let Event::Finished(request) = event
                 && self.finished.len() < MAX_UNTAKEN
             {
@@ -93,6 +120,11 @@ impl Server {
     /// Hangs or frees the engine. Requests keep arriving, and the KV cache reads full.
     pub fn set_stalled(&mut self, stalled: bool) {
         self.engine.set_stalled(stalled);
+    }
+
+    /// Holds new calls off until the engine is idle, and hangs it then. Calls resume, and its gauges stay at 0.
+    pub fn hang_once_idle(&mut self) {
+        self.engine.hang_once_idle();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The counters and histograms that a server keeps about its engine.
 
 use super::engine::Event;
+use super::workload::Refusal;
 use crate::model::Nanos;
 use crate::model::time::seconds;
 
@@ -74,11 +75,30 @@ impl Observed {
     }
 }
 
+/// The HTTP responses of one class of status.
+#[derive(Default)]
+pub struct Responses {
+    pub count: u64,
+    pub first: Option<Nanos>,
+}
+
+impl Responses {
+    fn add(&mut self, at: Nanos) {
+        self.count += 1;
+        self.first.get_or_insert(at);
+    }
+}
+
 pub struct Stats {
     pub started: Nanos,
     pub last_step: Option<Nanos>,
     pub accepted: u64,
     pub rejected: u64,
+    /// A stream's status is sent before its client leaves, so hang-ups are among these.
+    pub successes: Responses,
+    pub client_errors: Responses,
+    /// Rejections are among these.
+    pub server_errors: Responses,
     pub prompt_tokens: u64,
     pub cached_tokens: u64,
     pub generated_tokens: u64,
@@ -93,6 +113,9 @@ impl Stats {
             last_step: None,
             accepted: 0,
             rejected: 0,
+            successes: Responses::default(),
+            client_errors: Responses::default(),
+            server_errors: Responses::default(),
             prompt_tokens: 0,
             cached_tokens: 0,
             generated_tokens: 0,
@@ -119,7 +142,13 @@ impl Stats {
                 self.accepted += 1;
                 observe(Measure::Render, RENDER_TIME, 1);
             }
-            Event::Rejected => self.rejected += 1,
+            Event::Refused(Refusal::Invalid) => self.client_errors.add(at),
+            Event::Refused(Refusal::Rejected) => {
+                self.rejected += 1;
+                self.server_errors.add(at);
+            }
+            Event::Refused(Refusal::ServerError) => self.server_errors.add(at),
+            Event::HungUp => self.successes.add(at),
             Event::Step { batch, prefilled_tokens, decoded, gap } => {
                 self.generated_tokens += batch;
                 self.last_step = Some(at);
@@ -137,6 +166,7 @@ impl Stats {
                 observe(Measure::PrefillPerToken, prefill / request.input_tokens as f64, 1);
             }
             Event::Finished(request) => {
+                self.successes.add(at);
                 for measure in [Measure::Duration, Measure::HttpCoarse, Measure::HttpFine] {
                     observe(measure, seconds(at - request.arrived), 1);
                 }

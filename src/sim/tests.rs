@@ -21,8 +21,14 @@ fn after(flavor: Flavor, workload: Workload, seconds: u64) -> Server {
 
 /// The sum of a family's samples on the page.
 fn read(server: &Server, name: &str) -> f64 {
+    read_with(server, name, "")
+}
+
+/// The same, for the lines that contain `text`.
+fn read_with(server: &Server, name: &str, text: &str) -> f64 {
     let page = server.page();
-    let lines = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+    let lines =
+        page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name) && line.contains(text));
     let values = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap());
     values.reduce(|sum, value| sum + value).unwrap_or_else(|| panic!("no {name}"))
 }
@@ -123,6 +129,73 @@ fn a_stall_stops_tokens_but_not_arrivals() {
     server.advance_to(START + 30 * SECOND);
     assert!(server.take_finished().iter().any(|request| request.duration > 10.0));
     assert!(read(&server, "vllm:num_requests_waiting") < 5.0);
+}
+
+#[test]
+fn an_idle_hang_shows_only_at_the_frontend() {
+    let mut server = after(Flavor::Vllm, Workload::default(), 5);
+    server.hang_once_idle();
+    server.advance_to(START + 10 * SECOND);
+    let before = server.totals();
+    server.advance_to(START + 20 * SECOND);
+    assert_eq!(server.totals(), before);
+    for gauge in ["vllm:num_requests_running", "vllm:num_requests_waiting", "vllm:kv_cache_usage_perc"] {
+        assert_eq!(read(&server, gauge), 0.0);
+    }
+    assert!(read(&server, "vllm:request_render_duration_seconds_count") > before.requests as f64 + 40.0);
+}
+
+fn with_history(workload: Workload, seconds: u64) -> Server {
+    let mut server = Server::new(Flavor::Vllm, workload, 7, START).keeping_history();
+    server.advance_to(START + seconds * SECOND);
+    server
+}
+
+#[test]
+fn failures_come_at_their_shares_and_show_as_in_vllm() {
+    let failures = Failures { invalid: 0.1, rejected: 0.2, server_errors: 0.05, hang_ups: 0.3 };
+    let workload = Workload { requests: Some(1000), failures, ..Workload::default() };
+    let server = with_history(workload.clone(), 200);
+    assert_eq!(server.page(), after(Flavor::Vllm, workload, 200).page());
+    let truth = server.truth(&Question::default()).unwrap().requests;
+    assert_eq!(truth.handled, 1000);
+    for (count, expected) in
+        [(truth.invalid, 100.0), (truth.rejected, 200.0), (truth.server, 50.0), (truth.aborted, 300.0)]
+    {
+        assert!((count as f64 - expected).abs() < 4.0 * f64::sqrt(expected), "{truth:?}");
+    }
+    let responses = |status| read_with(&server, "http_requests_total", status) as u64;
+    assert_eq!(responses("2xx"), truth.succeeded + truth.aborted);
+    assert_eq!(responses("4xx"), truth.invalid);
+    assert_eq!(responses("5xx"), truth.rejected + truth.server);
+    assert_eq!(read(&server, "vllm:admission_rejections_total") as u64, truth.rejected);
+    assert_eq!(read(&server, "vllm:request_success_total") as u64, truth.succeeded);
+    assert_eq!(
+        read(&server, "vllm:time_to_first_token_seconds_count") as u64,
+        truth.succeeded + truth.aborted
+    );
+}
+
+#[test]
+fn the_truth_agrees_with_the_page_and_the_requests() {
+    let mut server =
+        with_history(Workload { requests: Some(50), slots: 1, delay: 10.0, ..Workload::default() }, 100);
+    let truth = server.truth(&Question { ttft: Some(5.0), ..Question::default() }).unwrap();
+    assert_close(truth.seconds, 100.0);
+    assert_eq!(truth.tokens.output as f64, read(&server, "vllm:generation_tokens_total"));
+    assert_close(truth.duration.mean.unwrap() * 50.0, read(&server, "vllm:e2e_request_latency_seconds_sum"));
+    // With one slot, the engine is busy for as long as its requests run. Little's law gives the mean queue.
+    assert_close(truth.busy_seconds, read(&server, "vllm:request_inference_time_seconds_sum"));
+    assert_close(truth.waiting.mean.unwrap() * 100.0, read(&server, "vllm:request_queue_time_seconds_sum"));
+    assert!(truth.saturated_seconds > 0.9 * truth.busy_seconds);
+    let fast = server.take_finished().iter().filter(|request| request.ttft.unwrap() <= 5.0).count();
+    assert!((1..50).contains(&fast));
+    assert_eq!(truth.met.all, Some(fast as f64 / 50.0));
+    assert_eq!(truth.met.tpot, None);
+
+    let early = server.truth(&Question { to: Some(START / SECOND + 10), ..Question::default() }).unwrap();
+    assert_close(early.seconds, 10.0);
+    assert_eq!(early.ttft.count, 0);
 }
 
 #[test]

@@ -49,7 +49,10 @@ pub fn page(stats: &Stats, load: &Load) -> String {
     };
     single(&mut page, "nv_inference_request_success", "counter", &model, stats.accepted as f64);
     page.family("nv_inference_request_failure", "counter");
-    for (reason, count) in [("BACKEND", 0), ("OTHER", 0), ("CANCELED", 0), ("REJECTED", stats.rejected)] {
+    let backend_errors = stats.server_errors.count - stats.rejected;
+    for (reason, count) in
+        [("BACKEND", backend_errors), ("OTHER", 0), ("CANCELED", 0), ("REJECTED", stats.rejected)]
+    {
         page.line(format_args!(
             r#"nv_inference_request_failure{{model="{MODEL}",reason="{reason}",version="1"}} {count}"#
         ));

@@ -152,7 +152,11 @@ fn frontend(page: &mut Page, stats: &Stats) {
     let first = duration.first;
     let handler = r#"handler="/v1/completions""#;
     let post = format!(r#"{handler},method="POST""#);
-    page.counter("http_requests", &[(&format!(r#"{post},status="2xx""#), count)], first);
+    let classes = [("2xx", &stats.successes), ("4xx", &stats.client_errors), ("5xx", &stats.server_errors)]
+        .map(|(status, responses)| (format!(r#"{post},status="{status}""#), responses));
+    let series =
+        classes.each_ref().map(|(labels, responses)| (labels.as_str(), responses.count, responses.first));
+    page.lazy_counter("http_requests", &series);
     page.summary("http_request_size_bytes", handler, count, stats.of(Measure::InputTokens).sum * 4.0, first);
     page.summary("http_response_size_bytes", handler, count, 0.0, first);
     let fine = stats.of(Measure::HttpFine);

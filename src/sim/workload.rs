@@ -26,12 +26,56 @@ pub struct Bursts {
     pub duty: f64,
 }
 
+/// Why a call is answered with an error before the engine sees it.
+#[derive(Debug, Clone, Copy)]
+pub enum Refusal {
+    Invalid,
+    Rejected,
+    ServerError,
+}
+
+/// The share of calls, from 0 to 1, that fails in each way.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Failures {
+    pub invalid: f64,
+    pub rejected: f64,
+    pub server_errors: f64,
+    /// Their clients leave halfway through the reply.
+    pub hang_ups: f64,
+}
+
+impl Failures {
+    pub fn total(&self) -> f64 {
+        self.invalid + self.rejected + self.server_errors + self.hang_ups
+    }
+
+    /// What becomes of the call that drew `draw`, from 0 to 1. Refusals take the low end, and hang-ups the high.
+    pub fn refusal(&self, draw: f64) -> Option<Refusal> {
+        if draw < self.invalid {
+            Some(Refusal::Invalid)
+        } else if draw < self.invalid + self.rejected {
+            Some(Refusal::Rejected)
+        } else if draw < self.invalid + self.rejected + self.server_errors {
+            Some(Refusal::ServerError)
+        } else {
+            None
+        }
+    }
+
+    pub fn hangs_up(&self, draw: f64) -> bool {
+        draw >= 1.0 - self.hang_ups
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Workload {
     /// Mean arrivals a second.
     pub rate: f64,
     /// Arrivals stop after this many.
     pub requests: Option<u64>,
+    /// Seconds without arrivals at the start.
+    pub delay: f64,
+    pub failures: Failures,
     pub bursts: Option<Bursts>,
     pub tenants: Vec<Tenant>,
     /// The share of requests that find most of their prompt in the prefix cache.
@@ -53,6 +97,8 @@ impl Default for Workload {
         Self {
             rate: 8.0,
             requests: None,
+            delay: 0.0,
+            failures: Failures::default(),
             bursts: None,
             tenants: vec![tenant(1.0, (300.0, 0.6), (24.0, 0.6))],
             cache_hits: 0.2,
@@ -72,6 +118,16 @@ fn tenant(weight: f64, input: (f64, f64), output: (f64, f64)) -> Tenant {
 }
 
 impl Workload {
+    /// The same requests, on an engine whose every step takes `factor` times as long.
+    pub fn slowed(self, factor: f64) -> Self {
+        Self {
+            step_time: self.step_time * factor,
+            time_per_sequence: self.time_per_sequence * factor,
+            time_per_prompt_token: self.time_per_prompt_token * factor,
+            ..self
+        }
+    }
+
     /// Named workloads that differ in every way that bears on a latency estimate.
     pub fn suite() -> Vec<(&'static str, Self)> {
         let load = |rate, input, output| Self {
