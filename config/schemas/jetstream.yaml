@@ -12,6 +12,8 @@ signs:
 releases: [0.2.2/2024-05-20, 2024-06-12, 2024-06-24, 2024-07-22, 2024-08-05, 0.3/2024-08-07, 2025-01-08, 2025-04-14]
 
 model_labels: [model_name]
+# The host name, or else a random text for each process.
+keep_if_several: [id]
 closed_port_advice: JetStream opens no metrics port unless one is set (prometheus_port in MaxText).
 switches:
   - {advice: "Give JetStream a metrics port (prometheus_port in MaxText) and scrape that port.", main: true}
@@ -25,9 +27,9 @@ sections:
         to: inference.requests.waiting
         also:
           - {unit: "{request}", about: Requests queued for prefill}
-      transfer_backlog_size: {type: gauge, unit: "{request}", since: 2024-06-24,
+      transfer_backlog_size: {type: gauge, shares: [idx], unit: "{request}", since: 2024-06-24,
         about: "Requests queued between prefill and decode; JetStream never updates it from 0"}
-      generate_backlog_size: {type: gauge, unit: "{request}", since: 2024-06-24,
+      generate_backlog_size: {type: gauge, shares: [idx], unit: "{request}", since: 2024-06-24,
         about: "Requests queued for a decode slot; JetStream never updates it from 0"}
       request_success_count_total: {type: counter, to: inference.requests.finished, since: 2024-08-05}
       slots_used_percentage: {type: gauge, to: inference.slots.utilization, labels: {idx: inference.engine.index},
@@ -73,3 +75,7 @@ derived:
   gen_ai.server.request.duration:
     - sum: {of: [inference.request.queue_time, inference.request.prefill_time, inference.request.decode_time]}
   inference.engine.stall_time: []
+
+# Output tokens count only when a request ends. The value of lora_request_info is the time of the last decode step.
+stall:
+  progress: [inference.slots.utilization, {family: lora_request_info, prefixed: false}]

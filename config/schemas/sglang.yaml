@@ -10,8 +10,14 @@ role_labels: [engine_type]
 releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.16, 0.5.23, 1.0.1]
 
 model_labels: [model_name, name]
-labels: {dp_rank: inference.engine.index}
-replica_labels: [tp_rank, pp_rank, moe_ep_rank, pid]
+# Ray's page holds every replica on its node.
+labels: {dp_rank: inference.engine.index, ReplicaId: ReplicaId, WorkerId: WorkerId}
+keep_if_several: [engine_type]
+# Every rank of one engine sees the same requests.
+copies: [tp_rank, pp_rank, moe_ep_rank]
+replica_labels: [pid]
+# In a counter or histogram, an empty priority is that of the requests without one.
+shares: [priority, is_streaming, cache_source, Component, JobId, NodeAddress, SessionName, Version]
 # Once SGLang is idle, num_running_reqs still shows the last batch's size for this long.
 stall_grace: 30s
 switches:
@@ -19,9 +25,22 @@ switches:
 
 sections:
   - families:
-      num_running_reqs: {type: gauge, to: inference.requests.running, since: "0.4"}
-      num_queue_reqs: {type: gauge, to: inference.requests.waiting, since: "0.4"}
-      token_usage: {type: gauge, to: inference.kv_cache.utilization}
+      num_running_reqs: {type: gauge, to: inference.requests.running, totals: {priority: ""}, since: "0.4"}
+      num_queue_reqs: {type: gauge, to: inference.requests.waiting, totals: {priority: ""}, since: "0.4"}
+      token_usage: {type: gauge, to: inference.kv_cache.utilization, totals: {priority: ""}}
+
+  # On prefill and decode workers, requests wait in these queues first.
+  - optional: true
+    since: 0.4.10
+    families:
+      num_decode_prealloc_queue_reqs: {type: gauge, to: inference.requests.waiting, adds: true,
+        totals: {priority: ""}}
+      num_decode_transfer_queue_reqs: {type: gauge, to: inference.requests.waiting, adds: true,
+        totals: {priority: ""}}
+      num_prefill_bootstrap_queue_reqs: {type: gauge, to: inference.requests.waiting, adds: true,
+        totals: {priority: ""}, since: 0.5.16}
+      num_prefill_prealloc_queue_reqs: {type: gauge, to: inference.requests.waiting, adds: true,
+        totals: {priority: ""}, removed: 0.5.16, replaced_by: [num_prefill_bootstrap_queue_reqs]}
 
   # These appear with the first finished request.
   - with: [prompt_tokens_total, generation_tokens_total, e2e_request_latency_seconds]
@@ -30,8 +49,19 @@ sections:
       generation_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: output}}
       num_requests_total: {type: counter, to: inference.requests.finished, since: 0.4.10}
       # A prefill worker records no first token, and an embedding model makes none.
-      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token, not_for: [prefill],
-        after: [{more: generation_tokens_total, than: e2e_request_latency_seconds}]}
+      # Until 0.5.23, which also brought the TPOT family, a request that is not streamed was timed to its 50th token.
+      time_to_first_token_seconds:
+        type: histogram
+        not_for: [prefill]
+        after: [{more: generation_tokens_total, than: e2e_request_latency_seconds}]
+        to: gen_ai.server.time_to_first_token
+        select: {is_streaming: ["true", ""]}
+        also:
+          - {to: gen_ai.server.time_to_first_token, adds: true, select: {is_streaming: ["false"]},
+            beside: [request_time_per_output_token_seconds], since: 0.5.23}
+          - {to: sglang.time_to_first_output, select: {is_streaming: ["false"]},
+            not_beside: [request_time_per_output_token_seconds], unit: s, group: latency,
+            about: "Time to the 50th or last token of a request that is not streamed, before 0.5.23"}
       e2e_request_latency_seconds:
         type: histogram
         to: gen_ai.server.request.duration
@@ -75,3 +105,7 @@ derived:
     - recent_gaps: {gaps: inference.inter_token_latency, requests: inference.request.output_tokens}
     - recent_gaps: {gaps: inference.inter_token_latency, requests: gen_ai.server.request.duration}
   inference.engine.stall_time: []
+
+# Tokens count only when a request ends, and for the model as a whole. This family moves at each engine's every step.
+stall:
+  progress: [{family: realtime_tokens_total}]

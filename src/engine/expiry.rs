@@ -72,8 +72,9 @@ pub fn remove_switched_off(
     });
 }
 
-/// Of the attributes only values count: the keys of a mapped stream are ours, and short.
 fn weight_of(stream: &Stream) -> usize {
     let of_total = if matches!(stream.total, Total::Refined(_)) { REFINED_WEIGHT } else { 1 };
-    of_total + stream.attributes.iter().map(|(_, value)| value.len()).sum::<usize>() / BYTES_PER_WEIGHT
+    of_total
+        + stream.attributes.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+            / BYTES_PER_WEIGHT
 }

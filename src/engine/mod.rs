@@ -39,6 +39,7 @@ use plan::{PageStats, Plan};
 use planning::Planner;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
+use stream::Stream;
 
 use crate::config::Layout;
 use crate::engine::latency::Placed;
@@ -46,7 +47,7 @@ use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::nanos;
 use crate::model::{Descriptor, Kind, Nanos, Point, RequestRecord, Snapshot, Value, names};
 use crate::prom::Inventory;
-use crate::schema::{Hints, Recognition};
+use crate::schema::{Hints, Recognition, StatsState};
 use crate::state::record;
 
 /// What a good page showed.
@@ -91,6 +92,8 @@ pub struct Engine {
     /// A scrape has failed since the last good one.
     interrupted: bool,
     counts_from_zero: bool,
+    /// Totals up to this time are safe with the exporters.
+    delivered: Nanos,
     pending_spans: Vec<PendingValue>,
     drops: DropCounts,
     repairs: RepairCounts,
@@ -114,6 +117,7 @@ impl Engine {
             endings: Endings::default(),
             interrupted: false,
             counts_from_zero: false,
+            delivered: 0,
             pending_spans: Vec::new(),
             drops: DropCounts::default(),
             repairs: RepairCounts::default(),
@@ -247,6 +251,7 @@ impl Engine {
         self.plan = Plan::default();
         self.plan =
             Planner { policy, identity, recognition: &self.recognition, checkpoint, now }.plan(body, &page);
+        self.recognition.undeclared_labels = std::mem::take(&mut self.plan.undeclared_labels);
         let fingerprint = policy.fingerprint();
         if checkpoint.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint)
         {
@@ -288,11 +293,12 @@ impl Engine {
         for refined in self.checkpoint.streams.values_mut().filter_map(|stream| stream.refined()) {
             refined.forget_exemplars();
         }
+        self.delivered = delivered;
         expiry::remove_expired(&mut self.checkpoint, &mut self.plan, &self.policy, delivered);
     }
 
     pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
-        let exported = self.checkpoint.streams.iter().filter(|(_, stream)| stream.exported);
+        let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
         let mut points: Vec<Point> =
             exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
         points.sort_by(|a, b| {
@@ -304,6 +310,15 @@ impl Engine {
         });
         let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
         Snapshot { resource: self.identity.resource.clone(), time, points }
+    }
+
+    /// While stats are off, a total that the page lacks stops once it is delivered: a flat one would pass for
+    /// an idle server. It carries on from there when they come back.
+    fn shows(&self, stream: &Stream) -> bool {
+        let is_gone = Some(stream.last_seen) < self.checkpoint.last_good_scrape;
+        let has_stopped =
+            is_gone && stream.last_seen <= self.delivered && self.recognition.stats() != StatsState::On;
+        stream.exported && !stream.withheld && !has_stopped
     }
 
     fn info(&self) -> Option<Point> {

@@ -4,6 +4,7 @@
 //! look-up and one number to parse, and allocates nothing.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
@@ -30,6 +31,8 @@ pub struct Plan {
     pub process_start: Option<Cell>,
     pub corrections: Vec<PlannedCorrection>,
     pub derivations: Vec<Derivation>,
+    pub first_token_checks: Vec<FirstTokenCheck>,
+    pub backlogs: Vec<Backlog>,
     pub stalls: Vec<StallDetector>,
     /// Streams that show work: gauges by being above 0, the others by growing.
     pub activity: Vec<u64>,
@@ -44,6 +47,8 @@ pub struct Plan {
     pub model_markers: Vec<String>,
     /// How many lines were left out for `limits.max_labels`.
     pub over_labelled: u64,
+    /// The labels of mapped families that no schema declares.
+    pub undeclared_labels: Vec<String>,
     pub shape: Option<PageShape>,
 }
 
@@ -119,8 +124,8 @@ pub struct Feed {
     /// The source's place in the rule. Of the alternatives, only one rank is used in each scrape.
     pub rank: u32,
     pub stream: u64,
-    /// Equal for gauges that are copies of one figure, so that it counts once.
-    pub replica_group: u64,
+    /// Equal for series that are copies of one figure, so that it counts once.
+    pub copy_group: u64,
     pub series: u32,
     pub scale: f64,
     /// A reading of 0 means that the server is not counting.
@@ -167,6 +172,27 @@ pub struct StallDetector {
     pub stream: u64,
     pub pending: Vec<u64>,
     pub progress: Vec<u64>,
+    /// The first stream of each [`Backlog`] that this engine may owe an answer.
+    pub backlogs: Vec<u64>,
+}
+
+/// The requests that a frontend has taken and no engine has shown. Their number is kept on the first of
+/// `arrivals`.
+#[derive(Debug)]
+pub struct Backlog {
+    pub arrivals: Vec<u64>,
+    pub departures: Arc<[u64]>,
+    pub progress: Vec<u64>,
+}
+
+/// A model's TTFT, and the streams that show whether the model has first tokens at all.
+#[derive(Debug)]
+pub struct FirstTokenCheck {
+    pub streams: Vec<u64>,
+    pub finished: Vec<u64>,
+    pub output_tokens: Vec<u64>,
+    /// The total time that the finished requests took.
+    pub request_time: Vec<u64>,
 }
 
 pub fn name_hash(name: &[u8]) -> u64 {

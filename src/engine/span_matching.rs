@@ -4,6 +4,7 @@
 //! exact value, so sampled, late or resent spans never change a count.
 
 use super::checkpoint::Checkpoint;
+use super::class::Class;
 use super::options::{Identity, Policy};
 use super::plan::Plan;
 use super::planning::{Origin, Planner};
@@ -23,6 +24,8 @@ pub struct PendingValue {
     model: Option<String>,
     sample: SpanSample,
     received: Nanos,
+    /// The request had one response at most, as a classifier's has.
+    is_whole_answer: bool,
 }
 
 /// Queues the request's TTFT, TPOT and duration, unless that would exceed `limits.max_held_spans`.
@@ -44,11 +47,18 @@ pub fn enqueue(
         drops.add(DropReason::TooManySpans, 1);
         return;
     }
+    let is_whole_answer = request.output_tokens.is_some_and(|tokens| tokens <= 1);
     for (metric, value, time) in values {
         let Some(value) = value else { continue };
         let exemplar = Exemplar { value, time, trace_id: request.trace_id, span_id: request.span_id };
         let sample = SpanSample { exemplar, timed: end.abs_diff(now) <= MAX_CLOCK_GAP };
-        pending.push(PendingValue { metric, model: request.model.clone(), sample, received: now });
+        pending.push(PendingValue {
+            metric,
+            model: request.model.clone(),
+            sample,
+            received: now,
+            is_whole_answer,
+        });
     }
 }
 
@@ -147,8 +157,25 @@ impl SpanMatcher<'_> {
             return;
         };
         let mut planner = Planner { policy, identity, recognition, checkpoint, now: span.received };
-        if let Some(refined) = planner.rule_stream(rule, scope, &[], Origin::Derived).1.refined() {
+        // Until a model has streamed an answer, it has no first token and is not known to be a chat model.
+        let stream = if !span.is_whole_answer || has_first_tokens(planner.checkpoint, scope) {
+            planner.rule_stream(rule, scope, &[], Origin::Derived).1
+        } else if span.metric == names::DURATION {
+            let attributes = scope.iter().chain([(names::SOURCE, "derived")]).collect();
+            planner.stream(&rule.metric, attributes, Class::Mapped, Origin::Derived).1
+        } else {
+            return;
+        };
+        if let Some(refined) = stream.refined() {
             refined.add_uncounted(span.sample.exemplar, placed);
         }
     }
+}
+
+fn has_first_tokens(checkpoint: &Checkpoint, scope: &Attributes) -> bool {
+    checkpoint.streams.values().any(|stream| {
+        stream.metric.name == names::TTFT
+            && !stream.withheld
+            && stream.attributes.get(names::MODEL) == scope.get(names::MODEL)
+    })
 }

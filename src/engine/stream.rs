@@ -14,6 +14,8 @@ pub struct Stream {
     pub attributes: Attributes,
     /// `false` for a metric that is switched off but that another is composed from.
     pub exported: bool,
+    /// It is counted but left out, because its figure lacks the meaning of its name.
+    pub withheld: bool,
     /// It was not exported at its last reading, so its next one is a baseline.
     was_hidden: bool,
     pub class: Class,
@@ -41,6 +43,10 @@ pub struct DerivationState {
     pub zeros: OneTokenZeros,
     /// For stall time: since when requests have been pending without progress.
     pub quiet_since: Option<Nanos>,
+    /// For a count of arrivals: how many are still without an answer.
+    pub unanswered: f64,
+    /// For a share of slots: the least above 0 so far.
+    pub least_share: Option<f64>,
 }
 
 /// What the latest scrape brought.
@@ -53,6 +59,8 @@ pub struct LatestScrape {
     pub gained: Option<Histogram>,
     /// A histogram's count as the server shows it.
     pub server_count: u64,
+    /// A counter's value or a histogram's sum as the server shows it, in output units.
+    pub level: f64,
 }
 
 pub fn stream_id(metric: &Descriptor, attributes: &Attributes) -> u64 {
@@ -65,6 +73,7 @@ impl Stream {
             metric,
             attributes,
             exported: true,
+            withheld: false,
             was_hidden: false,
             class,
             start,
@@ -194,7 +203,8 @@ impl Stream {
             id,
             metric: (&*self.metric).into(),
             attributes: record::Attribute::list(&self.attributes),
-            exported: self.exported,
+            // The next plan exports it again, and the same page withholds it again.
+            exported: self.exported && !self.withheld,
             was_hidden: self.was_hidden,
             mapped: self.class == Class::Mapped,
             start: self.start,
@@ -215,6 +225,7 @@ impl Stream {
             metric: Arc::new(stored.metric.try_into()?),
             attributes: stored.attributes.into(),
             exported: stored.exported,
+            withheld: false,
             was_hidden: stored.was_hidden,
             class: Class::mapped_if(stored.mapped),
             start: stored.start,
@@ -244,6 +255,11 @@ impl From<&DerivationState> for record::DerivationState {
 
 impl From<record::DerivationState> for DerivationState {
     fn from(stored: record::DerivationState) -> Self {
-        Self { composer: stored.composer.into(), zeros: stored.zeros.into(), quiet_since: stored.quiet_since }
+        Self {
+            composer: stored.composer.into(),
+            zeros: stored.zeros.into(),
+            quiet_since: stored.quiet_since,
+            ..Self::default()
+        }
     }
 }

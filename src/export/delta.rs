@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use crate::model::{Nanos, Point, Snapshot, Value};
 use crate::state::record;
 
-/// How many streams are remembered after they leave the snapshot. A restart from an older checkpoint can
-/// bring one back, and it must not be counted whole again.
+/// How many streams are remembered after they leave the snapshot, unless a snapshot has had more. A restart
+/// from an older checkpoint can bring one back, and a server whose stats were off brings them all back. They
+/// must not be counted whole again.
 const MAX_ABSENT: usize = 256;
 
 /// How much of each of one resource's streams has been exported.
 #[derive(Debug, Default)]
-pub struct DeltaTracker(BTreeMap<u64, ExportedTotal>);
+pub struct DeltaTracker {
+    totals: BTreeMap<u64, ExportedTotal>,
+    most_points: usize,
+}
 
 #[derive(Debug)]
 struct ExportedTotal {
@@ -36,7 +40,7 @@ impl DeltaTracker {
                 (Value::Histogram(last), Value::Histogram(now)) => last.bounds == now.bounds,
                 (last, now) => std::mem::discriminant(last) == std::mem::discriminant(now),
             };
-            if let Some(last) = self.0.get_mut(&point.id).filter(|last| !same_buckets(&last.value)) {
+            if let Some(last) = self.totals.get_mut(&point.id).filter(|last| !same_buckets(&last.value)) {
                 last.value = point.value.clone();
             }
         }
@@ -45,19 +49,24 @@ impl DeltaTracker {
     /// Each delta starts where its stream's last one ended. Gauges pass through.
     pub fn advance(&mut self, snapshot: &Snapshot) -> Snapshot {
         let points = snapshot.points.iter().filter_map(|point| self.delta(point, snapshot.time)).collect();
-        if self.0.len() > snapshot.points.len() + MAX_ABSENT {
+        self.most_points = self.most_points.max(snapshot.points.len());
+        if self.totals.len() > snapshot.points.len() + self.max_absent() {
             self.forget_oldest_absent(snapshot);
         }
         Snapshot { resource: snapshot.resource.clone(), time: snapshot.time, points }
     }
 
+    fn max_absent(&self) -> usize {
+        self.most_points.max(MAX_ABSENT)
+    }
+
     fn forget_oldest_absent(&mut self, snapshot: &Snapshot) {
         let present: foldhash::HashSet<u64> = snapshot.points.iter().map(|point| point.id).collect();
-        let absent = self.0.iter().filter(|(id, _)| !present.contains(id));
+        let absent = self.totals.iter().filter(|(id, _)| !present.contains(id));
         let mut absent: Vec<(Nanos, u64)> = absent.map(|(id, entry)| (entry.time, *id)).collect();
         absent.sort_unstable();
-        for (_, id) in absent.iter().rev().skip(MAX_ABSENT) {
-            self.0.remove(id);
+        for (_, id) in absent.iter().rev().skip(self.max_absent()) {
+            self.totals.remove(id);
         }
     }
 
@@ -67,7 +76,7 @@ impl DeltaTracker {
             return Some(point.clone());
         }
         let entry = || ExportedTotal { start: point.start, time, value: point.value.clone() };
-        let (start, value) = match self.0.get_mut(&point.id).filter(|last| last.start == point.start) {
+        let (start, value) = match self.totals.get_mut(&point.id).filter(|last| last.start == point.start) {
             None => (point.start, point.value.clone()),
             Some(last) if std::mem::discriminant(&last.value) != std::mem::discriminant(&point.value) => {
                 *last = entry();
@@ -78,7 +87,7 @@ impl DeltaTracker {
         if start >= time || value.totals().is_some_and(|totals| totals.count == 0) {
             return None;
         }
-        self.0.insert(point.id, entry());
+        self.totals.insert(point.id, entry());
         Some(Point {
             id: point.id,
             metric: point.metric.clone(),
@@ -92,7 +101,7 @@ impl DeltaTracker {
 
 impl From<&DeltaTracker> for record::DeltaTracker {
     fn from(tracker: &DeltaTracker) -> Self {
-        let streams = tracker.0.iter().map(|(id, entry)| record::ExportedTotal {
+        let streams = tracker.totals.iter().map(|(id, entry)| record::ExportedTotal {
             id: *id,
             start: entry.start,
             time: entry.time,
@@ -110,7 +119,7 @@ impl From<record::DeltaTracker> for DeltaTracker {
                 ExportedTotal { start: total.start, time: total.time, value: total.value?.into() },
             ))
         });
-        Self(entries.collect())
+        Self { totals: entries.collect(), most_points: 0 }
     }
 }
 
@@ -147,8 +156,33 @@ mod tests {
             delta(&mut tracker, u64::MAX - id, (1, time + 1, Value::Counter(5.0)));
             let returned = delta(&mut tracker, id, (1, time + 2, Value::Counter(7.0)));
             assert_eq!(returned, Some((time, Value::Counter(2.0))));
-            assert!(tracker.0.len() <= MAX_ABSENT + 1);
+            assert!(tracker.totals.len() <= MAX_ABSENT + 1);
         }
+    }
+
+    #[test]
+    fn a_large_server_whose_streams_all_leave_and_return_is_not_counted_again() {
+        let metric = Arc::new(Descriptor {
+            name: "m".into(),
+            kind: Kind::Counter,
+            unit: String::new(),
+            description: String::new(),
+        });
+        let snapshot = |time, streams: usize| {
+            let point = |id| Point {
+                id: id as u64,
+                metric: metric.clone(),
+                attributes: Default::default(),
+                start: 1,
+                value: Value::Counter(5.0),
+                exemplars: Vec::new(),
+            };
+            Snapshot { resource: Default::default(), time, points: (0..streams).map(point).collect() }
+        };
+        let mut tracker = DeltaTracker::starting_from(&snapshot(10, 3 * MAX_ABSENT));
+        tracker.advance(&snapshot(20, 0));
+        let returned = tracker.advance(&snapshot(30, 3 * MAX_ABSENT));
+        assert_eq!(returned.points.iter().filter_map(|point| point.value.number()).sum::<f64>(), 0.0);
     }
 
     fn histogram(count: u64) -> Value {

@@ -128,10 +128,7 @@ impl<'a> Exposure<'a> {
             let mut origins = self.measured(&metric.name);
             origins.extend(rule.recipes.iter().filter_map(|recipe| self.composed(recipe)));
             if metric.name == names::STALL_TIME {
-                for pending in [names::RUNNING, names::WAITING] {
-                    let progress = [names::TOKENS, names::FINISHED].into_iter();
-                    origins.extend(progress.filter_map(|progress| self.made_from(&[pending, progress])));
-                }
+                origins.extend(self.stall_origins());
             }
             let best = origins.iter().min_by_key(|origin| origin.needs.is_some())?;
             let mut needs = Vec::new();
@@ -166,6 +163,21 @@ impl<'a> Exposure<'a> {
         families
             .map(|family| Origin { derived: false, needs: self.schema.facts.flag_of(family, self.release) })
             .collect()
+    }
+
+    /// Stall time needs a sign of pending work, and a sign of progress that is a count.
+    fn stall_origins(&self) -> Vec<Origin<'a>> {
+        let Schema { stall, metrics, .. } = self.schema;
+        let mut origins = Vec::new();
+        for pending in &stall.pending {
+            for rule in metrics {
+                let name = &rule.metric.name;
+                if rule.metric.kind != Kind::Gauge && stall.progress.contains(name) {
+                    origins.extend(self.made_from(&[pending, name]));
+                }
+            }
+        }
+        origins
     }
 
     fn composed(&self, recipe: &Recipe) -> Option<Origin<'a>> {

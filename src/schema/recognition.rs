@@ -30,6 +30,8 @@ pub struct Recognition {
     pub release: Release,
     /// The implementation that the page fits, where the server has several and the page tells.
     pub variant: Option<String>,
+    /// Labels of mapped families that no schema declares, and so are kept. The engine finds them as it plans.
+    pub undeclared_labels: Vec<String>,
     /// The further schemas of the page, such as Dynamo's beside that of the engine that it runs.
     pub companions: Vec<Recognition>,
     /// The first companion outranks `schema`, so the target goes by its name.

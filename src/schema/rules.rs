@@ -7,8 +7,10 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::Version;
-use super::facts::Facts;
+use super::facts::{Facts, Patterns};
+use super::labels::LabelRules;
 use super::spans::SpanRules;
+use super::stall::{SIGN_PREFIX, StallSigns};
 use super::version::Release;
 use crate::model::{Attributes, Descriptor};
 
@@ -17,17 +19,17 @@ pub struct Schema {
     pub server: String,
     /// The labels that may name the model, in order of preference.
     pub model_labels: Vec<String>,
-    /// Labels that every metric keeps, and the attribute that each becomes. A label that is
-    /// named neither here nor by a source is dropped, and its series are merged.
-    pub labels: BTreeMap<String, String>,
-    /// Labels, such as `pid`, whose series each report the same quantity. Such gauges merge by their maximum.
-    pub replica_labels: Vec<String>,
+    /// What labels mean on every family. One that neither these nor a source declare is kept.
+    pub labels: LabelRules,
     /// Where the page is, if not at `/metrics`. It is only advised, never asked for unbidden.
     pub metrics_path: Option<String>,
     /// A route beside `/metrics` that answers `{"version": ...}`.
     pub version_path: Option<String>,
     /// How long the server's gauges may show work that is already done.
     pub stall_grace: Duration,
+    pub stall: StallSigns,
+    /// A rule for each stall sign that is a family.
+    pub sign_rules: Vec<Rule>,
     /// What to check when the metrics port is closed.
     pub closed_port_advice: Option<String>,
     pub spans: Option<SpanRules>,
@@ -48,6 +50,21 @@ pub struct Rule {
     pub sources: Vec<Source>,
     /// For a histogram that no source gives: the first whose inputs are there is used.
     pub recipes: Vec<Recipe>,
+}
+
+impl Rule {
+    /// Whether it only stands for a stall sign, and so is never exported.
+    pub fn is_sign(&self) -> bool {
+        self.metric.name.starts_with(SIGN_PREFIX)
+    }
+
+    /// Each source with its rank among the alternatives. Sources that add up share one.
+    pub fn ranked_sources(&self) -> impl Iterator<Item = (&Source, u32)> {
+        self.sources.iter().scan(0, |rank, source| {
+            *rank += u32::from(!source.adds);
+            Some((source, *rank))
+        })
+    }
 }
 
 /// How the gauge series that map to one output point are combined.
@@ -92,8 +109,16 @@ pub struct Source {
     pub take: Take,
     /// Only series whose labels have one of these values. An absent label is the empty text.
     pub select: BTreeMap<String, Vec<String>>,
-    /// Labels to keep, and the attribute that each becomes.
-    pub labels: BTreeMap<String, String>,
+    /// What labels mean on this family.
+    pub labels: LabelRules,
+    /// It is added to the source before it, and no alternative to that.
+    pub adds: bool,
+    /// If not empty, only for models that have one of these families.
+    pub beside: Patterns,
+    /// Only for models that have none of these families.
+    pub not_beside: Patterns,
+    /// Each series shows the sum over this label's values, so it is divided by their number.
+    pub split_over: Option<String>,
     /// The output is `sample * scale + offset`; the offset is for gauges alone.
     pub scale: f64,
     pub offset: f64,
@@ -106,6 +131,30 @@ pub struct Source {
     pub correction: Option<Correction>,
     /// The first release whose family holds what this source takes. It never affects mapping.
     pub since: Release,
+}
+
+impl Source {
+    /// A source that takes every series as it is.
+    pub fn new(family: &str, prefixed: bool, take: Take) -> Self {
+        Self {
+            family: family.to_owned(),
+            prefixed,
+            take,
+            select: BTreeMap::new(),
+            labels: LabelRules::default(),
+            adds: false,
+            beside: Patterns::default(),
+            not_beside: Patterns::default(),
+            split_over: None,
+            scale: 1.0,
+            offset: 0.0,
+            min: None,
+            scale_before: None,
+            frozen_without: None,
+            correction: None,
+            since: 0,
+        }
+    }
 }
 
 /// Which number of a family a source takes.

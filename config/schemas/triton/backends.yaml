@@ -81,3 +81,7 @@ derived:
     - recent_gaps: {gaps: inference.inter_token_latency, requests: gen_ai.server.request.duration}
     # 24.08 has no histogram of finished requests.
     - recent_gaps: {gaps: inference.inter_token_latency, requests: gen_ai.server.time_to_first_token}
+
+# TensorRT-LLM counts tokens only when a request ends.
+stall:
+  progress: [triton.trt_llm.iterations, triton.trt_llm.kv_cache.blocks]

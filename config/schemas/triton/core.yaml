@@ -17,7 +17,15 @@ sections:
         about: "Inputs that the model processed; a request with a batch of 8 counts 8"}
       nv_inference_exec_count: {type: counter, to: triton.executions, unit: "{execution}",
         frozen_without: nv_inference_request_duration_us, about: Batches that the backend ran}
-      nv_inference_pending_request_count: {type: gauge, to: inference.requests.waiting, since: 2.38.0}
+      # The vLLM backend takes each request at once, and queues it where Triton cannot see.
+      nv_inference_pending_request_count:
+        type: gauge
+        since: 2.38.0
+        to: inference.requests.waiting
+        not_beside: ["vllm:*"]
+        also:
+          - {to: triton.pending_requests, beside: ["vllm:*"], unit: "{request}",
+            about: "Requests in Triton's own queue, for a model whose backend has a hidden one"}
       nv_model_load_duration_secs: {type: gauge, to: inference.model.load_time, since: 2.52.0}
       nv_inference_load_ratio: {type: histogram, to: triton.load_ratio, unit: "1", removed: 2.0.0, optional: true,
         about: "How loaded a model was, as Triton 1 measured it"}
@@ -44,7 +52,9 @@ sections:
   - needs: --metrics-config histogram_latencies=true
     families:
       nv_inference_first_response_histogram_ms: {type: histogram, to: gen_ai.server.time_to_first_token,
-        scale: 1e-3, since: 2.52.0}
+        scale: 1e-3, since: 2.52.0,
+        also: [{to: triton.first_response_time, scale: 1e-3, unit: s, group: latency,
+          about: "Time to a request's first response, which for a classifier is its whole answer"}]}
 
   # Quantiles cover about the last minute and cannot be added, so a model's value is the maximum over its series.
   - group: latency
@@ -159,6 +169,9 @@ derived:
     - mean: {time: triton.request.time, count: inference.requests.finished, quantiles: triton.request.time.quantiles,
         synchronous_only: true}
   inference.engine.stall_time: []
+
+stall:
+  pending: [triton.pending_requests]
 
 clues:
   - {family: nv_inference_request_failure, labels: {reason: 2.48.0}}

@@ -105,7 +105,12 @@ sections:
         take: {label_product: [block_size]}
         also:
           - {to: inference.kv_cache.capacity, take: {label_product: [kv_cache_size_tokens]}, since: 0.24.0}
-          - {to: inference.kv_cache.capacity, take: {label_product: [block_size, num_gpu_blocks]}}
+          # num_gpu_blocks is the sum over the engines. Where Mamba layers share the blocks, it gives no tokens.
+          - to: inference.kv_cache.capacity
+            take: {label_product: [block_size, num_gpu_blocks]}
+            split_over: engine
+            select: {mamba_block_size: ["", "None"], mamba_page_size_padded: ["", "None"],
+              is_attention_free: ["", "False"]}
       external_prefix_cache_queries_total: {type: counter, unit: "{token}", since: 0.11.1,
         about: Prompt tokens that a KV connector was asked for}
       external_prefix_cache_hits_total: {type: counter, unit: "{token}", since: 0.11.1,
@@ -185,6 +190,11 @@ derived:
     - recent_gaps: {gaps: inference.inter_token_latency, requests: inference.request.output_tokens}
     - recent_gaps: {gaps: inference.inter_token_latency, requests: gen_ai.server.request.duration}
   inference.engine.stall_time: []
+
+# An engine reports its queue after each step, so one that hangs while idle shows only at the frontend.
+stall:
+  arrivals: [{family: request_render_duration_seconds}]
+  departures: [{family: http_requests_total, prefixed: false, select: {method: [POST]}}]
 
 # Labels that tell apart releases whose families are the same.
 clues:

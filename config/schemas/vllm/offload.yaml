@@ -23,7 +23,7 @@ sections:
         about: Time until a deferred search for offloaded blocks had its answer}
       kv_offload_allocation_failure_total: {type: counter, unit: "{failure}", since: 0.26.0,
         about: Offloads that failed for lack of space}
-      kv_offload_config_info: {type: gauge, unit: "1", since: 0.33.0, merge: max,
+      kv_offload_config_info: {type: gauge, unit: "1", since: 0.33.0, merge: max, shares: ["*"],
         about: "1 while offloading is configured"}
 
   - needs: OffloadingConnector

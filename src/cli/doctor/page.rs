@@ -48,6 +48,12 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
         let message = format!("deprecated by the server: {}", abridged_list(&coverage.deprecated));
         subject.note("deprecated", message, "move your own queries off these names; infertap's names stay");
     }
+    if !recognition.undeclared_labels.is_empty() {
+        let labels = abridged_list(&recognition.undeclared_labels);
+        let message = format!("no schema declares these labels, so they are kept as attributes: {labels}");
+        let remedy = "to merge their series, list them under `shares` or `copies` in a file in schemas.dirs";
+        subject.note("labels", message, remedy);
+    }
     if !coverage.unmapped.is_empty() {
         let message = format!("not in the schema: {}", abridged_list(&coverage.unmapped));
         subject.note(

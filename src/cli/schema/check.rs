@@ -138,6 +138,7 @@ fn judge(recognition: &Recognition) -> Answer {
         text.list(&format!("Absent without {flag}"), &families);
     }
     text.list("Unmapped, so passed through", &coverage.unmapped);
+    text.list("Undeclared labels, so kept as attributes", &recognition.undeclared_labels);
     text.list("Deprecated", &coverage.deprecated);
     text.list("Expected and missing", &coverage.missing);
     let advice: Vec<_> = notices.iter().chain(switches).collect();
@@ -172,6 +173,7 @@ fn judge(recognition: &Recognition) -> Answer {
         "missing": coverage.missing,
         "deprecated": coverage.deprecated,
         "unmapped": coverage.unmapped,
+        "undeclared_labels": recognition.undeclared_labels,
         "mapped": coverage.mapped,
         "behind_flag": behind_flag,
     });

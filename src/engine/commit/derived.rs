@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::engine::checkpoint::Checkpoint;
-use crate::engine::latency::{Interval, Requests, Size, remove_infinite};
-use crate::engine::plan::{Derivation, PlannedCorrection, StallDetector};
+use crate::engine::latency::{Interval, Measured, Requests, Size, remove_infinite};
+use crate::engine::plan::{Derivation, PlannedCorrection};
 use crate::engine::repairs::{Repair, RepairCounts};
 use crate::engine::stream::Stream;
-use crate::model::time::seconds;
-use crate::model::{Nanos, names};
+use crate::model::{Histogram, Nanos, names};
 use crate::schema::{Correction, Recipe};
 
 impl Checkpoint {
@@ -48,9 +47,21 @@ impl Checkpoint {
     pub(super) fn derive(&mut self, derivation: &Derivation, from: Nanos, now: Nanos) {
         self.with_stream(derivation.stream, |stream, others| {
             let streams = |input: usize| {
-                derivation.inputs.get(input).into_iter().flatten().filter_map(|id| others.get(id))
+                derivation
+                    .inputs
+                    .get(input)
+                    .into_iter()
+                    .flatten()
+                    .filter_map(|id| others.get(id))
+                    .map(Box::as_ref)
             };
-            let measured = |input: usize| streams(input).find_map(|stream| stream.measured());
+            let several = derivation.inputs.iter().enumerate().filter(|(_, ids)| ids.len() > 1);
+            let sums: Vec<_> =
+                several.filter_map(|(input, _)| Some((input, sum_of(streams(input))?))).collect();
+            let measured = |input: usize| match sums.iter().find(|(summed, _)| *summed == input) {
+                Some((_, (gained, server_count))) => Some(Measured { gained, server_count: *server_count }),
+                None => streams(input).find_map(|stream| stream.measured()),
+            };
             let composer = &mut stream.derivation.get_or_insert_default().composer;
             let runs = match &derivation.recipe {
                 Recipe::PerToken { .. } => {
@@ -88,29 +99,17 @@ impl Checkpoint {
             }
         });
     }
+}
 
-    /// Stall time is how long requests have been pending without progress, once that exceeds `grace`.
-    pub(super) fn update_stall_time(&mut self, detector: &StallDetector, grace: Nanos, now: Nanos) {
-        self.with_stream(detector.stream, |stream, others| {
-            let pending = detector
-                .pending
-                .iter()
-                .filter_map(|id| others.get(id)?.gauge())
-                .any(|requests| requests > 0.0);
-            let progressed = detector
-                .progress
-                .iter()
-                .filter_map(|id| others.get(id))
-                .any(|other| other.latest.change > 0.0);
-            let quiet_since = &mut stream.derivation.get_or_insert_default().quiet_since;
-            if !pending {
-                *quiet_since = None;
-            } else if progressed || quiet_since.is_none() {
-                *quiet_since = Some(now);
-            }
-            let quiet = quiet_since.map(|since| now.saturating_sub(since)).filter(|quiet| *quiet > grace);
-            stream.last_seen = now;
-            stream.set_gauge(Some(quiet.map_or(0.0, seconds)));
-        });
+/// The gains and the server's count of a histogram that has several streams in one scope.
+fn sum_of<'a>(streams: impl Iterator<Item = &'a Stream>) -> Option<(Histogram, u64)> {
+    let mut parts = streams.filter_map(Stream::measured);
+    let first = parts.next()?;
+    let mut gained = first.gained.clone();
+    let mut server_count = first.server_count;
+    for part in parts {
+        gained.add(part.gained);
+        server_count = server_count.saturating_add(part.server_count);
     }
+    Some((gained, server_count))
 }

@@ -2,7 +2,9 @@
 
 mod derived;
 mod feeds;
+mod first_tokens;
 mod gains;
+mod stalls;
 
 use feeds::{feed_stream, preferred};
 use gains::gain_of;
@@ -22,8 +24,6 @@ const MAX_CLOCK_LEAD_SECONDS: f64 = 60.0;
 /// process that started 10 minutes before we did, the first page counts whole. At 31 minutes it is a
 /// baseline: what was closed was a tunnel or a proxy.
 const LONGEST_LOAD_SECONDS: f64 = 1800.0;
-/// How far the reciprocal of a share may be from a whole number, for the share to pass as 1/n.
-const ONE_SLOT_TOLERANCE: f64 = 0.01;
 
 pub struct Commit<'a> {
     pub plan: &'a mut Plan,
@@ -51,6 +51,7 @@ impl Commit<'_> {
             stream.latest.fed = false;
             stream.latest.change = 0.0;
             stream.latest.server_count = 0;
+            stream.latest.level = 0.0;
         }
         for alternatives in plan.feeds.chunk_by(|a, b| a.choice == b.choice) {
             for feeds in preferred(alternatives, plan).chunk_by(|a, b| a.stream == b.stream) {
@@ -75,12 +76,16 @@ impl Commit<'_> {
         for derivation in &plan.derivations {
             checkpoint.derive(derivation, from, now);
         }
+        for check in &plan.first_token_checks {
+            checkpoint.check_first_tokens(check);
+        }
+        for backlog in &plan.backlogs {
+            checkpoint.update_backlog(backlog);
+        }
         for detector in &plan.stalls {
             checkpoint.update_stall_time(detector, self.stall_grace, now);
         }
-        let mut signs = plan.activity.iter().filter_map(|id| checkpoint.streams.get(id));
-        signs.any(|stream| stream.gauge().unwrap_or(stream.latest.change) > 0.0)
-            || plan.slots.iter().filter_map(|id| checkpoint.streams.get(id)?.gauge()).any(is_several_slots)
+        checkpoint.is_busy(plan)
     }
 
     fn count_series(&mut self) {
@@ -131,10 +136,4 @@ impl Commit<'_> {
             }
         }
     }
-}
-
-/// Whether more than one slot is in use. Their number is unknown, but a single one is a share of 1/n:
-/// 0.125 may be one slot of 8, while 0.375 must be several.
-fn is_several_slots(share: f64) -> bool {
-    share > 0.0 && (share.recip() - share.recip().round()).abs() > ONE_SLOT_TOLERANCE
 }

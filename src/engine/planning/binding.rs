@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::gather::{Gathered, Labels, label};
-use super::planner::{Origin, Planner, renamed};
+use super::labels::{Mapping, PageLabels};
+use super::planner::{Origin, Planner};
 use crate::engine::class::Class;
 use crate::engine::plan::{Cell, Feed, FeedInput, Series, scaled};
 use crate::model::{Attributes, Bounds, Descriptor, Kind, StableHash, names};
 use crate::prom::{Part, canonical};
-use crate::schema::{Merge, Rule, Schema, Source, Take};
+use crate::schema::{Merge, Take};
 
 /// One series on its way into the plan.
 pub struct Binding<'a> {
@@ -34,12 +35,9 @@ impl Binding<'_> {
     }
 }
 
-/// The rule and source by which a series is mapped.
+/// How a series feeds the stream that it is mapped to.
 #[derive(Clone, Copy)]
-pub struct Mapping<'a> {
-    pub schema: &'a Schema,
-    pub rule: &'a Rule,
-    pub source: &'a Source,
+pub struct Feeding {
     pub rank: u32,
     pub scale: f64,
     pub exported: bool,
@@ -49,8 +47,16 @@ pub struct Mapping<'a> {
 
 impl Planner<'_> {
     /// Returns the streams that the series feeds: one, or one for each quantile.
-    pub fn bind_mapped(&mut self, binding: &mut Binding, mapping: &Mapping, scope: &Attributes) -> Vec<u64> {
-        let Mapping { schema, rule, source, rank, scale, exported, zero_is_absent } = *mapping;
+    pub fn bind_mapped(
+        &mut self,
+        binding: &mut Binding,
+        mapping: Mapping,
+        feeding: Feeding,
+        page_labels: &PageLabels,
+        scope: &Attributes,
+    ) -> Vec<u64> {
+        let Mapping { rule, source, .. } = mapping;
+        let Feeding { rank, scale, exported, zero_is_absent } = feeding;
         let labels = binding.labels;
         let gauge = |cell: Cell, from_labels: Option<f64>| FeedInput::Gauge {
             cell,
@@ -91,17 +97,13 @@ impl Planner<'_> {
         };
         let model = scope.get(names::MODEL).unwrap_or_default();
         let choice = StableHash::of(&rule.metric.name).and_pairs(rule.attributes.iter()).and(model).finish();
-        let distinct =
-            labels.iter().filter(|(key, _)| !schema.replica_labels.iter().any(|replica| replica == key));
-        let replica_group =
-            StableHash::of("").and_pairs(distinct.map(|(key, value)| (&**key, &**value))).finish();
-        let several_engines = self.checkpoint.several_engines;
+        let copy_group = mapping.copy_group(&source.family, labels);
+        let mut kept = page_labels.of_stream(mapping, labels);
+        kept.retain(|(key, _)| *key != names::ENGINE || self.checkpoint.several_engines);
         let mut streams = Vec::new();
         for (input, quantile) in inputs {
-            let kept =
-                renamed(&source.labels, labels).filter(|(key, _)| *key != names::ENGINE || several_engines);
-            let more: Vec<_> =
-                kept.chain(quantile.as_deref().map(|quantile| (names::QUANTILE, quantile))).collect();
+            let quantile = quantile.as_deref().map(|quantile| (names::QUANTILE, quantile));
+            let more: Vec<_> = kept.iter().copied().chain(quantile).collect();
             let is_runtime = self.policy.catalog.is_runtime(&canonical(&source.family));
             let (id, stream) = self.rule_stream(rule, scope, &more, Origin::Server);
             stream.exported = exported;
@@ -110,7 +112,7 @@ impl Planner<'_> {
                 choice,
                 rank,
                 stream: id,
-                replica_group,
+                copy_group,
                 series: binding.index,
                 scale,
                 zero_is_absent,
@@ -162,7 +164,7 @@ impl Planner<'_> {
                 choice: id,
                 rank: 0,
                 stream: id,
-                replica_group: 0,
+                copy_group: 0,
                 series: binding.index,
                 scale: 1.0,
                 zero_is_absent: false,

@@ -1,22 +1,15 @@
-//! Plans the streams that no family gives: those with a recipe in the schema, and stall time.
+//! Plans the streams that no family gives: those with a recipe in the schema, and the checks on others.
 
 use std::collections::BTreeMap;
 
-use super::planner::{Origin, Planner, ScopeStreams};
-use crate::engine::plan::{Derivation, Plan, PlannedCorrection, StallDetector};
+use super::planner::{Origin, Planner, ScopeStreams, streams_of};
+use crate::engine::plan::{Derivation, FirstTokenCheck, Plan, PlannedCorrection};
 use crate::model::{Attributes, names};
 use crate::prom::Inventory;
 use crate::schema::{Recipe, Rule, Schema};
 
-const PENDING: [&str; 2] = [names::RUNNING, names::WAITING];
-/// A long prefill yields no token, but it does fill the KV cache.
-const PROGRESS: [&str; 4] = [names::TOKENS, names::FINISHED, names::INTER_TOKEN_LATENCY, names::KV_CACHE];
 const ACTIVITY: [&str; 6] =
     [names::RUNNING, names::WAITING, names::TOKENS, names::FINISHED, names::TTFT, names::DURATION];
-
-fn streams_of(scoped: &ScopeStreams, metrics: &[&str]) -> Vec<u64> {
-    metrics.iter().filter_map(|name| scoped.get(*name)).flat_map(|streams| streams.keys().copied()).collect()
-}
 
 impl Planner<'_> {
     pub(super) fn plan_derived(
@@ -26,13 +19,12 @@ impl Planner<'_> {
         scopes: &BTreeMap<Attributes, ScopeStreams>,
         plan: &mut Plan,
     ) {
-        let is_composed = |rule: &&Rule| !rule.recipes.is_empty() || rule.metric.name == names::STALL_TIME;
-        let rules: Vec<&Rule> = schema
-            .metrics
-            .iter()
-            .filter(is_composed)
-            .filter(|rule| self.policy.wants(&rule.metric.name, &rule.group))
-            .collect();
+        let policy = self.policy;
+        let wanted = || schema.metrics.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group));
+        let rules: Vec<&Rule> = wanted().filter(|rule| !rule.recipes.is_empty()).collect();
+        if let Some(rule) = wanted().find(|rule| rule.metric.name == names::STALL_TIME) {
+            self.plan_stalls(rule, &schema.stall, scopes, plan);
+        }
         for (scope, scoped) in scopes {
             plan.activity.extend(streams_of(scoped, &ACTIVITY));
             plan.slots.extend(streams_of(scoped, &[names::SLOTS]));
@@ -44,10 +36,9 @@ impl Planner<'_> {
                 correction,
                 lengths,
             }));
+            plan.first_token_checks.extend(self.first_token_check(schema, scoped));
             for rule in &rules {
-                if rule.metric.name == names::STALL_TIME {
-                    plan.stalls.extend(self.stall_detector(rule, scope, scopes));
-                } else if !scoped.contains_key(&rule.metric.name) && !self.is_declared_for_later(rule, page) {
+                if !scoped.contains_key(&rule.metric.name) && !self.is_declared_for_later(rule, page) {
                     plan.derivations.extend(self.derive(rule, scope, scoped));
                 }
             }
@@ -96,28 +87,25 @@ impl Planner<'_> {
         })
     }
 
-    fn stall_detector(
-        &mut self,
-        rule: &Rule,
-        scope: &Attributes,
-        scopes: &BTreeMap<Attributes, ScopeStreams>,
-    ) -> Option<StallDetector> {
-        // Some servers count tokens for the model as a whole, and queues for each engine.
-        let whole: Attributes = scope.iter().filter(|(key, _)| *key != names::ENGINE).collect();
-        let counts_progress = |scoped: &&ScopeStreams| {
-            scoped.contains_key(names::TOKENS) || scoped.contains_key(names::FINISHED)
-        };
-        let own = scopes.get(scope)?;
-        let counted = if counts_progress(&own) { own } else { scopes.get(&whole).filter(counts_progress)? };
-        let pending = streams_of(own, &PENDING);
-        if pending.is_empty() {
+    fn first_token_check(&self, schema: &Schema, scoped: &ScopeStreams) -> Option<FirstTokenCheck> {
+        if !scoped.contains_key(names::TTFT) {
             return None;
         }
-        let progress = [streams_of(own, &PROGRESS), streams_of(counted, &PROGRESS)].concat();
-        Some(StallDetector {
-            stream: self.rule_stream(rule, scope, &[], Origin::Server).0,
-            pending,
-            progress,
+        let mut output_tokens = streams_of(scoped, &[names::TOKENS]);
+        output_tokens.retain(|id| {
+            let stream = self.checkpoint.streams.get(id);
+            stream.is_some_and(|stream| stream.attributes.get(names::TOKEN_TYPE) == Some("output"))
+        });
+        let durations = schema.metrics.iter().filter(|rule| rule.metric.name == names::DURATION);
+        let time = durations.flat_map(|rule| &rule.recipes).find_map(|recipe| match recipe {
+            Recipe::Mean { time, count, .. } if count == names::FINISHED => Some(time),
+            _ => None,
+        });
+        Some(FirstTokenCheck {
+            streams: streams_of(scoped, &[names::TTFT]),
+            finished: streams_of(scoped, &[names::FINISHED]),
+            output_tokens,
+            request_time: streams_of(scoped, time.as_slice()),
         })
     }
 }

@@ -2,21 +2,25 @@
 //!
 //! 1. `routes` decides which output metrics each family feeds.
 //! 2. `gather` groups the lines into series, within the limits.
-//! 3. `binding` connects each series to its streams.
-//! 4. `derived` adds the streams that are computed from others.
+//! 3. `labels` decides which series count, and which stay apart.
+//! 4. `binding` connects each series to its streams.
+//! 5. `derived` and `stalls` add the streams that are computed from others.
 
 mod binding;
 mod derived;
 mod gather;
+mod labels;
 mod planner;
 mod routes;
 mod series;
+mod stalls;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use binding::{Binding, Mapping};
+use binding::{Binding, Feeding};
 pub use gather::{BYTES_PER_WEIGHT, has_tracked_series};
-use gather::{Gathered, Gatherer, Labels, label, series_labels};
+use gather::{Gathered, Gatherer, series_labels};
+use labels::{Mapping, PageLabels};
 use planner::ScopeStreams;
 pub use planner::{Origin, Planner};
 pub use routes::REFINED_WEIGHT;
@@ -26,7 +30,7 @@ use series::series_of;
 use super::plan::{FeedInput, Plan};
 use crate::model::{Attributes, names};
 use crate::prom::{Inventory, canonical};
-use crate::schema::{Recognition, Schema, Source};
+use crate::schema::{Recognition, SIGN_PREFIX, Schema};
 
 impl Planner<'_> {
     pub fn plan(mut self, body: &[u8], page: &Inventory) -> Plan {
@@ -47,6 +51,7 @@ impl Planner<'_> {
         let found = gatherer.gather(body);
         self.checkpoint.several_engines |=
             recognition.parts().any(|(schema, _)| has_several_engines(schema, &found));
+        let page_labels = PageLabels::survey(recognition, page, &routes, &found, body);
 
         let mut scopes: BTreeMap<Attributes, ScopeStreams> = BTreeMap::new();
         let mut known_bounds = Vec::new();
@@ -71,15 +76,18 @@ impl Planner<'_> {
                     Route::PassThrough { metric, quantiles } => {
                         self.bind_pass_through(&mut binding, metric, quantiles.as_ref(), model_labels)
                     }
-                    &Route::Mapped { schema, rule, source, rank, scale, exported, .. }
-                        if selects(source, &labels) =>
-                    {
+                    &Route::Mapped { schema, rule, source, rank, scale, exported, .. } => {
+                        let mapping = Mapping { schema, rule, source };
+                        if !page_labels.admits(mapping, &labels) {
+                            continue;
+                        }
                         let zero_is_absent = source.frozen_without.as_ref().is_some_and(|other| {
                             page.get(&canonical(other)).and_then(|family| family.first.as_ref()).is_none()
                         });
-                        let scope = self.scope(schema, &labels);
-                        let mapping = Mapping { schema, rule, source, rank, scale, exported, zero_is_absent };
-                        let streams = self.bind_mapped(&mut binding, &mapping, &scope);
+                        let scope = self.scope(mapping, &labels, &page_labels);
+                        let scale = scale / page_labels.repeats(source, &labels) as f64;
+                        let feeding = Feeding { rank, scale, exported, zero_is_absent };
+                        let streams = self.bind_mapped(&mut binding, mapping, feeding, &page_labels, &scope);
                         let named =
                             scopes.entry(scope).or_default().entry(rule.metric.name.clone()).or_default();
                         for id in streams {
@@ -87,24 +95,25 @@ impl Planner<'_> {
                             *correction = correction.or(source.correction);
                         }
                     }
-                    _ => {}
                 }
             }
             series.counted =
                 plan.feeds.iter().skip(before).any(|feed| !matches!(feed.input, FeedInput::Gauge { .. }));
             plan.series.push(series);
         }
-        plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.replica_group));
+        plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.copy_group));
         // A family that is declared but has no samples yet will need refining as soon as it has.
         plan.refines = routes.iter().flatten().any(|route| route.is_refined(policy));
         for (schema, part) in recognition.parts() {
-            let (own, others) =
+            let (mut own, others) =
                 scopes.into_iter().partition(|(scope, _)| scope.get(names::PROVIDER) == Some(&schema.server));
             scopes = others;
             let mut planner = Planner { recognition: part, checkpoint: self.checkpoint, ..self };
             planner.plan_derived(schema, page, &own, &mut plan);
+            own.retain(|_, scoped| scoped.keys().any(|metric| !metric.starts_with(SIGN_PREFIX)));
             plan.scopes.extend(own.into_keys());
         }
+        plan.undeclared_labels = page_labels.undeclared();
         self.checkpoint.share_attributes();
         plan.cells.shrink_to_fit();
         plan.series.shrink_to_fit();
@@ -121,19 +130,12 @@ fn model_labels(recognition: &Recognition) -> Vec<String> {
     recognition.parts().flat_map(|(schema, _)| schema.model_labels.clone()).collect()
 }
 
-/// Whether a series has the label values that the source asks for.
-fn selects(source: &Source, labels: &Labels) -> bool {
-    source
-        .select
-        .iter()
-        .all(|(name, values)| values.iter().any(|value| value == label(labels, name).unwrap_or_default()))
-}
-
 fn has_several_engines(schema: &Schema, found: &[Gathered]) -> bool {
-    let sources = schema.metrics.iter().flat_map(|rule| &rule.sources).flat_map(|source| &source.labels);
-    let labels: BTreeSet<&String> = schema
+    let sources =
+        schema.metrics.iter().flat_map(|rule| &rule.sources).flat_map(|source| source.labels.kept());
+    let labels: BTreeSet<&str> = schema
         .labels
-        .iter()
+        .kept()
         .chain(sources)
         .filter(|(_, key)| *key == names::ENGINE)
         .map(|(label, _)| label)

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::gather::{Labels, label};
+use super::labels::{Mapping, PageLabels};
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::class::Class;
 use crate::engine::options::{Identity, Policy};
 use crate::engine::stream::{Stream, stream_id};
 use crate::model::{Attributes, Descriptor, Kind, Nanos, names};
-use crate::schema::{Correction, Recognition, Rule, Schema};
+use crate::schema::{Correction, Recognition, Rule};
 
 pub struct Planner<'a> {
     pub policy: &'a Policy,
@@ -30,14 +31,16 @@ pub enum Origin {
 }
 
 impl Planner<'_> {
-    /// The attributes that say which model and engine a series is about: its *scope*.
-    pub(super) fn scope(&self, schema: &Schema, labels: &Labels) -> Attributes {
+    /// The attributes that say which model, replica and engine a series is about: its *scope*.
+    pub(super) fn scope(&self, mapping: Mapping, labels: &Labels, page_labels: &PageLabels) -> Attributes {
+        let schema = mapping.schema;
         let model = schema
             .model_labels
             .iter()
             .find_map(|name| label(labels, name))
             .or(self.identity.model.as_deref());
-        let kept = renamed(&schema.labels, labels)
+        let kept = page_labels
+            .of_scope(mapping, labels)
             .filter(|(key, _)| *key != names::ENGINE || self.checkpoint.several_engines);
         kept.chain([(names::PROVIDER, schema.server.as_str())])
             .chain(model.map(|model| (names::MODEL, model)))
@@ -77,7 +80,7 @@ impl Planner<'_> {
         self.stream(&rule.metric, attributes, Class::Mapped, origin)
     }
 
-    pub(super) fn stream(
+    pub fn stream(
         &mut self,
         metric: &Arc<Descriptor>,
         attributes: Attributes,
@@ -102,10 +105,8 @@ impl Planner<'_> {
     }
 }
 
-/// The labels that `names` lists, under their attribute names.
-pub fn renamed<'a>(
-    names: &'a BTreeMap<String, String>,
-    labels: &'a Labels,
-) -> impl Iterator<Item = (&'a str, &'a str)> {
-    labels.iter().filter_map(|(key, value)| Some((names.get(&**key)?.as_str(), &**value)))
+/// The streams of these metrics in one scope.
+pub fn streams_of(scoped: &ScopeStreams, metrics: &[impl AsRef<str>]) -> Vec<u64> {
+    let named = metrics.iter().filter_map(|name| scoped.get(name.as_ref()));
+    named.flat_map(|streams| streams.keys().copied()).collect()
 }

@@ -50,7 +50,7 @@ impl Route<'_> {
 /// The routes of each of the page's families, in the page's order.
 pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Policy) -> Vec<Vec<Route<'a>>> {
     let needed: HashSet<&str> =
-        recognition.parts().flat_map(|(schema, _)| needed_inputs(&schema.metrics, policy)).collect();
+        recognition.parts().flat_map(|(schema, _)| needed_inputs(schema, policy)).collect();
     let recipes = recognition.rules().flat_map(|rule| &rule.recipes);
     let first_inputs: HashSet<&str> = recipes.filter_map(|recipe| recipe.inputs().first().copied()).collect();
     let by_key = candidates(page, recognition);
@@ -64,8 +64,8 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
                 continue;
             }
             let Some(scale) = part.scale(source, page) else { continue };
-            let exported = policy.wants(&rule.metric.name, &rule.group);
-            known = true;
+            let exported = !rule.is_sign() && policy.wants(&rule.metric.name, &rule.group);
+            known |= !rule.is_sign();
             wanted |= exported;
             if exported || needed.contains(rule.metric.name.as_str()) {
                 let composes = first_inputs.contains(rule.metric.name.as_str());
@@ -128,7 +128,7 @@ fn candidates<'a>(page: &Inventory, recognition: &'a Recognition) -> HashMap<Str
         for rule in
             schema.metrics.iter().filter(|rule| !given.contains(&(&rule.metric.name, &rule.attributes)))
         {
-            for (source, rank) in rule.sources.iter().zip(0..) {
+            for (source, rank) in rule.ranked_sources() {
                 let others = by_key.entry(part.key(source)).or_default();
                 if others.iter().all(|other| other.schema.server == schema.server) {
                     others.push(Candidate { schema, part, rule, source, rank });
@@ -136,19 +136,36 @@ fn candidates<'a>(page: &Inventory, recognition: &'a Recognition) -> HashMap<Str
             }
         }
     }
+    // A stall sign is only read, so it takes no family from another schema.
+    for (schema, part) in recognition.parts() {
+        for rule in &schema.sign_rules {
+            for (source, rank) in rule.ranked_sources() {
+                by_key.entry(part.key(source)).or_default().push(Candidate {
+                    schema,
+                    part,
+                    rule,
+                    source,
+                    rank,
+                });
+            }
+        }
+    }
     by_key
 }
 
 /// The metrics that wanted ones are composed from.
-fn needed_inputs<'a>(rules: &'a [Rule], policy: &Policy) -> HashSet<&'a str> {
+fn needed_inputs<'a>(schema: &'a Schema, policy: &Policy) -> HashSet<&'a str> {
     let mut needed = HashSet::default();
-    for rule in rules.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group)) {
+    for rule in schema.metrics.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group)) {
         needed.extend(rule.recipes.iter().flat_map(Recipe::inputs));
         if rule.sources.iter().any(|source| source.correction == Some(Correction::ZeroForOneToken)) {
             needed.insert(names::OUTPUT_TOKENS);
         }
         if rule.metric.name == names::STALL_TIME {
-            needed.extend([names::RUNNING, names::WAITING, names::TOKENS]);
+            needed.extend(schema.stall.all());
+        }
+        if rule.metric.name == names::TTFT {
+            needed.extend([names::TOKENS, names::FINISHED]);
         }
     }
     needed

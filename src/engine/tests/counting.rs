@@ -222,10 +222,21 @@ fn time_switched_off_is_left_out() {
 
 #[test]
 fn jetstream_is_busy_when_its_slots_cannot_be_the_idle_one() {
-    for (share, busy) in [(0.125, false), (1.0 / 96.0, false), (0.0, false), (0.375, true), (0.875, true)] {
+    for (share, busy) in [
+        (0.125, false),
+        (1.0 / 96.0, false),
+        (0.0, false),
+        (0.375, true),
+        (0.5, true),
+        (0.875, true),
+        (1.0, true),
+    ] {
         let page = format!("jetstream_slots_used_percentage{{id=\"a\",idx=\"0\"}} {share}\n");
         assert_eq!(Rig::new("").offer(page).unwrap().busy, busy, "{share}");
     }
+    let mut rig = Rig::new("");
+    let pages = [0.125, 0.25, 0.125].map(|share| format!("jetstream_slots_used_percentage {share}\n"));
+    assert_eq!(pages.map(|page| rig.offer(page).unwrap().busy), [false, true, false]);
 }
 
 #[test]

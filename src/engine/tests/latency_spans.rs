@@ -7,7 +7,7 @@ use crate::config::Layout;
 use crate::engine::latency::Placed;
 use crate::model::RequestRecord;
 use crate::model::drops::DropReason;
-use crate::model::names::{DURATION, REQUEST_LATENCIES, TPOT, TTFT};
+use crate::model::names::{DURATION, MODEL, OPERATION, REQUEST_LATENCIES, TPOT, TTFT};
 use crate::model::time::SECOND;
 use crate::sim::trial::Trial;
 use crate::sim::{Flavor, trace_request};
@@ -171,4 +171,26 @@ fn on_plain_triton_spans_are_the_only_source() {
     let sum = |metric| rig.totals(metric, &[("gen_ai.request.model", "llm")]).unwrap().sum().unwrap();
     assert_eq!([TTFT, TPOT, DURATION].map(sum), [0.25, 0.05, 2.0]);
     assert_eq!(rig.totals(TTFT, &[("gen_ai.request.model", "other")]), None);
+}
+
+#[test]
+fn a_model_that_never_streams_gets_no_first_token_from_its_spans() {
+    let mut rig = Rig::new(LISTENING);
+    let page = triton(&["llm", "classifier"], 0, 0);
+    rig.feed(&page);
+    for (id, model, responses) in [(1, "classifier", 1), (2, "llm", 9), (3, "llm", 1)] {
+        let request = RequestRecord {
+            server: "triton".into(),
+            model: Some(model.into()),
+            ttft: Some(0.25),
+            output_tokens: Some(responses),
+            ..just_finished(&rig, id, 0.25)
+        };
+        rig.engine.add_request(&request, rig.now);
+    }
+    rig.engine.release_all();
+    let count = |metric, model| rig.totals(metric, &[(MODEL, model)]).map(|totals| totals.count);
+    assert_eq!([count(TTFT, "classifier"), count(DURATION, "classifier")], [None, Some(1)]);
+    assert_eq!([count(TTFT, "llm"), count(DURATION, "llm")], [Some(2), Some(2)]);
+    assert_eq!(rig.totals(DURATION, &[(OPERATION, "chat")]).unwrap().count, 2);
 }

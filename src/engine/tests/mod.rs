@@ -3,6 +3,7 @@
 mod allocations;
 mod counting;
 mod damage;
+mod labels;
 mod latency;
 mod latency_derived;
 mod latency_spans;
@@ -10,6 +11,8 @@ mod limits;
 mod mapping;
 mod properties;
 mod recorded;
+mod shared_names;
+mod stalls;
 mod switches;
 
 use std::collections::BTreeMap;
@@ -185,6 +188,24 @@ fn size(point: &Point) -> f64 {
 
 fn read_fixture(path: &str) -> String {
     std::fs::read_to_string(fixture(path)).unwrap()
+}
+
+/// Takes the pages of a folder in `tests/fixtures/field` as `convert` does.
+fn field_input(name: &str) -> Rig {
+    let mut rig = Rig::new("").counting_from_zero();
+    let paths = (0..).map(|page| fixture(&format!("field/{name}/{page}.prom")));
+    for path in paths.take_while(|path| path.exists()) {
+        rig.feed(std::fs::read(path).unwrap());
+    }
+    assert!(rig.now > START, "{name} has no pages");
+    rig
+}
+
+/// Counts as `convert` does, with one more schema file.
+fn with_schema(text: &str) -> Rig {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("mine.yaml"), text).unwrap();
+    Rig::new(&format!("schemas: {{dirs: [{:?}]}}", folder.path())).counting_from_zero()
 }
 
 /// A whole page of a real vLLM, after its load.

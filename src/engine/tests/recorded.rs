@@ -3,7 +3,7 @@
 use super::*;
 use crate::scrape::recording::{Recording, replay};
 
-fn replayed(name: &str) -> Snapshot {
+pub(super) fn replayed(name: &str) -> Snapshot {
     let setup = setup("");
     let recording = Recording::open(&fixture("recordings").join(name), &setup.settings.limits).unwrap();
     let replayed = replay(recording, &setup, |_, _| {}).unwrap();
@@ -20,6 +20,7 @@ fn every_recording_gives_the_servers_own_totals() {
     for (name, input, output, finished, first_tokens) in [
         ("jetstream-acd4f5a-overloaded", 56_644, 7823, 187, 187),
         ("jetstream-acd4f5a-tpot-inf", 54_384, 2773, 174, 174),
+        ("sglang-1.0.1", 34_100, 10_929, 292, 292),
         ("triton-2.51.0", 52_089, 7063, 395, 171),
         ("triton-2.51.0-traced", 0, 0, 173, 0),
         ("vllm-0.10.2", 12_335, 2158, 159, 165),

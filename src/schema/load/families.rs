@@ -7,7 +7,7 @@ use super::error::{Invalid, LineError, at};
 use super::file::{Entry, Metric, Section};
 use super::metrics::Metrics;
 use super::names::{check_known_family, check_name};
-use super::server;
+use super::{labels, server};
 use crate::model::Kind;
 use crate::prom::canonical;
 use crate::schema::facts::{Facts, Family, FamilyType};
@@ -195,12 +195,11 @@ impl Mapper<'_> {
             prefixed: family.prefixed,
             take,
             select: entry.select.clone(),
-            labels: entry
-                .keep
-                .iter()
-                .map(|label| (label.clone(), label.clone()))
-                .chain(entry.labels.clone())
-                .collect(),
+            labels: labels::of_mapping(entry)?,
+            adds: entry.adds,
+            beside: entry.beside.clone(),
+            not_beside: entry.not_beside.clone(),
+            split_over: entry.split_over.clone(),
             scale: entry.scale.unwrap_or(1.0),
             offset: entry.offset.unwrap_or(0.0),
             min: entry.min,
@@ -218,6 +217,14 @@ impl Mapper<'_> {
                 rule.recipes.clear();
             }
             rule.sources.reserve_exact(1);
+            if source.adds && *added == 0 {
+                // This file has no family of its own to add to, so it adds to the preferred one.
+                if rule.sources.is_empty() {
+                    return Err(Invalid(format!("`adds` needs an earlier family that maps to {name}")));
+                }
+                rule.sources.insert(1, source);
+                return Ok(());
+            }
             rule.sources.insert(*added, source);
             *added += 1;
         }
@@ -273,6 +280,8 @@ fn check_options(entry: &Entry, kind: Kind) -> Result<(), Invalid> {
         "`offset` and `min` must be finite"
     } else if entry.offset.or(entry.min).is_some() && kind != Kind::Gauge {
         "`offset` and `min` are for gauges"
+    } else if entry.split_over.is_some() && kind != Kind::Gauge {
+        "`split_over` is for gauges"
     } else if entry.correction.is_some() && kind != Kind::Histogram {
         "`correction` is for histograms"
     } else if entry.select.values().any(Vec::is_empty) {

@@ -37,9 +37,14 @@ pub struct File {
     pub clues: Vec<Spanned<Clues>>,
     pub model_labels: Vec<String>,
     pub labels: Pairs<String>,
+    pub shares: Vec<String>,
+    pub copies: Vec<String>,
+    pub totals: BTreeMap<String, String>,
+    pub keep_if_several: Vec<String>,
     pub replica_labels: Vec<String>,
     pub version_path: Option<Spanned<String>>,
     pub stall_grace: Option<Spanned<String>>,
+    pub stall: Option<Stall>,
     pub closed_port_advice: Option<String>,
     pub hidden_flag: Option<String>,
     pub switches: Vec<Switch>,
@@ -67,6 +72,10 @@ impl File {
             self.clues.len(),
             self.model_labels.len(),
             self.labels.0.len(),
+            self.shares.len(),
+            self.copies.len(),
+            self.totals.len(),
+            self.keep_if_several.len(),
             self.replica_labels.len(),
             self.switches.len(),
             self.sections.len(),
@@ -78,6 +87,7 @@ impl File {
             || self.metrics_path.is_some()
             || self.version_path.is_some()
             || self.stall_grace.is_some()
+            || self.stall.is_some()
             || self.spans.is_some()
     }
 }
@@ -169,6 +179,13 @@ pub struct Entry {
     pub select: BTreeMap<String, Vec<String>>,
     pub keep: Vec<String>,
     pub labels: BTreeMap<String, String>,
+    pub shares: Vec<String>,
+    pub copies: Vec<String>,
+    pub totals: BTreeMap<String, String>,
+    pub adds: bool,
+    pub beside: Patterns,
+    pub not_beside: Patterns,
+    pub split_over: Option<String>,
     pub scale: Option<f64>,
     pub offset: Option<f64>,
     pub min: Option<f64>,
@@ -188,6 +205,13 @@ impl Entry {
             || !self.select.is_empty()
             || !self.keep.is_empty()
             || !self.labels.is_empty()
+            || !self.shares.is_empty()
+            || !self.copies.is_empty()
+            || !self.totals.is_empty()
+            || self.adds
+            || !self.beside.is_empty()
+            || !self.not_beside.is_empty()
+            || self.split_over.is_some()
             || self.merge.is_some()
             || self.output.is_some()
             || self.take.is_some()
@@ -216,6 +240,31 @@ pub struct ScaleBefore {
     pub release: String,
     pub family: String,
     pub label: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Stall {
+    pub pending: Vec<Spanned<StallSign>>,
+    pub progress: Vec<Spanned<StallSign>>,
+    pub arrivals: Vec<Spanned<StallSign>>,
+    pub departures: Vec<Spanned<StallSign>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a sign is a metric's name, or a map of `family`, `prefixed` and `select`")]
+pub enum StallSign {
+    Metric(String),
+    Family(FamilySign),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FamilySign {
+    pub family: String,
+    pub prefixed: Option<bool>,
+    #[serde(default)]
+    pub select: BTreeMap<String, Vec<String>>,
 }
 
 /// A map that keeps its order and the line of each key.

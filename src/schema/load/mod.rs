@@ -3,9 +3,11 @@
 mod error;
 mod families;
 mod file;
+mod labels;
 mod metrics;
 mod names;
 mod server;
+mod stall;
 
 use serde::de::DeserializeOwned;
 use serde_saphyr::Spanned;
@@ -76,9 +78,11 @@ impl Loader {
         else {
             return Ok(());
         };
+        labels::of_server(&mut schema.labels, &file).map_err(at(&server))?;
         server::describe(schema, &mut file)?;
         families::add(schema, &mut self.metrics, file.sections)?;
         server::add_clues(&mut schema.facts, file.clues)?;
+        stall::add(schema, &file.stall.unwrap_or_default())?;
         self.metrics.derive(schema, file.derived)
     }
 

@@ -6,9 +6,9 @@ use super::error::{Invalid, LineError, at};
 use super::file::{Clues, File};
 use super::names::{check_known_family, check_name};
 use crate::prom::canonical;
-use crate::schema::Schema;
 use crate::schema::facts::{Clue, Facts, Patterns, Presence, Sign, Variant};
 use crate::schema::version::Range;
+use crate::schema::{Meaning, Schema};
 
 /// Merges the file's keys into the schema: lists are extended, and single values are replaced.
 pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
@@ -46,10 +46,9 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
     facts.hidden_flag = file.hidden_flag.take().or(facts.hidden_flag.take());
 
     schema.model_labels.splice(0..0, file.model_labels.drain(..));
-    schema.replica_labels.append(&mut file.replica_labels);
     for (label, attribute) in file.labels.0.drain(..) {
         check_name("attribute", &attribute).map_err(at(&label))?;
-        schema.labels.insert(label.value, attribute);
+        schema.labels.declare(&label.value, Meaning::Kept(attribute));
     }
     if let Some(path) = file.version_path.take() {
         schema.version_path = Some(checked_path(path, "`version_path` must be a path such as /version")?);

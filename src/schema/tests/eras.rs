@@ -159,7 +159,7 @@ fn every_era_of_triton_gives_the_same_names() {
 
 #[test]
 fn every_era_of_tritons_vllm_backend_gives_the_same_names() {
-    let first = [TTFT, TPOT, GAPS, TOKENS, FINISHED, WAITING];
+    let first = [TTFT, TPOT, GAPS, TOKENS, FINISHED];
     assert_era(&pages::triton_with_vllm("2.49.0"), "triton", "24.08", &first);
     for release in ["2.50.0", "2.53.0", "2.54.0", "2.65.0"] {
         let wanted = [&first[..], &[DURATION, INPUT, OUTPUT]].concat();

@@ -59,7 +59,7 @@ fn reference(heading: &str, server: Option<&str>) -> Option<String> {
         for rule in &rules {
             attributes.extend(rule.attributes.iter().map(|pair| pair.0));
             for source in &rule.sources {
-                attributes.extend(source.labels.values().map(String::as_str));
+                attributes.extend(source.labels.kept().map(|(_, attribute)| attribute));
                 if source.take == Take::Quantiles {
                     attributes.extend([crate::model::names::QUANTILE]);
                 }

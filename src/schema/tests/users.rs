@@ -90,6 +90,11 @@ fn an_error_in_a_family_is_refused_with_file_line_and_reason() {
         ("{type: counter, to: inference.tokens, since: 0.9.0, removed: 0.8.0}", "in that order"),
         ("{type: counter, to: inference.tokens, replaced_by: [z]}", "z is not one of"),
         ("{type: counter, to: inference.tokens, in: [V7]}", "V7 is not one of"),
+        ("{type: counter, to: inference.tokens, shares: [a], copies: [a]}", "declared twice"),
+        ("{type: counter, to: inference.tokens, keep: [a], totals: {a: all}}", "declared twice"),
+        ("{type: counter, to: inference.tokens, shares: ['*a']}", "not a label name"),
+        ("{type: counter, to: inference.tokens, split_over: a}", "is for gauges"),
+        ("{type: gauge, about: X, unit: s, group: g, adds: true}", "needs an earlier family"),
     ] {
         let error =
             refusal(&format!("format: 1\nserver: vllm\nsections:\n  - families:\n      x: {entry}\n"));
@@ -109,6 +114,8 @@ fn an_error_in_the_file_is_refused_with_file_line_and_reason() {
         ("format: 1\nserver: acme\n", 2, "needs `signs`"),
         ("format: 1\nserver: vllm\nreleases: [0.3.0]\n", 3, "out of order"),
         ("format: 1\nserver: vllm\nversion_path: version\n", 3, "must be a path"),
+        ("format: 1\nserver: vllm\nstall:\n  progress: [steps]\n", 4, "write {family: steps}"),
+        ("format: 1\nserver: vllm\nstall:\n  pending: [inference.tokens]\n", 4, "must be a gauge"),
         (
             "format: 1\nserver: vllm\nderived:\n  inference.tokens:\n    - sum: {of: [a]}\n",
             5,
