@@ -1,5 +1,6 @@
 //! The `infertap` program. Its interface is the command line; see `docs/architecture.md`.
 
+mod budget;
 mod cli;
 mod config;
 mod engine;

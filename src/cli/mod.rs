@@ -21,6 +21,7 @@ mod watching;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// An OpenTelemetry sidecar for vLLM, Triton, JetStream and SGLang
@@ -67,7 +68,7 @@ enum Command {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let command = Cli::try_parse().unwrap_or_else(|error| without_secrets(error).exit()).command;
     crate::sidecar::logging::start();
     let outcome = match command {
         Command::Run(args) => run::run(args),
@@ -91,4 +92,17 @@ pub fn main() -> ExitCode {
         }
         failure.code
     })
+}
+
+/// clap quotes a misplaced argument, which may be a URL with a password or a key.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        if let Some(ContextValue::String(text)) = error.get(kind)
+            && text.contains(['@', '?'])
+        {
+            let shown = text.parse::<crate::config::Url>().map_or("***".to_owned(), |url| url.to_string());
+            error.insert(kind, ContextValue::String(shown));
+        }
+    }
+    error
 }

@@ -15,11 +15,14 @@ use crate::scrape::session::{Progress, Session, Sink, SpanPort};
     after_help = "Without --duration it records until Ctrl-C or SIGTERM. Read the folder with `infertap report`.
 
 Examples:
-  infertap record --target http://127.0.0.1:8000/metrics --out run1 --duration 5m
+  infertap record http://127.0.0.1:8000/metrics --out run1 --duration 5m
   infertap record --target localhost:8000 --out run2 --interval 250ms --spans 127.0.0.1:4317
   infertap record --config infertap.yaml --out bug-report"
 )]
 pub struct Args {
+    /// The same as --target
+    #[arg(value_name = "URL", conflicts_with = "target")]
+    url: Option<String>,
     /// The folder to write, which must be new or empty
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -27,7 +30,8 @@ pub struct Args {
     watching: Watching,
 }
 
-pub fn run(Args { out, watching }: Args) -> Outcome {
+pub fn run(Args { url, out, mut watching }: Args) -> Outcome {
+    watching.target = watching.target.or(url);
     let setup = watching.load()?;
     let target = Description::fixed(only_target(&setup)?);
     let saved = block_on(async {

@@ -28,6 +28,7 @@ pub struct Args {
 
 pub fn run(Args { overrides, idle_on_error }: Args) -> Outcome {
     let on_first_error = if idle_on_error { OnFirstError::Idle } else { OnFirstError::Exit };
+    crate::net::raise_descriptor_limit();
     let _flush_log = logging::write_in_background();
     block_on(async {
         let stop = stop_requested()?;

@@ -11,7 +11,7 @@ use crate::engine::setup::Setup;
 pub struct Watching {
     /// The server's metrics page [default: the target in the settings]
     #[arg(long, value_name = "URL")]
-    target: Option<String>,
+    pub target: Option<String>,
     /// How long to watch
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Duration>,

@@ -1,11 +1,14 @@
 //! Errors and warnings about the settings, collected so that one run reports them all.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use super::key::Key;
 use crate::model::text::Printable;
+
+/// More errors than this are only counted.
+const MAX_LISTED_ERRORS: usize = 100;
 
 /// Every error, one a line: the key, where it was set, the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -40,6 +43,7 @@ pub fn quote(text: &str) -> String {
 #[derive(Default)]
 pub struct Diagnostics {
     errors: RefCell<Vec<String>>,
+    unlisted_errors: Cell<usize>,
     warnings: RefCell<Vec<String>>,
     refused_keys: RefCell<BTreeSet<Key>>,
 }
@@ -47,7 +51,11 @@ pub struct Diagnostics {
 impl Diagnostics {
     /// `origin` is a file and line, a variable or a flag.
     pub fn error(&self, key: &Key, origin: &str, problem: impl Display) {
-        self.errors.borrow_mut().push(line(key, origin, &problem));
+        if self.is_full() {
+            self.unlisted_errors.update(|count| count + 1);
+        } else {
+            self.errors.borrow_mut().push(line(key, origin, &problem));
+        }
         self.refused_keys.borrow_mut().insert(key.clone());
     }
 
@@ -65,12 +73,21 @@ impl Diagnostics {
         key.ancestors().any(|ancestor| self.refused_keys.borrow().contains(&ancestor))
     }
 
+    /// Whether further errors are only counted, so that their wording is not worth any work.
+    pub fn is_full(&self) -> bool {
+        self.errors.borrow().len() >= MAX_LISTED_ERRORS
+    }
+
     pub fn has_errors(&self) -> bool {
         !self.errors.borrow().is_empty()
     }
 
     pub fn into_errors(self) -> ConfigErrors {
-        ConfigErrors(self.errors.into_inner())
+        let mut errors = self.errors.into_inner();
+        if self.unlisted_errors.get() > 0 {
+            errors.push(format!("and {} more errors", self.unlisted_errors.get()));
+        }
+        ConfigErrors(errors)
     }
 
     pub fn into_warnings(self) -> Vec<String> {

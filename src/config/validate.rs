@@ -93,6 +93,7 @@ impl Validator<'_> {
                 Some(schema) => self.check(entry, schema, &key.child(name)),
                 // How a JSON file names its schema to an editor.
                 None if name == "$schema" => entry.kind = ValueKind::Nil,
+                None if self.diagnostics.is_full() => self.refuse(entry, &key.child(name), "is unknown"),
                 None => {
                     self.refuse(entry, &key.child(name), &structure::unknown_key(self.root, section, name))
                 }

@@ -35,7 +35,8 @@ pub fn remove_expired(checkpoint: &mut Checkpoint, plan: &mut Plan, policy: &Pol
         return;
     }
     let weight: usize = checkpoint.streams.values().map(|stream| weight_of(stream)).sum();
-    let is_full = weight > policy.limits.max_series.saturating_mul(STREAM_CAPACITY_FACTOR);
+    let is_full =
+        weight > policy.limits.max_series.max(plan.max_series).saturating_mul(STREAM_CAPACITY_FACTOR);
     let planned: foldhash::HashSet<u64> = plan.feeds.iter().map(|feed| feed.stream).collect();
     checkpoint.streams.retain(|id, stream| {
         let is_long_lived = stream.class == Class::Mapped && stream.metric.kind != Kind::Gauge && !is_full;

@@ -15,6 +15,7 @@ mod checkpoint;
 mod class;
 mod commit;
 mod expiry;
+mod footprint;
 pub mod latency;
 mod options;
 mod page;
@@ -98,6 +99,8 @@ pub struct Engine {
     drops: DropCounts,
     repairs: RepairCounts,
     placed: Placed,
+    /// See [`Self::allow_memory`].
+    memory_allowance: Option<usize>,
 }
 
 impl Engine {
@@ -122,6 +125,7 @@ impl Engine {
             drops: DropCounts::default(),
             repairs: RepairCounts::default(),
             placed: Placed::default(),
+            memory_allowance: None,
         }
     }
 
@@ -229,10 +233,13 @@ impl Engine {
         self.drops.add(DropReason::BadLine, stats.bad);
         self.drops.add(DropReason::LongLine, stats.long);
         self.drops.add(DropReason::TooManyLabels, self.plan.over_labelled);
-        self.drops.add(DropReason::TooManySeries, for_limits.saturating_sub(self.plan.over_labelled));
+        let limit =
+            if self.is_short_of_memory() { DropReason::MemoryLimit } else { DropReason::TooManySeries };
+        self.drops.add(limit, for_limits.saturating_sub(self.plan.over_labelled));
     }
 
     fn replan(&mut self, body: &[u8], now: Nanos) {
+        let memory = self.memory_room();
         let Self { policy, identity, checkpoint, .. } = self;
         let page = Inventory::of(body, |key| policy.catalog.knows(key));
         let hints = Hints {
@@ -249,8 +256,8 @@ impl Engine {
         checkpoint.server = self.recognition.schema.as_ref().map(|schema| schema.server.clone());
         // The old plan goes first, so that two large ones are never held together.
         self.plan = Plan::default();
-        self.plan =
-            Planner { policy, identity, recognition: &self.recognition, checkpoint, now }.plan(body, &page);
+        self.plan = Planner { policy, identity, recognition: &self.recognition, checkpoint, now }
+            .plan(body, &page, memory);
         self.recognition.undeclared_labels = std::mem::take(&mut self.plan.undeclared_labels);
         let fingerprint = policy.fingerprint();
         if checkpoint.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint)

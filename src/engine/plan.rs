@@ -49,6 +49,10 @@ pub struct Plan {
     pub over_labelled: u64,
     /// The labels of mapped families that no schema declares.
     pub undeclared_labels: Vec<String>,
+    /// `limits.max_series`, as it has grown for this page.
+    pub max_series: usize,
+    /// The memory allowance that it was made under, if that left series out.
+    pub too_little_memory: Option<usize>,
     pub shape: Option<PageShape>,
 }
 

@@ -13,6 +13,11 @@ impl Attributes {
         self.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    /// How many clones share these pairs.
+    pub fn owners(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
     }

@@ -28,6 +28,8 @@ pub enum DropReason {
     TooManyLabels,
     /// Lines of series beyond `limits.max_series`.
     TooManySeries,
+    /// Lines of series that find no room under `limits.max_memory`, and series that were shed to make some.
+    MemoryLimit,
     /// Counts that are negative, NaN or impossibly large.
     UnusableValue,
     /// Values from spans that match no request that the server counted.
@@ -86,6 +88,10 @@ impl DropReason {
             Self::TooManySeries => {
                 "new series are skipped; raise limits.max_series, or leave some out with metrics.exclude or \
                  metrics.unmapped: drop"
+            }
+            Self::MemoryLimit => {
+                "it is over its share of limits.max_memory, so its newest series are left out; raise that, \
+                 or leave some out with metrics.exclude or metrics.unmapped: drop"
             }
             Self::TooManySpans => {
                 "spans are skipped and their requests estimated; raise limits.max_held_spans, or sample"

@@ -7,6 +7,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING};
 use http::{HeaderValue, Method};
 
 use super::body::Body;
+use super::descriptors::{self, Descriptor};
 use super::dial::is_loopback;
 use super::error::Error;
 use super::headers::header;
@@ -25,14 +26,21 @@ pub struct Fetched {
 /// Never goes through a proxy.
 pub struct Client {
     origin: Peer,
-    /// Another port or scheme of the same host, where a redirect last led.
-    redirect_origin: Option<Box<Peer>>,
     is_loopback: bool,
+    /// Held while a connection is open. There is never more than one.
+    descriptor: Option<Descriptor>,
+    /// The size of the latest page at the URL's own path.
+    page_bytes: usize,
 }
 
 impl Client {
     pub fn new(url: &Url, access: &Access) -> Self {
-        Self { origin: Peer::new(url, access), redirect_origin: None, is_loopback: is_loopback(url) }
+        Self {
+            origin: Peer::new(url, access),
+            is_loopback: is_loopback(url),
+            descriptor: None,
+            page_bytes: 0,
+        }
     }
 
     /// Connects here, whatever the URL's host resolves to. TLS and the `Host` header keep the name.
@@ -52,8 +60,24 @@ impl Client {
         timeout: Duration,
     ) -> Result<Fetched, Error> {
         body.clear();
-        let fetch = self.fetch(path, accept, body, max_bytes);
-        tokio::time::timeout(timeout, fetch).await.unwrap_or(Err(Error::Timeout))
+        let fetch = async {
+            if self.descriptor.is_none() {
+                self.descriptor = descriptors::acquire().await;
+            }
+            self.fetch(path, accept, body, max_bytes).await
+        };
+        let result = tokio::time::timeout(timeout, fetch).await;
+        if self.descriptor.is_none() {
+            return Err(Error::Descriptors);
+        }
+        if path.is_none() {
+            self.page_bytes = body.len();
+        }
+        if !self.origin.is_connected() || !descriptors::can_keep_one() {
+            self.origin.close();
+            self.descriptor = None;
+        }
+        result.unwrap_or(Err(Error::Timeout))
     }
 
     async fn fetch(
@@ -69,16 +93,19 @@ impl Client {
             (ACCEPT, HeaderValue::from_static(accept)),
             (ACCEPT_ENCODING, HeaderValue::from_static(encoding)),
         ];
+        let expected_bytes = if path.is_none() { self.page_bytes } else { 0 };
         let mut redirected: Option<Box<(Url, String)>> = None;
         for _ in 0..=MAX_REDIRECTS {
+            let mut other_origin = None;
             let (peer, path) = match redirected.as_deref() {
-                Some((url, path)) => (self.peer_for(url), Some(path.as_str())),
+                Some((url, path)) if self.is_same_origin(url) => (&mut self.origin, Some(path.as_str())),
+                Some((url, path)) => (&mut **other_origin.insert(self.leave_for(url)), Some(path.as_str())),
                 None => (&mut self.origin, path),
             };
             let mut reply = peer.send(Method::GET, path, &headers, Body::default()).await?;
             if reply.status.is_success() {
                 let content_type = header(&reply.headers, "content-type").to_owned();
-                reply.read(body, max_bytes).await?;
+                reply.read_page(body, max_bytes, expected_bytes).await?;
                 peer.keep(reply);
                 return Ok(Fetched { content_type });
             }
@@ -97,19 +124,17 @@ impl Client {
         Err(Error::Redirect("leads to ever more redirects"))
     }
 
-    fn peer_for(&mut self, url: &Url) -> &mut Peer {
-        let is_same_origin = |peer: &Peer| (peer.url.is_tls(), peer.url.port()) == (url.is_tls(), url.port());
-        if is_same_origin(&self.origin) {
-            return &mut self.origin;
-        }
-        self.redirect_origin.take_if(|peer| !is_same_origin(peer));
-        self.redirect_origin.get_or_insert_with(|| {
-            // Another origin gets none of our credentials.
-            let tls = Tls { cert_file: None, key_file: None, ..self.origin.tls.clone() };
-            let mut peer = Peer::new(url, &Access { tls, ..Access::default() });
-            peer.address = self.origin.address.map(|address| SocketAddr::new(address.ip(), url.port()));
-            Box::new(peer)
-        })
+    fn is_same_origin(&self, url: &Url) -> bool {
+        self.origin.url.is_tls() == url.is_tls() && self.origin.url.port() == url.port()
+    }
+
+    /// A peer at another port or scheme of the same host, for one request. It gets none of our credentials.
+    fn leave_for(&mut self, url: &Url) -> Box<Peer> {
+        self.origin.close();
+        let tls = Tls { cert_file: None, key_file: None, ..self.origin.tls.clone() };
+        let mut peer = Peer::new(url, &Access { tls, ..Access::default() });
+        peer.address = self.origin.address.map(|address| SocketAddr::new(address.ip(), url.port()));
+        Box::new(peer)
     }
 }
 

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
+use rustix::io::Errno;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 
@@ -65,6 +66,7 @@ pub async fn address(address: SocketAddr) -> Result<Stream, Error> {
     };
     connect.await.map_err(|error: std::io::Error| match error.kind() {
         ErrorKind::ConnectionRefused => Error::Refused,
+        _ if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => Error::Descriptors,
         _ => Error::Connect(error.to_string()),
     })
 }

@@ -1,5 +1,6 @@
 //! Why a request failed.
 
+use crate::budget::OverBudget;
 use crate::model::text::Printable;
 
 /// Every message is printable and free of secrets.
@@ -29,6 +30,12 @@ pub enum Error {
     TooLarge,
     #[error("no complete answer in time; check the server's load, or raise the timeout")]
     Timeout,
+    #[error(
+        "the page is too large or slow for the memory that is left; check the server, or raise limits.max_memory"
+    )]
+    OverBudget,
+    #[error("the process has too many open files; raise its hard limit (ulimit -Hn)")]
+    Descriptors,
 }
 
 impl Error {
@@ -47,7 +54,15 @@ impl Error {
             Self::Status(_) => "status",
             Self::TooLarge => "too_large",
             Self::Timeout => "timeout",
+            Self::OverBudget => "memory_limit",
+            Self::Descriptors => "open_files",
         }
+    }
+}
+
+impl From<OverBudget> for Error {
+    fn from(_: OverBudget) -> Self {
+        Self::OverBudget
     }
 }
 

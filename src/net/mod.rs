@@ -2,8 +2,10 @@
 
 mod auth;
 mod body;
+mod chunks;
 mod client;
 mod connection;
+mod descriptors;
 mod dial;
 mod error;
 mod files;
@@ -11,6 +13,7 @@ mod headers;
 mod peer;
 mod proxy;
 mod reply;
+mod self_signed;
 mod server;
 mod tasks;
 #[cfg(test)]
@@ -20,7 +23,9 @@ mod tests;
 mod tls;
 
 pub use body::{Body, respond};
+pub use chunks::{CHUNK_BYTES, ChunkSender, Chunks, ReaderGone, chunks};
 pub use client::Client;
+pub use descriptors::raise_descriptor_limit;
 pub use dial::is_loopback;
 pub use error::Error;
 pub use headers::header;

@@ -9,7 +9,7 @@ use super::auth::{Authenticator, Credentials};
 use super::body::Body;
 use super::connection::{Connection, IdleConnection};
 use super::error::Error;
-use super::proxy::{self, Proxy};
+use super::proxy::Proxy;
 use super::reply::Reply;
 use super::{dial, tls};
 use crate::config::{Access, Tls, Url};
@@ -82,8 +82,10 @@ impl Peer {
         let mut is_renewed = false;
         loop {
             let (reply, credentials) = self.attempt(&call).await?;
-            if reply.status == StatusCode::PROXY_AUTHENTICATION_REQUIRED && self.forward_proxy().is_some() {
-                return Err(proxy::refusal(reply.status.as_u16()));
+            if matches!(reply.status, StatusCode::PROXY_AUTHENTICATION_REQUIRED | StatusCode::FORBIDDEN)
+                && let Some(proxy) = self.forward_proxy()
+            {
+                return Err(proxy.refused_request(reply.status));
             }
             if is_renewed || !reply.is_unauthenticated() {
                 return Ok(reply);
@@ -98,6 +100,14 @@ impl Peer {
     /// Keeps the reply's connection for the next request, if the reply was read to its end.
     pub fn keep(&mut self, reply: Reply) {
         self.idle = reply.into_connection().and_then(Connection::into_idle);
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        self.idle.is_some()
+    }
+
+    pub(super) fn close(&mut self) {
+        self.idle = None;
     }
 
     /// Uses the idle connection if it is still open, and otherwise a new one.

@@ -1,6 +1,6 @@
 //! HTTP proxies, as the environment names them.
 
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -10,6 +10,7 @@ use super::tls;
 use crate::config::{Tls, Url};
 
 const MAX_ANSWER_BYTES: usize = 8192;
+const WANTS_PASSWORD: &str = "wants a valid user:password in its URL (status 407)";
 
 /// Holds `None` if the variable names no usable proxy. Every request then fails, since connecting
 /// directly would hide the error.
@@ -17,15 +18,18 @@ const MAX_ANSWER_BYTES: usize = 8192;
 pub struct Proxy(Option<Intercept>);
 
 impl Proxy {
-    /// The proxy for `url`, if it has one. As in curl, only `NO_PROXY` exempts a host.
+    /// The proxy for `url`, if it has one. A proxy's loopback is not ours, so loopback is always direct.
     pub fn choose(url: &Url, grpc: bool, environment: impl Fn(&str) -> Option<String>) -> Option<Self> {
+        if is_loopback(url) {
+            return None;
+        }
         let variable = |name: &str| {
             let values = [name, &name.to_lowercase()].map(&environment);
             values.into_iter().flatten().map(|value| value.trim().to_owned()).find(|value| !value.is_empty())
         };
         let address = if url.is_tls() {
             variable("HTTPS_PROXY")?
-        } else if grpc && !is_loopback(url) {
+        } else if grpc {
             // gRPC's own libraries use HTTPS_PROXY for plain text too.
             variable("HTTP_PROXY").or_else(|| variable("HTTPS_PROXY"))?
         } else {
@@ -42,9 +46,26 @@ impl Proxy {
         self.0.as_ref()?.basic_auth()
     }
 
+    fn url(&self) -> Option<Url> {
+        self.0.as_ref()?.uri().to_string().parse().ok()
+    }
+
+    fn error(&self, problem: &str) -> Error {
+        let at = self.url().map(|url| format!("at {url} ")).unwrap_or_default();
+        Error::Proxy(format!("{at}{problem}"))
+    }
+
+    /// For status 403 or 407, in answer to a request that the proxy was to pass on.
+    pub(super) fn refused_request(&self, status: StatusCode) -> Error {
+        if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            self.error(WANTS_PASSWORD)
+        } else {
+            self.error("refused the request with status 403, or passed on the backend's refusal")
+        }
+    }
+
     pub(super) async fn connect(&self) -> Result<Stream, Error> {
-        let url = self.0.as_ref().and_then(|proxy| proxy.uri().to_string().parse::<Url>().ok());
-        let url = url.ok_or_else(|| Error::Proxy("is not an http:// or https:// URL".to_owned()))?;
+        let url = self.url().ok_or_else(|| self.error("is not an http:// or https:// URL"))?;
         let connect = async {
             let stream = dial::host(url.host(), url.port()).await?;
             if url.is_tls() {
@@ -53,7 +74,7 @@ impl Proxy {
                 Ok(stream)
             }
         };
-        connect.await.map_err(|error| Error::Proxy(format!("at {url} is out of reach ({})", error.reason())))
+        connect.await.map_err(|error| self.error(&format!("is out of reach ({})", error.reason())))
     }
 
     /// Asks the proxy for a `CONNECT` tunnel.
@@ -66,7 +87,7 @@ impl Proxy {
         }
         request += "\r\n";
 
-        let dropped = |error| Error::Proxy(format!("dropped the connection ({error})"));
+        let dropped = |error| self.error(&format!("dropped the connection ({error})"));
         stream.write_all(request.as_bytes()).await.map_err(dropped)?;
         stream.flush().await.map_err(dropped)?;
         // Byte by byte, since an HTTP/2 server's first frame may follow at once.
@@ -77,17 +98,11 @@ impl Proxy {
         let status = String::from_utf8_lossy(&answer).split_whitespace().nth(1).map(str::parse::<u16>);
         match status {
             Some(Ok(200..=299)) if answer.len() < MAX_ANSWER_BYTES => Ok(stream),
-            Some(Ok(status)) => Err(refusal(status)),
-            _ => Err(Error::Proxy("does not answer in HTTP".to_owned())),
+            Some(Ok(407)) => Err(self.error(WANTS_PASSWORD)),
+            Some(Ok(status)) => Err(self.error(&format!("refused a tunnel with status {status}"))),
+            _ => Err(self.error("does not answer in HTTP")),
         }
     }
-}
-
-pub(super) fn refusal(status: u16) -> Error {
-    Error::Proxy(match status {
-        407 => "wants a valid user:password in its URL (status 407)".to_owned(),
-        _ => format!("refused a tunnel with status {status}"),
-    })
 }
 
 /// Whether `NO_PROXY` lists the URL. hyper-util's matcher knows neither `host:port` entries nor that
@@ -116,7 +131,10 @@ mod tests {
     #[test]
     fn the_scheme_picks_the_variable_in_either_case() {
         let both = [("HTTP_PROXY", ""), ("http_proxy", "plain:1"), ("HTTPS_PROXY", "http://secure:1")];
-        assert_eq!(chosen("http://127.0.0.1:4318", false, &both).unwrap(), "plain");
+        assert_eq!(chosen("http://backend.invalid", false, &both).unwrap(), "plain");
+        for loopback in ["http://127.0.0.1:4318", "https://localhost", "http://[::1]:4317"] {
+            assert_eq!(chosen(loopback, false, &both), None);
+        }
         assert_eq!(chosen("https://backend.invalid", false, &both).unwrap(), "secure");
         assert_eq!(chosen("http://backend.invalid", false, &both[2..]), None);
         assert_eq!(chosen("http://backend.invalid", true, &both[2..]).unwrap(), "secure");
@@ -130,11 +148,11 @@ mod tests {
             ("http://a.corp.invalid", "x, corp.invalid", true),
             ("http://a.corp.invalid", "*.corp.invalid", true),
             ("http://acorp.invalid", "corp.invalid", false),
-            ("http://127.0.0.1:4318", "127.0.0.0/8", true),
-            ("http://127.0.0.1:4318", "127.0.0.1:4318", true),
-            ("http://127.0.0.1:4318", "127.0.0.1:4317", false),
-            ("http://127.0.0.1:4318", "*", true),
-            ("http://[::1]:4318", "[::1]:4318", true),
+            ("http://192.0.2.1:4318", "192.0.2.0/24", true),
+            ("http://192.0.2.1:4318", "192.0.2.1:4318", true),
+            ("http://192.0.2.1:4318", "192.0.2.1:4317", false),
+            ("http://192.0.2.1:4318", "*", true),
+            ("http://[2001:db8::1]:4318", "[2001:db8::1]:4318", true),
         ] {
             let variables = [("HTTP_PROXY", "proxy.invalid:1"), ("no_proxy", list)];
             assert_eq!(chosen(url, false, &variables).is_none(), exempt, "{url} with {list}");

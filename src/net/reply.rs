@@ -5,28 +5,22 @@ use std::io::Read;
 use flate2::bufread::MultiGzDecoder;
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::connection::Connection;
 use super::error::Error;
 use super::headers::header;
+use crate::budget::{Pool, Reservation};
 
-/// A body needs one of the permits to grow beyond this size.
-pub(super) struct SizeTier {
-    bytes: usize,
-    pub permits: Semaphore,
-}
+/// All pages together may take this much more than the largest one, or than `USUAL_MAX_PAGE_BYTES`.
+const SPARE_PAGE_BYTES: usize = 8 << 20;
+const USUAL_MAX_PAGE_BYTES: usize = 16 << 20;
+/// A body of unknown length grows by this much at a time.
+const STEP_BYTES: usize = 64 << 10;
 
-/// Bounds the memory of all reads together, however many servers send endless bodies: at most eight
-/// bodies are over 256 KiB at a time, and only one of them is over 1 MiB.
-pub(super) static SIZE_TIERS: [SizeTier; 2] = [
-    SizeTier { bytes: 256 << 10, permits: Semaphore::const_new(8) },
-    SizeTier { bytes: 1 << 20, permits: Semaphore::const_new(1) },
-];
-
-/// A body in the last tier reserves this much address space at once, so that growing copies nothing.
-/// It is more than glibc ever takes from its heap, so the memory goes back to the system afterwards.
-const LARGE_BYTES: usize = 33 << 20;
+/// A body beyond `LARGE_BYTES` takes `MAPPED_BYTES` of address space at once, so that growing copies nothing.
+/// That is more than glibc ever takes from its heap, so the memory goes back to the system afterwards.
+const LARGE_BYTES: usize = 1 << 20;
+const MAPPED_BYTES: usize = 33 << 20;
 
 /// What a failed read may leave allocated in the caller's buffer.
 const KEPT_BYTES: usize = 64 << 10;
@@ -51,13 +45,30 @@ impl Reply {
 
     /// Replaces the contents of `into` with the decompressed body; on failure or cancellation, with nothing.
     pub async fn read(&mut self, into: &mut Vec<u8>, max_bytes: usize) -> Result<(), Error> {
-        into.clear();
-        let announced = self.length().unwrap_or(0);
-        if announced > max_bytes as u64 {
+        self.fill(BodyBuffer::new(into, max_bytes, None), 0).await
+    }
+
+    /// The same, within the memory that all targets' pages share. Room for the whole page is taken first, by
+    /// its announced length or else by `expected_bytes`. So large pages take turns, where several that were
+    /// half read would wait for each other.
+    pub(super) async fn read_page(
+        &mut self,
+        into: &mut Vec<u8>,
+        max_bytes: usize,
+        expected_bytes: usize,
+    ) -> Result<(), Error> {
+        let pool_cap = max_bytes.max(USUAL_MAX_PAGE_BYTES).saturating_add(SPARE_PAGE_BYTES);
+        let reservation = Reservation::new(Pool::Pages, pool_cap);
+        let buffer = BodyBuffer::new(into, max_bytes, Some(&reservation));
+        reservation.unless_shed(self.fill(buffer, expected_bytes)).await?
+    }
+
+    async fn fill(&mut self, mut buffer: BodyBuffer<'_>, expected_bytes: usize) -> Result<(), Error> {
+        let size = self.length().map_or(Ok(expected_bytes), usize::try_from).unwrap_or(usize::MAX);
+        if size > buffer.max_bytes {
             return Err(Error::TooLarge);
         }
-        let mut buffer = BodyBuffer { bytes: into, max_bytes, permits: Vec::new(), is_complete: false };
-        buffer.bytes.reserve_exact((announced as usize).min(buffer.permitted_bytes()));
+        buffer.make_room(size).await?;
         while let Some(frame) = self.connection.frame(&mut self.body).await? {
             match frame.into_data() {
                 Ok(data) => buffer.append(&data).await?,
@@ -95,48 +106,50 @@ impl Reply {
 struct BodyBuffer<'a> {
     bytes: &'a mut Vec<u8>,
     max_bytes: usize,
-    permits: Vec<SemaphorePermit<'static>>,
+    reservation: Option<&'a Reservation>,
+    /// The size of the compressed body, while it is held beside `bytes`.
+    compressed_bytes: usize,
     is_complete: bool,
 }
 
-impl BodyBuffer<'_> {
-    /// How large the body may grow with the permits that it holds.
-    fn permitted_bytes(&self) -> usize {
-        SIZE_TIERS.get(self.permits.len()).map_or(usize::MAX, |tier| tier.bytes)
+impl<'a> BodyBuffer<'a> {
+    fn new(bytes: &'a mut Vec<u8>, max_bytes: usize, reservation: Option<&'a Reservation>) -> Self {
+        bytes.clear();
+        Self { bytes, max_bytes, reservation, compressed_bytes: 0, is_complete: false }
     }
 
     async fn make_room(&mut self, size: usize) -> Result<(), Error> {
-        if size > self.max_bytes {
-            return Err(Error::TooLarge);
+        if let Some(reservation) = self.reservation {
+            reservation.grow_to((self.compressed_bytes + size).next_multiple_of(STEP_BYTES)).await?;
         }
-        while let Some(tier) = SIZE_TIERS.get(self.permits.len())
-            && size > tier.bytes
-        {
-            self.permits.push(tier.permits.acquire().await.map_err(|_| Error::TooLarge)?);
-        }
-        if self.permits.len() == SIZE_TIERS.len() {
-            self.bytes.reserve_exact(LARGE_BYTES.saturating_sub(self.bytes.len()));
-        }
+        let capacity = if size > LARGE_BYTES { MAPPED_BYTES } else { size };
+        self.bytes.reserve(capacity.saturating_sub(self.bytes.len()));
         Ok(())
     }
 
     async fn append(&mut self, data: &[u8]) -> Result<(), Error> {
-        self.make_room(self.bytes.len() + data.len()).await?;
+        let size = self.bytes.len() + data.len();
+        if size > self.max_bytes {
+            return Err(Error::TooLarge);
+        }
+        self.make_room(size).await?;
         self.bytes.extend_from_slice(data);
         Ok(())
     }
 
-    /// Decompresses one tier at a time, so that a small body cannot expand without the permits.
+    /// Decompresses a step at a time, so that a small body cannot expand without room.
     async fn inflate(&mut self) -> Result<(), Error> {
         let compressed = std::mem::take(self.bytes);
+        self.compressed_bytes = compressed.len();
         let mut decoder = MultiGzDecoder::new(compressed.as_slice());
         loop {
-            self.make_room(self.bytes.len()).await?;
-            let limit = self.permitted_bytes().min(self.max_bytes);
-            let room = limit.saturating_add(1) - self.bytes.len();
-            let read = decoder.by_ref().take(room as u64).read_to_end(self.bytes);
-            read.map_err(|error| Error::Protocol(format!("damaged gzip: {error}")))?;
-            if self.bytes.len() <= limit {
+            self.make_room(self.bytes.len() + STEP_BYTES).await?;
+            let read = decoder.by_ref().take(STEP_BYTES as u64).read_to_end(self.bytes);
+            let read = read.map_err(|error| Error::Protocol(format!("damaged gzip: {error}")))?;
+            if self.bytes.len() > self.max_bytes {
+                return Err(Error::TooLarge);
+            }
+            if read < STEP_BYTES {
                 return Ok(());
             }
         }

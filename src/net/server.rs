@@ -2,12 +2,14 @@
 
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::error::Error;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use hyper_util::server::conn::auto;
@@ -15,7 +17,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, spawn_local, yield_now};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::body::Body;
 use super::tasks::Tasks;
 use crate::model::text::Printable;
 
@@ -48,13 +49,14 @@ pub async fn bind(address: &str, setting: &str) -> Result<(TcpListener, SocketAd
 ///
 /// A new connection is always accepted, since it may be a health probe. At `max_connections` another
 /// is closed to make room, and `on_evicted` is called.
-pub async fn serve<F>(
+pub async fn serve<F, B>(
     listener: TcpListener,
     max_connections: usize,
     on_evicted: impl Fn(),
     handler: impl Fn(Request<Incoming>, SocketAddr) -> F + Clone + 'static,
 ) where
-    F: Future<Output = Response<Body>> + 'static,
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
 {
     let mut open: Vec<OpenConnection> = Vec::new();
     loop {
@@ -148,13 +150,14 @@ impl Drop for RequestGuard {
     }
 }
 
-async fn serve_connection<F>(
+async fn serve_connection<F, B>(
     stream: TcpStream,
     peer: SocketAddr,
     activity: Rc<Activity>,
     handler: impl Fn(Request<Incoming>, SocketAddr) -> F,
 ) where
-    F: Future<Output = Response<Body>> + 'static,
+    F: Future<Output = Response<B>> + 'static,
+    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
 {
     if stream.set_nodelay(true).is_err() {
         return;
@@ -175,6 +178,7 @@ async fn serve_connection<F>(
     builder
         .http2()
         .max_concurrent_streams(HTTP2_STREAMS)
+        .max_send_buf_size(BUFFER_BYTES)
         .initial_stream_window_size(HTTP2_WINDOW_BYTES)
         .initial_connection_window_size(HTTP2_WINDOW_BYTES);
     tokio::select! {

@@ -130,6 +130,16 @@ impl Pki {
         Self { folder, ca, certificate, key }
     }
 
+    /// One certificate that is its own authority, as `openssl req -x509` makes them.
+    pub fn self_signed(mut params: CertificateParams) -> Self {
+        let key = KeyPair::generate().unwrap();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        let certificate = params.self_signed(&key).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("ca"), certificate.pem()).unwrap();
+        Self { folder, ca: certificate.clone(), certificate, key }
+    }
+
     pub fn client(&self, mutual: bool) -> Tls {
         let file = |name| self.folder.path().join(name);
         Tls {

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use rustls::client::Resumption;
+use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{AlertDescription, CertificateError, ClientConfig, RootCertStore};
@@ -12,7 +12,7 @@ use tokio_rustls::TlsConnector;
 
 use super::dial::Stream;
 use super::error::Error;
-use super::files;
+use super::{files, self_signed};
 use crate::config::Tls;
 use crate::model::text::Printable;
 
@@ -38,14 +38,13 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 fn config(tls: &Tls) -> Result<ClientConfig, Error> {
-    let roots = match &tls.ca_file {
-        Some(path) => private_roots(path)?,
-        None => system_roots()?,
-    };
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
-        .map_err(|error| Error::Tls(error.to_string()))?
-        .with_root_certificates(roots);
+        .map_err(|error| Error::Tls(error.to_string()))?;
+    let builder = match &tls.ca_file {
+        Some(path) => builder.dangerous().with_custom_certificate_verifier(Arc::new(private_verifier(path)?)),
+        None => builder.with_root_certificates(system_roots()?),
+    };
     match (&tls.cert_file, &tls.key_file) {
         (None, None) => Ok(builder.with_no_client_auth()),
         (Some(cert_file), Some(key_file)) => {
@@ -73,12 +72,14 @@ fn system_roots() -> Result<Arc<RootCertStore>, Error> {
     Ok(Arc::clone(roots))
 }
 
-fn private_roots(path: &Path) -> Result<Arc<RootCertStore>, Error> {
+fn private_verifier(path: &Path) -> Result<self_signed::Verifier, Error> {
+    let listed = certificates("ca_file", path)?;
     let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates("ca_file", path)?) {
-        (0, _) => Err(unusable("ca_file", path, "its certificates are malformed")),
-        _ => Ok(Arc::new(roots)),
-    }
+    roots.add_parsable_certificates(listed.iter().cloned());
+    let standard = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
+        .build()
+        .map_err(|_| unusable("ca_file", path, "its certificates are malformed"))?;
+    Ok(self_signed::Verifier { standard, listed })
 }
 
 fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {

@@ -1,79 +1,163 @@
 //! Writes snapshots as Prometheus text, under the names that an OTLP receiver would give them.
+//!
+//! The format wants each family's series together, so every target is read before the first line is written.
+//! A [`Page`] keeps only their numbers, which take a tenth of the text, and writes that a chunk at a time.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::ops::Bound;
 
-use crate::model::{Descriptor, Histogram, Kind, Point, Snapshot, Value, names};
+use prost::encoding::{decode_varint, encode_varint};
+
+use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Point, Snapshot, Value, names};
 
 /// The resource attributes that tell one target's series from another's.
 const IDENTIFYING: [&str; 3] = ["server.address", "server.port", "service.instance.id"];
 
 /// Gathers several resources' series under one heading for each family.
 #[derive(Default)]
-pub struct Page(BTreeMap<String, FamilyText>);
+pub struct Page {
+    families: BTreeMap<String, Family>,
+    /// By key.
+    resources: BTreeMap<u64, Attributes>,
+}
 
-struct FamilyText {
+struct Family {
     kind: &'static str,
-    text: String,
+    help: String,
+    /// Sorted by id.
+    series: Vec<(SeriesId, SeriesValue)>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct SeriesId {
+    resource: u64,
+    attributes: Attributes,
+}
+
+enum SeriesValue {
+    Number(f64),
+    Histogram(Box<PackedHistogram>),
+}
+
+struct PackedHistogram {
+    bounds: Bounds,
+    /// As varints, since most are small.
+    counts: Box<[u8]>,
+    count: u64,
+    sum: Option<f64>,
+}
+
+/// The last series that was written. It names the series and not its position, so it also serves in a
+/// newer page: no series is written twice, and none that both pages have is missed.
+#[derive(Default)]
+pub struct Cursor {
+    family: String,
+    series: Option<SeriesId>,
 }
 
 impl Page {
-    /// Exponential histograms are left out: the text format has none.
-    pub fn add(&mut self, snapshot: &Snapshot) {
-        let identity: Vec<_> =
-            snapshot.resource.iter().filter(|(key, _)| IDENTIFYING.contains(key)).collect();
+    /// Resources must come in the order of their keys. Exponential histograms are left out: the text format
+    /// has none.
+    pub fn add(&mut self, key: u64, snapshot: &Snapshot) {
+        self.resources.insert(key, snapshot.resource.clone());
         for points in snapshot.metrics() {
-            let Some(Point { metric, attributes, .. }) = points.first() else { continue };
-            let has_quantiles = metric.kind == Kind::Gauge && attributes.get(names::QUANTILE).is_some();
-            let kind = if has_quantiles { "summary" } else { metric.kind.as_str() };
-            let mut name = family_name(metric);
-            // Two metrics of different kinds can translate to one name, but a family has only one type.
-            while self.0.get(&name).is_some_and(|family| family.kind != kind) {
-                name.push('_');
-            }
-            let family = self.0.entry(name.clone()).or_insert_with(|| {
-                let help = if metric.description.is_empty() { &metric.name } else { &metric.description };
-                let help = help.replace('\\', r"\\").replace('\n', r"\n");
-                FamilyText { kind, text: format!("# HELP {name} {help}\n# TYPE {name} {kind}\n") }
-            });
+            let Some(first) = points.first() else { continue };
+            let series = &mut self.family_of(first).series;
             for point in points {
-                let labels = labels(identity.iter().copied().chain(point.attributes.iter()), metric.kind);
-                match &point.value {
-                    Value::Gauge(value) | Value::Counter(value) => {
-                        write_sample(&mut family.text, &name, &labels, value)
-                    }
-                    Value::Histogram(histogram) => {
-                        write_histogram(&mut family.text, &name, &labels, histogram)
-                    }
-                    Value::Exponential(_) => {}
-                }
+                let value = match &point.value {
+                    Value::Gauge(value) | Value::Counter(value) => SeriesValue::Number(*value),
+                    Value::Histogram(histogram) => SeriesValue::Histogram(Box::new(histogram.into())),
+                    Value::Exponential(_) => continue,
+                };
+                series.push((SeriesId { resource: key, attributes: point.attributes.clone() }, value));
             }
+            let first_of_resource = series.partition_point(|(id, _)| id.resource < key);
+            series[first_of_resource..].sort_by(|(a, _), (b, _)| a.cmp(b));
         }
     }
 
-    pub fn finish(self) -> String {
-        self.0.into_values().map(|family| family.text).collect()
+    fn family_of(&mut self, Point { metric, attributes, .. }: &Point) -> &mut Family {
+        let has_quantiles = metric.kind == Kind::Gauge && attributes.get(names::QUANTILE).is_some();
+        let kind = if has_quantiles { "summary" } else { metric.kind.as_str() };
+        let mut name = family_name(metric);
+        // Two metrics of different kinds can translate to one name, but a family has only one type.
+        while self.families.get(&name).is_some_and(|family| family.kind != kind) {
+            name.push('_');
+        }
+        self.families.entry(name).or_insert_with(|| {
+            let help = if metric.description.is_empty() { &metric.name } else { &metric.description };
+            Family { kind, help: help.replace('\\', r"\\").replace('\n', r"\n"), series: Vec::new() }
+        })
+    }
+
+    /// The text of the series after `cursor`, up to the one that reaches `bytes`. Empty at the page's end.
+    pub fn next_chunk(&self, cursor: &mut Cursor, bytes: usize) -> String {
+        let mut text = String::new();
+        let remaining = (Bound::Included(cursor.family.as_str()), Bound::Unbounded);
+        for (name, family) in self.families.range::<str, _>(remaining) {
+            if *name != cursor.family {
+                *cursor = Cursor { family: name.clone(), series: None };
+                // Writing to a string cannot fail.
+                writeln!(text, "# HELP {name} {}\n# TYPE {name} {}", family.help, family.kind).ok();
+            }
+            let written = family.series.partition_point(|(id, _)| Some(id) <= cursor.series.as_ref());
+            for (id, value) in &family.series[written..] {
+                self.write_series(&mut text, name, id, value);
+                cursor.series = Some(id.clone());
+                if text.len() >= bytes {
+                    return text;
+                }
+            }
+        }
+        text
+    }
+
+    fn write_series(&self, text: &mut String, name: &str, id: &SeriesId, value: &SeriesValue) {
+        let resource = self.resources.get(&id.resource).into_iter().flat_map(Attributes::iter);
+        let attributes = resource.filter(|(key, _)| IDENTIFYING.contains(key)).chain(id.attributes.iter());
+        match value {
+            SeriesValue::Number(number) => write_sample(text, name, &labels(attributes, Kind::Gauge), number),
+            SeriesValue::Histogram(histogram) => {
+                histogram.write(text, name, &labels(attributes, Kind::Histogram))
+            }
+        }
     }
 }
 
 fn write_sample(text: &mut String, name: &str, labels: &str, value: impl std::fmt::Display) {
-    // Writing to a string cannot fail.
     writeln!(text, "{name}{{{labels}}} {value}").ok();
 }
 
-fn write_histogram(text: &mut String, name: &str, labels: &str, histogram: &Histogram) {
-    let bucket = format!("{name}_bucket");
-    let comma = if labels.is_empty() { "" } else { "," };
-    let bounds = histogram.bounds.iter().map(f64::to_string).chain(["+Inf".into()]);
-    let mut below = 0u64;
-    for (bound, count) in bounds.zip(&histogram.counts) {
-        below = below.saturating_add(*count);
-        write_sample(text, &bucket, &format!("{labels}{comma}le=\"{bound}\""), below);
+impl From<&Histogram> for PackedHistogram {
+    fn from(Histogram { bounds, counts, totals }: &Histogram) -> Self {
+        let mut packed = Vec::with_capacity(counts.len());
+        for count in counts {
+            encode_varint(*count, &mut packed);
+        }
+        Self { bounds: bounds.clone(), counts: packed.into(), count: totals.count, sum: totals.sum() }
     }
-    if let Some(sum) = histogram.totals.sum() {
-        write_sample(text, &format!("{name}_sum"), labels, sum);
+}
+
+impl PackedHistogram {
+    fn write(&self, text: &mut String, name: &str, labels: &str) {
+        let comma = if labels.is_empty() { "" } else { "," };
+        let start = format!("{name}_bucket{{{labels}{comma}le=");
+        let mut counts = &*self.counts;
+        let mut bounds = self.bounds.iter();
+        let mut below = 0u64;
+        while let Ok(count) = decode_varint(&mut counts) {
+            below = below.saturating_add(count);
+            match bounds.next() {
+                Some(bound) => writeln!(text, "{start}\"{bound}\"}} {below}").ok(),
+                None => writeln!(text, "{start}\"+Inf\"}} {below}").ok(),
+            };
+        }
+        if let Some(sum) = self.sum {
+            write_sample(text, &format!("{name}_sum"), labels, sum);
+        }
+        write_sample(text, &format!("{name}_count"), labels, self.count);
     }
-    write_sample(text, &format!("{name}_count"), labels, histogram.totals.count);
 }
 
 /// Writes attributes as labels. Of two that translate to one label, the later wins.
@@ -171,7 +255,7 @@ mod tests {
                 exemplars: Vec::new(),
             };
             let resource = [("server.port", port), ("team", "x")].into_iter().collect();
-            page.add(&Snapshot { resource, time: 1, points: vec![point] });
+            page.add(port.parse().unwrap(), &Snapshot { resource, time: 1, points: vec![point] });
         }
         let of = |port| {
             let labels = format!(r#"server_port="{port}",the_model="a\"}}\n\\""#);
@@ -181,6 +265,35 @@ mod tests {
             )
         };
         let heading = "# HELP wait_seconds Two\\nlines.\n# TYPE wait_seconds histogram\n";
-        assert_eq!(page.finish(), format!("{heading}{}{}", of(1), of(2)));
+        assert_eq!(
+            page.next_chunk(&mut Cursor::default(), usize::MAX),
+            format!("{heading}{}{}", of(1), of(2))
+        );
+    }
+
+    #[test]
+    fn a_reader_carries_on_in_a_newer_page_without_repeats_or_gaps() {
+        let page = |keys: &[u64], value: f64| {
+            let mut page = Page::default();
+            for key in keys {
+                let points = ["a", "b"].map(|name| Point {
+                    id: 0,
+                    metric: metric(name, Kind::Gauge, "").into(),
+                    attributes: [("n", key.to_string())].into_iter().collect(),
+                    start: 0,
+                    value: Value::Gauge(value),
+                    exemplars: Vec::new(),
+                });
+                page.add(*key, &Snapshot { points: points.into(), ..Snapshot::default() });
+            }
+            page
+        };
+        let mut cursor = Cursor::default();
+        let first = page(&[2, 3, 4], 1.0).next_chunk(&mut cursor, 1);
+        let text = first + &page(&[1, 2, 4], 2.0).next_chunk(&mut cursor, usize::MAX);
+        let lines: Vec<_> = text.lines().filter(|line| !line.starts_with("# HELP")).collect();
+        let expected =
+            r#"# TYPE a gauge|a{n="2"} 1|a{n="4"} 2|# TYPE b gauge|b{n="1"} 2|b{n="2"} 2|b{n="4"} 2"#;
+        assert_eq!(lines.join("|"), expected);
     }
 }

@@ -25,6 +25,11 @@ const GROUP_SIZE: usize = 8;
 /// The groups' first scrapes are spread over this time, or over the interval if that is shorter.
 const MAX_SPREAD: Duration = Duration::from_secs(1);
 const MAX_POOLED_BYTES: usize = 2 << 20;
+/// Planning a page holds up every other target. So a target whose every page needs a new plan, and a slow
+/// one, rests for `REST_FACTOR` times as long as its page took to handle.
+const SLOW_PLAN: Duration = Duration::from_millis(50);
+const REST_FACTOR: u32 = 30;
+const MAX_REST: Duration = Duration::from_secs(30);
 
 thread_local! {
     /// Targets share the buffers for their pages, since each needs one only during a scrape.
@@ -54,6 +59,7 @@ pub struct Scraper {
     max_bytes: usize,
     due: Instant,
     is_left_alone: bool,
+    had_slow_plan: bool,
 }
 
 impl Scraper {
@@ -69,6 +75,7 @@ impl Scraper {
             max_bytes: settings.limits.max_body_bytes,
             due: Instant::now(),
             is_left_alone: false,
+            had_slow_plan: false,
         }
     }
 
@@ -109,7 +116,9 @@ impl Scraper {
     async fn scrape(&mut self, observer: &mut impl Observer) -> Option<Result<Scraped, ScrapeError>> {
         let mut body = BUFFER_POOL.with_borrow_mut(Vec::pop).unwrap_or_default();
         let started = Instant::now();
-        let next = self.fetch(&mut body, |scrape| observer.handle_scrape(scrape, clock::now())).await;
+        let handle = |scrape: Scrape| (Instant::now(), observer.handle_scrape(scrape, clock::now()));
+        let (fetched, next) = self.fetch(&mut body, handle).await;
+        let handling = fetched.elapsed();
         BUFFER_POOL.with_borrow_mut(|pool| {
             if pool.len() < GROUP_SIZE && body.capacity() <= MAX_POOLED_BYTES {
                 pool.push(body);
@@ -127,6 +136,11 @@ impl Scraper {
                 None => started + interval,
             },
         };
+        let is_slow_plan = handling >= SLOW_PLAN && next.outcome.as_ref().is_ok_and(|page| page.reshaped);
+        if is_slow_plan && self.had_slow_plan {
+            self.due = self.due.max(fetched + MAX_REST.min(handling * REST_FACTOR));
+        }
+        self.had_slow_plan = is_slow_plan;
         Some(next.outcome)
     }
 

@@ -20,8 +20,19 @@ pub struct Status {
     pub targets: Vec<TargetStatus>,
     pub exporters: Vec<ExporterStatus>,
     pub state_dir_error: Option<String>,
+    /// `None` without a memory limit.
+    pub memory: Option<MemoryStatus>,
     /// What belongs to no one target.
     pub dropped: ByReason,
+}
+
+#[derive(Debug, Serialize)]
+pub struct MemoryStatus {
+    pub limit_bytes: usize,
+    /// What targets and queues hold, by estimate.
+    pub held_bytes: usize,
+    /// The URLs of the targets whose latest page, or some of its series, found no room.
+    pub over_budget: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -23,6 +23,10 @@ impl Intake {
         self.assembler.get_or_insert_with(|| port::assembler(&setup.catalog, &setup.settings.limits))
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.assembler.as_ref().map_or(0, Assembler::held_bytes)
+    }
+
     /// Drops the assembler, whose rules and limits came from the old settings.
     pub fn reload(&mut self) {
         self.assembler = None;

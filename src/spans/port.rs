@@ -31,11 +31,9 @@ pub async fn listen(listener: TcpListener, limits: Limits, handle: impl Fn(Arriv
         async move {
             let read = receive::read(request, limits.max_span_request_bytes).await;
             let spans = read.and_then(|received| {
-                handle(Arrival::Spans {
-                    decoded: received.traces()?,
-                    protobuf: received.protobuf()?,
-                    sender: from.ip(),
-                });
+                received.traces(|decoded, protobuf| {
+                    handle(Arrival::Spans { decoded, protobuf, sender: from.ip() })
+                })?;
                 Ok(received.accepted())
             });
             spans.unwrap_or_else(|refusal| {

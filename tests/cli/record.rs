@@ -175,3 +175,17 @@ fn spans_are_saved_as_they_were_sent() {
     let file = traces.join(json_lines(traces.join("index.jsonl"))[0]["file"].as_str().unwrap());
     assert_eq!(std::fs::read(file).unwrap(), spans);
 }
+
+#[test]
+fn the_url_may_stand_alone_and_no_usage_error_shows_its_password() {
+    let server = Canned::pages(|_| "vllm:num_requests_running 1\n".to_owned());
+    let url = server.metrics_url().replace("//", "//user:hunter2@");
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().to_str().unwrap();
+    let finished = run(&["record", &url, "--out", out, "--duration", "50ms"]);
+    assert!(finished.code == Some(0) && server.asked().contains(&"/metrics".to_owned()), "{finished:?}");
+    for misplaced in [&["record", &url, &url][..], &["run", &url], &["top", "--count", &url], &[&url]] {
+        let finished = run(misplaced);
+        assert!(finished.code == Some(2) && !finished.stderr.contains("hunter2"), "{finished:?}");
+    }
+}

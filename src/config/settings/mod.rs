@@ -25,7 +25,7 @@ pub use self::access::*;
 pub use self::exporter::*;
 pub use self::metrics::*;
 pub use self::target::*;
-use super::notation::{InputPath, Interval, KIB, Listen, MIB, Notation, OutputPath, Size, Wait};
+use super::notation::{Auto, InputPath, Interval, KIB, Listen, MIB, Notation, OutputPath, Size, Wait};
 
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -90,6 +90,9 @@ pub struct Spans {
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
+    /// The whole process. `auto` is 80% of the cgroup's limit, and without one no limit.
+    #[serde(with = "Auto::<Size>")]
+    pub max_memory: Option<usize>,
     /// One scrape, also after decompression.
     #[default(16 * MIB)]
     #[serde(with = "Size")]
@@ -103,7 +106,8 @@ pub struct Limits {
     #[schemars(range(min = 1))]
     pub max_labels: usize,
     /// Series of one target; a refined histogram counts as 4, and long labels, many buckets and quantiles as
-    /// more. Unmapped ones have their own room of half this.
+    /// more. Unmapped ones have their own room of half this. From 10000 up, it grows to 200 for each of a
+    /// server's models or engines, up to 60000.
     #[default(10_000)]
     #[schemars(range(min = 1))]
     pub max_series: usize,

@@ -10,12 +10,15 @@ use std::path::Path;
 use config::{Format, Map, Value, ValueKind};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 use super::yaml::{self, SyntaxError};
 use crate::config::diagnostics::Diagnostics;
 use crate::config::key::Key;
 
 const MAX_BYTES: u64 = 4 << 20;
+/// The TOML parser holds every token, blank lines and comments included.
+const MAX_TOML_TOKENS: usize = 10 * yaml::MAX_NODES;
 
 type Parsed = Result<Map<String, Value>, Box<dyn Error + Send + Sync>>;
 
@@ -87,6 +90,11 @@ struct Toml;
 impl Format for Toml {
     fn parse(&self, name: Option<&String>, text: &str) -> Parsed {
         let name = name.map_or("", String::as_str);
+        if is_too_much_toml(text) {
+            return Err(
+                SyntaxError { origin: name.to_owned(), problem: yaml::TOO_MANY_NODES.to_owned() }.into()
+            );
+        }
         let line_ends: Vec<usize> = memchr::memchr_iter(b'\n', text.as_bytes()).collect();
         let origin_at = |offset: usize| origin(name, line_ends.partition_point(|end| *end < offset) + 1);
         match DeTable::parse(text) {
@@ -98,6 +106,21 @@ impl Format for Toml {
             }
         }
     }
+}
+
+/// Counts with the lexer, which holds nothing, before the parser builds its tree.
+fn is_too_much_toml(text: &str) -> bool {
+    let mut tokens = 0;
+    let mut nodes = 0;
+    for token in toml_parser::Source::new(text).lex() {
+        tokens += 1;
+        nodes += match token.kind() {
+            TokenKind::Whitespace | TokenKind::Newline | TokenKind::Comment | TokenKind::Comma => 0,
+            TokenKind::Equals | TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => 0,
+            _ => yaml::nodes_in(text.get(token.span().start()..token.span().end()).unwrap_or_default()),
+        };
+    }
+    tokens > MAX_TOML_TOKENS || nodes > yaml::MAX_NODES
 }
 
 fn toml_table(table: &DeTable<'_>, origin_at: &dyn Fn(usize) -> String) -> Map<String, Value> {

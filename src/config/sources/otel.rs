@@ -13,6 +13,7 @@ use crate::config::notation::{check_header_name, check_header_value, choose};
 use crate::config::settings::{METRICS_PATH, Protocol};
 use crate::config::url::{Url, split_scheme};
 
+const METRICS_EXPORTER: &str = "OTEL_METRICS_EXPORTER";
 const GENERIC_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const METRICS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT";
 
@@ -54,6 +55,14 @@ pub(super) fn apply(env: &Environment, tree: &mut Tree<'_>) {
         if let Some(value) = read(env, name, *translate, tree.diagnostics) {
             tree.set(key, value.into_kind(name), name);
         }
+    }
+    if env
+        .get(METRICS_EXPORTER)
+        .and_then(|text| text.to_str())
+        .is_some_and(|text| text.trim().eq_ignore_ascii_case("none"))
+    {
+        tree.set("exporters", ValueKind::Array(Vec::new()), METRICS_EXPORTER);
+        return;
     }
     for (option, key, translate) in EXPORTER_OPTIONS {
         let Some((name, value)) = read_exporter_option(env, option, *translate, tree.diagnostics) else {

@@ -9,6 +9,10 @@ use super::shorthand::insert_once;
 use crate::config::diagnostics::Diagnostics;
 use crate::config::key::Key;
 
+/// A key or value takes some hundred bytes while it is checked, so a file's size alone does not bound memory.
+pub const MAX_NODES: usize = 100_000;
+pub const TOO_MANY_NODES: &str =
+    "has more than 100000 keys and values; check that it is the settings file, or use `discover`";
 const MAX_DEPTH: usize = 32;
 /// Aliases of aliases grow exponentially, so what they may copy is capped.
 const MAX_COPIED_BYTES: usize = 16 << 20;
@@ -35,6 +39,7 @@ pub fn parse(
         line: 1,
         anchors: BTreeMap::new(),
         copied_bytes: 0,
+        nodes: 0,
     };
     let mut root = Value::new(Some(&reader.origin()), ValueKind::Nil);
     while let Some(event) = reader.next()? {
@@ -60,6 +65,7 @@ struct Reader<'a> {
     line: usize,
     anchors: BTreeMap<usize, Value>,
     copied_bytes: usize,
+    nodes: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -85,6 +91,10 @@ impl<'a> Reader<'a> {
             return Err(self.error("YAML reads a leading `!` as a tag; put the value in quotes"));
         }
         self.check_depth(depth)?;
+        self.nodes += if let Event::Scalar { value, .. } = &event { nodes_in(value) } else { 1 };
+        if self.nodes > MAX_NODES {
+            return Err(self.error(TOO_MANY_NODES));
+        }
         let origin = self.origin();
         let anchor = event.anchor_id();
         let kind = match event {
@@ -186,6 +196,11 @@ impl<'a> Reader<'a> {
     fn error(&self, problem: &str) -> SyntaxError {
         SyntaxError { origin: self.origin(), problem: problem.to_owned() }
     }
+}
+
+/// Text may stand for a list, with commas between its items.
+pub fn nodes_in(scalar: &str) -> usize {
+    1 + scalar.matches(',').count()
 }
 
 pub fn is_null(plain: &str) -> bool {

@@ -190,3 +190,20 @@ fn a_damaged_file_gives_printable_errors_or_settings_that_print_back() {
     }
     assert!(loaded > 20 && refused > 20, "{loaded} loaded, {refused} refused");
 }
+
+#[test]
+fn a_file_of_countless_values_is_refused_before_they_are_built() {
+    let list = "1,".repeat(1_900_000);
+    let keys = |count: usize| (0..count).map(|n| format!("k{n}: 1\n")).collect::<String>();
+    for given in [
+        file("s.toml", format!("targets = [{list}]")),
+        file("s.toml", format!("targets = '{list}'")),
+        yaml(&format!("targets: [{}]", &list[..400_000])),
+        yaml(&format!("targets: '{list}'")),
+        yaml(&keys(300_000)),
+    ] {
+        given.refused("more than 100000 keys and values");
+    }
+    let errors = yaml(&keys(1000)).errors();
+    assert_eq!((errors.len(), errors[100].as_str()), (101, "and 900 more errors"));
+}

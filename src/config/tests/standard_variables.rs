@@ -141,3 +141,15 @@ fn pull_only_stays_so_until_an_endpoint_is_given() {
     let exporter = given.var("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:4317").exporter();
     assert_eq!(exporter.destination.protocol, Protocol::Grpc);
 }
+
+#[test]
+fn the_exporter_none_pushes_nowhere_unless_a_flag_says_otherwise() {
+    let given = |word| {
+        yaml("exporters: [a:1, b:1]")
+            .var("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:1")
+            .var("OTEL_METRICS_EXPORTER", word)
+    };
+    assert_eq!(given("None").settings().exporters, []);
+    assert_eq!(given("otlp").settings().exporters.len(), 2);
+    assert_eq!(given("none").flag("--otlp-endpoint", "http://d:1").endpoint(), "http://d:1/v1/metrics");
+}

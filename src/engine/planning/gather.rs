@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
+use super::room::{self, MemoryRoom, Room};
 use super::routes::{REFINED_WEIGHT, Route};
 use crate::engine::checkpoint::{Checkpoint, TrackedSeries};
 use crate::engine::class::{Class, PerClass};
@@ -54,6 +55,7 @@ pub struct Gatherer<'a, 'page> {
     pub policy: &'a Policy,
     pub checkpoint: &'a mut Checkpoint,
     pub plan: &'a mut Plan,
+    pub memory: Option<MemoryRoom>,
     pub now: Nanos,
 }
 
@@ -84,8 +86,7 @@ pub fn has_tracked_series(page: &Inventory, checkpoint: &Checkpoint, policy: &Po
 struct Admitted<'page> {
     found: Vec<Gathered<'page>>,
     positions: HashMap<u64, usize>,
-    /// The weight that is left of `limits.max_series`.
-    room: PerClass<usize>,
+    room: Room,
     /// The weight that each family may still add in this pass.
     shares: Vec<usize>,
     /// Some series has to wait for the second pass.
@@ -97,14 +98,11 @@ impl<'page> Gatherer<'_, 'page> {
     /// endless series displaces no other.
     pub fn gather(mut self, body: &'page [u8]) -> Vec<Gathered<'page>> {
         let limits = &self.policy.limits;
-        let weights = self.checkpoint.weights();
+        self.plan.max_series = room::max_series(limits.max_series, body, self.page, self.routes);
         let mut admitted = Admitted {
             found: Vec::new(),
             positions: HashMap::default(),
-            room: PerClass {
-                mapped: limits.max_series.saturating_sub(weights.mapped),
-                unmapped: (limits.max_series / 2).saturating_sub(weights.unmapped),
-            },
+            room: Room::new(self.plan.max_series, self.memory, self.checkpoint.weights()),
             shares: vec![limits.max_series.div_ceil(FAIR_SHARES).max(REFINED_WEIGHT); self.routes.len()],
             deferred: false,
         };
@@ -166,7 +164,10 @@ impl<'page> Gatherer<'_, 'page> {
         let added =
             weight.saturating_sub(self.checkpoint.series.get(&key).map_or(0, |tracked| tracked.weight));
         let Some(share) = shares.get_mut(index) else { return };
-        if added > room[class] {
+        if !room.fits(class, added) {
+            if room.lacks_memory(class, added) {
+                self.plan.too_little_memory = self.memory.map(|memory| memory.allowance);
+            }
             self.plan.blind_spots.overflowed[class] = true;
             return;
         }
@@ -174,7 +175,7 @@ impl<'page> Gatherer<'_, 'page> {
             *deferred = true;
             return;
         }
-        room[class] -= added;
+        room.take(class, added);
         *share -= added;
         self.track(key, class, &sample, &labels).weight += added;
         let cell = self.cell(&sample);

@@ -11,6 +11,7 @@ mod derived;
 mod gather;
 mod labels;
 mod planner;
+mod room;
 mod routes;
 mod series;
 mod stalls;
@@ -23,6 +24,7 @@ use gather::{Gathered, Gatherer, series_labels};
 use labels::{Mapping, PageLabels};
 use planner::ScopeStreams;
 pub use planner::{Origin, Planner};
+pub use room::{MEMORY_PER_WEIGHT, MemoryRoom};
 pub use routes::REFINED_WEIGHT;
 use routes::{Route, routes};
 use series::series_of;
@@ -33,7 +35,7 @@ use crate::prom::{Inventory, canonical};
 use crate::schema::{Recognition, SIGN_PREFIX, Schema};
 
 impl Planner<'_> {
-    pub fn plan(mut self, body: &[u8], page: &Inventory) -> Plan {
+    pub fn plan(mut self, body: &[u8], page: &Inventory, memory: Option<MemoryRoom>) -> Plan {
         let mut plan = Plan::default();
         let recognition = self.recognition;
         let routes = routes(page, recognition, self.policy);
@@ -46,6 +48,7 @@ impl Planner<'_> {
             policy,
             checkpoint: self.checkpoint,
             plan: &mut plan,
+            memory,
             now: self.now,
         };
         let found = gatherer.gather(body);

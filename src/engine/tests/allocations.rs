@@ -5,7 +5,7 @@ use std::process::Command;
 
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
-use super::limits::flood;
+use super::limits::{flood, multiplied};
 use super::*;
 
 #[global_allocator]
@@ -89,5 +89,31 @@ fn new_series_that_are_large_hold_no_more_than_small_ones() {
             most_held(|id| (0..10).map(|q| quantile(&id, q)).collect()),
         ];
         assert!(large.iter().all(|held| *held <= small), "{large:?} against {small}");
+    });
+}
+
+#[test]
+fn the_footprint_is_close_to_what_is_allocated() {
+    let labels: String = (0..47).map(|n| format!("l{n}=\"x\",")).collect();
+    let pages = [
+        multiplied("recordings/vllm-0.35.0/scrapes/0108.prom", "engine=\"0\"", 10),
+        multiplied("recordings/triton-2.51.0/scrapes/0069.prom", "model=\"classifier\"", 10),
+        flood("vllm:generation_tokens_total", "model_name", 0, 1000),
+        flood("vllm:time_to_first_token_seconds_bucket", "le=\"+Inf\",model_name", 0, 1000),
+        flood("junk_total", "path", 0, 1000),
+        flood("junk", &format!("{labels}id"), 0, 500),
+        (0..1000).map(|n| format!("# HELP junk_{n} {n:x<350}\njunk_{n} 1\n")).collect(),
+    ];
+    alone(|| {
+        let percentages = pages.map(|page| {
+            let mut rig = Rig::new("").counting_from_zero();
+            let region = Region::new(ALLOCATOR);
+            rig.feed(&page).feed(&page);
+            let change = region.change();
+            // glibc adds about 16 bytes to each allocation.
+            let overhead = 16 * (change.allocations - change.deallocations);
+            100 * rig.engine.footprint() / (change.bytes_allocated - change.bytes_deallocated + overhead)
+        });
+        assert!(percentages.iter().all(|percent| (85..=150).contains(percent)), "{percentages:?}");
     });
 }

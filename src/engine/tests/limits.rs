@@ -82,3 +82,55 @@ fn a_total_that_was_never_delivered_outlasts_its_series() {
     rig.feed(IDLE).engine.after_export(START);
     assert_eq!(rig.tokens(), Some(4.0));
 }
+
+/// The page with each line that has `label` repeated for so many values of it.
+pub(super) fn multiplied(fixture_path: &str, label: &str, times: usize) -> String {
+    let (name, _) = label.split_once('=').unwrap();
+    let mut page = String::new();
+    for line in std::fs::read_to_string(fixture(fixture_path)).unwrap().lines() {
+        for copy in 0..if line.contains(label) { times } else { 1 } {
+            page += &(line.replace(label, &format!("{name}=\"{copy}\"")) + "\n");
+        }
+    }
+    page
+}
+
+#[test]
+fn the_default_limits_take_the_largest_real_servers_whole() {
+    let vllm = multiplied("recordings/vllm-0.35.0/scrapes/0108.prom", "engine=\"0\"", 256)
+        .replace("tiny-llama", "deepseek-ai/DeepSeek-R1-0528-FP4");
+    let triton = multiplied("recordings/triton-2.51.0/scrapes/0069.prom", "model=\"classifier\"", 200);
+    for (page, least_series) in [(vllm, 256 * 40), (triton, 200 * 15)] {
+        let mut rig = Rig::new("");
+        assert!(page.len() < rig.setup.settings.limits.max_body_bytes);
+        // What one target gets in the Helm chart's container of 128 MiB.
+        rig.engine.allow_memory(Some(crate::budget::Shares::new(102 << 20, Vec::new(), 0).allowance(0)));
+        rig.feed(page);
+        assert_eq!(rig.engine.drops().iter().collect::<Vec<_>>(), []);
+        assert!(rig.engine.series_count() > least_series);
+    }
+}
+
+#[test]
+fn a_flood_keeps_to_its_allowance_and_shedding_keeps_what_came_before_it() {
+    let floods = |round| {
+        flood("vllm:generation_tokens_total", "model_name", round, 2000)
+            + &flood("junk_total", "path", round, 2000)
+    };
+    let mut rig = Rig::new("");
+    rig.engine.allow_memory(Some(1 << 20));
+    rig.feed(tokens(5)).feed(tokens(6));
+    for round in 0..3 {
+        rig.feed(floods(round) + &tokens(8));
+        assert!(rig.engine.is_short_of_memory() && rig.engine.footprint() <= 1 << 20);
+    }
+    assert!(rig.drops(DropReason::MemoryLimit) > 9000 && rig.drops(DropReason::TooManySeries) == 0);
+
+    rig.engine.shed_to(200_000);
+    assert!(rig.engine.footprint() <= 200_000);
+    rig.engine.allow_memory(Some(200_000));
+    assert_eq!(rig.feed(floods(2) + &tokens(15)).tokens(), Some(10.0));
+
+    rig.engine.allow_memory(None);
+    assert!(!rig.feed(floods(2) + &tokens(15)).engine.is_short_of_memory());
+}

@@ -5,7 +5,7 @@ use http_body_util::BodyExt;
 use super::*;
 use crate::config::Tls;
 use crate::net::testing::{NAME, Pki, local};
-use crate::net::{Body, Peer};
+use crate::net::{Body, Peer, Proxy};
 
 fn secured(address: SocketAddr, tls: Tls) -> Client {
     client(&format!("https://{address}/metrics"), &Access { tls, ..Access::default() })
@@ -139,5 +139,55 @@ fn a_renewed_ca_is_used_without_a_restart() {
         assert_eq!(get(&mut client, None).await.unwrap_err().reason(), "tls");
         fs::copy(new.client(false).ca_file.unwrap(), old.client(false).ca_file.unwrap()).unwrap();
         assert_eq!(get(&mut client, None).await.unwrap(), "/metrics");
+    });
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_if_it_is_in_the_file_and_current_and_has_the_name() {
+    let certificate = |common_name: &str, alternative_names: &[&str], last_year| {
+        let names: Vec<String> = alternative_names.iter().map(|name| name.to_string()).collect();
+        let mut params = rcgen::CertificateParams::new(names).unwrap();
+        params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
+        params.not_after = rcgen::date_time_ymd(last_year, 1, 1);
+        Pki::self_signed(params)
+    };
+    local(async {
+        let (backend, _) = echo().await;
+        let fetch = async |server: &Pki, trusted: &Pki| {
+            let result =
+                get(&mut secured(server.front(backend, false).await, trusted.client(false)), None).await;
+            result.unwrap_or_else(|error| error.to_string())
+        };
+        for (pki, expected) in [
+            (certificate("anything", &[NAME], 4000), "/metrics"),
+            (certificate(NAME, &[], 4000), "/metrics"),
+            (certificate("other.invalid", &[], 4000), "tls.server_name"),
+            (certificate(NAME, &["other.invalid"], 4000), "tls.server_name"),
+            (certificate(NAME, &[NAME], 2001), "renew"),
+        ] {
+            let outcome = fetch(&pki, &pki).await;
+            assert!(outcome.contains(expected), "{expected}: {outcome}");
+        }
+        let look_alike = fetch(&certificate(NAME, &[NAME], 4000), &certificate(NAME, &[NAME], 4000)).await;
+        assert!(look_alike.contains("tls.ca_file"), "{look_alike}");
+    });
+}
+
+#[test]
+fn a_refusal_that_comes_through_a_proxy_names_the_proxy() {
+    local(async {
+        let proxy = testing::scripted("HTTP/1.1 403 No\r\ncontent-length: 0\r\n\r\n").await;
+        for scheme in ["http", "https"] {
+            let url = format!("{scheme}://{NAME}").parse().unwrap();
+            let variable = |name: &str| name.starts_with("HTTP").then(|| format!("http://u:hunter2@{proxy}"));
+            let mut peer = Peer::new(&url, &Access::default()).via(Proxy::choose(&url, false, variable));
+            let error =
+                peer.send(http::Method::POST, None, &[], Body::default()).await.err().unwrap().to_string();
+            assert!(
+                error.contains(&format!("the proxy at http://{proxy}")) && error.contains("403"),
+                "{error}"
+            );
+            assert!(!error.contains("hunter2"), "{error}");
+        }
     });
 }

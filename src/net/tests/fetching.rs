@@ -117,15 +117,25 @@ fn endless_bodies_take_turns_and_are_cut_off() {
 }
 
 #[test]
-fn a_large_body_waits_for_a_permit_and_a_small_one_does_not() {
+fn a_target_that_stalls_in_a_large_page_holds_up_no_other_unless_memory_is_short() {
     local(async {
+        let stalling = tcp(|mut stream| async move {
+            read_head(&mut stream).await;
+            let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {CAP}\r\n\r\n");
+            stream.write_all(&[head.as_bytes(), &vec![b'x'; CAP - 1]].concat()).await.unwrap();
+            std::future::pending::<()>().await;
+        })
+        .await;
+        let stalled = spawn_local(async move { get(&mut plain(stalling), None).await });
         let large = scripted(gzipped(CAP, 0)).await;
-        let permit = crate::net::reply::SIZE_TIERS[1].permits.acquire().await.unwrap();
-        let waited = plain(large).get(None, "*/*", &mut Vec::new(), CAP, Duration::from_millis(300)).await;
-        assert_eq!(waited, Err(Error::Timeout));
-        assert_eq!(get(&mut plain(scripted(gzipped(100_000, 0)).await), None).await.unwrap().len(), 100_000);
-        drop(permit);
+        for _ in 0..3 {
+            assert_eq!(get(&mut plain(large), None).await.unwrap().len(), CAP);
+        }
+        assert!(!stalled.is_finished());
+
+        crate::budget::set_buffer_room(CAP * 3 / 2);
         assert_eq!(get(&mut plain(large), None).await.unwrap().len(), CAP);
+        assert_eq!(stalled.await.unwrap(), Err(Error::OverBudget));
     });
 }
 

@@ -173,6 +173,12 @@ impl Target {
         writer.save_target(key, &target, copies);
     }
 
+    /// Whether its latest page, or some of that page's series, found no room under `limits.max_memory`.
+    pub fn is_over_budget(&self) -> bool {
+        let reason = self.failure.as_ref().map(|failure| failure.reason);
+        self.engine.is_short_of_memory() || reason == Some(net::Error::OverBudget.reason())
+    }
+
     fn condition(&self) -> (TargetState, Option<&'static str>) {
         (self.state, self.failure.as_ref().map(|failure| failure.reason))
     }

@@ -18,6 +18,9 @@ use crate::config::Settings;
 use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash};
 use crate::sidecar::status::Status;
 
+/// The SDK and its request take several times the memory of the points, so a fleet goes through in groups.
+const TARGETS_AT_ONCE: usize = 64;
+
 #[derive(Debug, thiserror::Error)]
 enum CollectError {
     #[error(transparent)]
@@ -41,11 +44,25 @@ impl Telemetry {
     }
 
     pub fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
-        let points = self.collect_points(status).unwrap_or_else(|error| {
+        let points = self.collect_in_groups(status).unwrap_or_else(|error| {
             tracing::warn!("the sidecar's own metrics cannot be read: {error}");
             Vec::new()
         });
         Snapshot { resource, time: now.max(self.started + 1), points }
+    }
+
+    fn collect_in_groups(&mut self, mut status: Status) -> Result<Vec<Point>, CollectError> {
+        let mut points = Vec::new();
+        while status.targets.len() > TARGETS_AT_ONCE {
+            let targets = status.targets.split_off(status.targets.len() - TARGETS_AT_ONCE);
+            let group = self.collect_points(Status { targets, ..Status::default() })?;
+            points.extend(group.into_iter().filter(|point| point.attributes.get("server.address").is_some()));
+        }
+        points.append(&mut self.collect_points(status)?);
+        points.sort_unstable_by(|a, b| (&a.metric.name, a.id).cmp(&(&b.metric.name, b.id)));
+        // Targets whose URLs differ only in the query have the same attributes.
+        points.dedup_by_key(|point| point.id);
+        Ok(points)
     }
 
     fn collect_points(&mut self, status: Status) -> Result<Vec<Point>, CollectError> {

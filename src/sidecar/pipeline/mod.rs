@@ -3,6 +3,7 @@
 //! It is told the time and opens no socket, so a test can kill and restart it at any step.
 
 mod exporting;
+mod memory;
 mod requests;
 mod status;
 #[cfg(test)]
@@ -29,6 +30,8 @@ pub struct Pipeline {
     /// `None` without a state folder.
     pub writer: Option<Writer>,
     spans: Intake,
+    /// `None` without a memory limit.
+    memory: Option<memory::MemoryAccount>,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
     /// How many targets have been added or revived, for their order.
@@ -45,6 +48,7 @@ impl Pipeline {
             exporters: Exporters::default(),
             writer: None,
             spans: Intake::default(),
+            memory: None,
             dropped: DropCounts::default(),
             watches: 0,
         }
@@ -126,11 +130,17 @@ impl Pipeline {
     /// Gives a scrape to its target, logs what is new, and stores a checkpoint if the target asks for one.
     /// Returns `None` if there is no such target.
     pub fn handle_scrape(&mut self, key: u64, scrape: Scrape, now: Nanos) -> Option<Next> {
+        self.review_memory_if_due(now);
+        let allowance = self.memory_allowance(key);
         let target = self.targets.get_mut(&key)?;
+        target.engine.allow_memory(allowance);
         let next = target.handle_scrape(scrape, now);
         target.log_changes(&next, now);
         if next.checkpoint {
             target.save(key, self.writer.as_ref(), now, Copies::One);
+        }
+        if next.outcome.as_ref().is_ok_and(|page| page.reshaped) {
+            self.measure_target(key);
         }
         Some(next)
     }

@@ -26,6 +26,7 @@ impl Pipeline {
             targets: targets.into_iter().map(target).collect(),
             exporters: self.exporters.status(now),
             state_dir_error: self.writer.as_ref().and_then(Writer::error),
+            memory: self.memory_status(),
             dropped: dropped.by_name(),
         }
     }

@@ -4,17 +4,16 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 
 use http::{HeaderValue, Method, Request, Response, header};
+use http_body_util::Either;
 use hyper::body::Incoming;
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use super::flush;
+use super::large_answers::{self, Answer, MetricsReaders};
 use super::shared::Shared;
-use crate::config::Layout;
-use crate::model::clock;
 use crate::model::drops::DropReason;
 use crate::net::{self, Body};
-use crate::prom;
 
 const MAX_LISTED_TARGETS: usize = 20;
 
@@ -22,24 +21,28 @@ pub async fn listen(shared: Rc<Shared>, listener: TcpListener) {
     let max_connections = shared.settings(|settings| settings.limits.max_connections);
     let counting = shared.clone();
     let on_displaced = move || counting.count_drop(DropReason::TooManyConnections, 1);
+    let readers = Rc::new(MetricsReaders::default());
     net::serve(listener, max_connections, on_displaced, move |request, peer| {
-        route(shared.clone(), request, peer)
+        route(shared.clone(), readers.clone(), request, peer)
     })
     .await;
 }
 
-async fn route(shared: Rc<Shared>, request: Request<Incoming>, peer: SocketAddr) -> Response<Body> {
+async fn route(
+    shared: Rc<Shared>,
+    readers: Rc<MetricsReaders>,
+    request: Request<Incoming>,
+    peer: SocketAddr,
+) -> Answer {
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
-    match request.uri().path() {
+    let response = match request.uri().path() {
         // Never anything else: a sidecar that is not ready takes the model's pod out of service.
         "/healthz" | "/readyz" if is_read => text(200, "ok"),
-        "/status" if is_read => match serde_json::to_string_pretty(&shared.status()) {
-            Ok(json) => net::respond(200, "application/json", json + "\n"),
-            Err(error) => text(500, &error.to_string()),
+        "/status" if is_read => match large_answers::status(&shared).await {
+            Ok(answer) => return answer,
+            Err(_) => text(503, "no memory is left for this answer; try again, or raise limits.max_memory"),
         },
-        "/metrics" if is_read => {
-            net::respond(200, "text/plain; version=0.0.4; charset=utf-8", metrics(&shared))
-        }
+        "/metrics" if is_read => return readers.answer(shared),
         "/flush" if !peer.ip().is_loopback() => {
             text(403, "/flush is for loopback only; call it from inside the pod or host")
         }
@@ -47,7 +50,8 @@ async fn route(shared: Rc<Shared>, request: Request<Incoming>, peer: SocketAddr)
         "/flush" => wrong_method("POST"),
         "/healthz" | "/readyz" | "/status" | "/metrics" => wrong_method("GET, HEAD"),
         _ => text(404, "no such route; there are /healthz, /readyz, /status, /metrics and POST /flush"),
-    }
+    };
+    response.map(Either::Left)
 }
 
 fn text(status: u16, message: &str) -> Response<Body> {
@@ -58,19 +62,6 @@ fn wrong_method(allowed: &'static str) -> Response<Body> {
     let mut response = text(405, &format!("this route takes {allowed}"));
     response.headers_mut().insert(header::ALLOW, HeaderValue::from_static(allowed));
     response
-}
-
-fn metrics(shared: &Shared) -> String {
-    let mut page = prom::Page::default();
-    let now = clock::now();
-    let status = shared.status();
-    let pipeline = shared.pipeline.borrow();
-    page.add(&shared.monitor.borrow_mut().metrics(&pipeline, status, now));
-    let layout = if pipeline.only_server_layout() { Layout::Server } else { Layout::Explicit };
-    for target in pipeline.live_targets() {
-        page.add(&target.engine.snapshot(layout, now));
-    }
-    page.finish()
 }
 
 async fn flush_now(shared: &Shared) -> Response<Body> {

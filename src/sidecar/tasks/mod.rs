@@ -4,6 +4,7 @@ mod admin;
 mod deliver;
 mod discover;
 mod flush;
+mod large_answers;
 mod port;
 mod scrape;
 mod shared;
@@ -162,6 +163,8 @@ impl Sidecar {
         if std::mem::take(&mut self.was_switched_off) {
             shared.pipeline.borrow_mut().leave_out_until(clock::now());
         }
+        let memory_limit = settings.limits.max_memory.or_else(crate::budget::auto_limit);
+        shared.pipeline.borrow_mut().set_memory_limit(memory_limit, clock::now());
         self.start_sources(&settings);
         self.senders.start(&self.shared);
     }

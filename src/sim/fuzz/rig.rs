@@ -12,7 +12,7 @@ use crate::export::transport::{Outcome, Payload};
 use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
 use crate::net;
-use crate::prom::Page;
+use crate::prom::{Cursor, Page};
 use crate::scrape::Scrape;
 use crate::sidecar::pipeline::Pipeline;
 use crate::state::{Disk, Store, Worker, Writer};
@@ -101,12 +101,12 @@ impl Rig {
         self.pipeline.release_all();
         self.export()?;
         let mut page = Page::default();
-        for watched in self.pipeline.targets.values_mut() {
-            page.add(&watched.engine.snapshot(Layout::Server, self.now));
+        for (key, watched) in &mut self.pipeline.targets {
+            page.add(*key, &watched.engine.snapshot(Layout::Server, self.now));
             // What is saved must pass the checks of a restart.
             watched.engine.restore(watched.engine.save())?;
         }
-        exported::check_prometheus(&page.finish());
+        exported::check_prometheus(&page.next_chunk(&mut Cursor::default(), usize::MAX));
         Ok(serde_json::to_writer(io::sink(), &self.pipeline.status(self.now))?)
     }
 

@@ -21,6 +21,9 @@ const MODEL_TIMEOUT: Nanos = 900 * SECOND;
 /// A request's own span ends last, give or take a few of the sender's batches.
 const REQUEST_TIMEOUT: Nanos = 30 * SECOND;
 
+/// About what a waiting span takes, with its entries in the maps.
+const WAITING_SPAN_BYTES: usize = 512;
+
 /// A trace id and a span id, which is unique only within its trace.
 type Id = ([u8; 16], [u8; 8]);
 
@@ -69,6 +72,10 @@ impl Assembler {
             }
         }
         records
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.tracker.waiting.count() * WAITING_SPAN_BYTES
     }
 
     /// How many spans were dropped since the last call, by reason.

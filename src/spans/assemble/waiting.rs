@@ -43,6 +43,10 @@ impl Waiting {
         false
     }
 
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
     fn get(&self, id: Id) -> Option<&Half> {
         self.entries.get(self.positions.get(&id)?).map(|entry| &entry.half)
     }

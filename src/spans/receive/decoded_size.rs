@@ -48,7 +48,7 @@ fn measure(mut rest: &[u8], message: &MessageType, depth: usize) -> Result<usize
 }
 
 /// Steps over one value, and returns its bytes unless it is a varint.
-fn value<'a>(rest: &mut &'a [u8], wire_type: WireType) -> Result<&'a [u8], Fault> {
+pub fn value<'a>(rest: &mut &'a [u8], wire_type: WireType) -> Result<&'a [u8], Fault> {
     let length = match wire_type {
         WireType::Varint => decode_varint(rest).map(|_| 0).map_err(Fault::malformed)?,
         WireType::LengthDelimited => decode_varint(rest).map_err(Fault::malformed)?,

@@ -1,11 +1,11 @@
 //! Takes in OTLP requests, on any transport, within fixed bounds on memory and time.
 
-mod budget;
 mod content_type;
 mod decoded_size;
 mod fields;
 mod json;
 mod refusal;
+mod split;
 #[cfg(test)]
 mod tests;
 
@@ -25,14 +25,20 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 use tokio::time::timeout;
 
+use crate::budget::{Pool, Reservation};
 use crate::export::transport::{Signal, grpc_frame};
 use crate::net::{Body, header};
-use budget::Reservation;
 use content_type::ContentType;
 use refusal::Fault;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long a request waits for room among the others, before its sender is told to come back.
+const ROOM_TIMEOUT: Duration = Duration::from_secs(1);
+/// Room for others beside one request of the largest size.
+const SPARE_BYTES: usize = 4 << 20;
+/// A request that would take more memory than this once decoded is handled in pieces.
+const MAX_WHOLE_DECODED_BYTES: usize = 4 << 20;
 const GRPC_PREFIX_BYTES: usize = 5;
 /// The memory that one decoded request may take: this, or three times the limit on its bytes.
 const MAX_DECODED_BYTES: usize = 24 << 20;
@@ -49,9 +55,20 @@ pub struct Received {
 }
 
 impl Received {
-    pub fn traces(&self) -> Result<ExportTraceServiceRequest, Refusal> {
+    /// Passes on the traces, decoded and as protobuf for forwarding: whole and unchanged, or if they are many,
+    /// a piece at a time. Either way the protobuf keeps the fields that are unknown to us.
+    pub fn traces(&self, mut handle: impl FnMut(ExportTraceServiceRequest, Bytes)) -> Result<(), Refusal> {
         self.require(Signal::Traces)?;
-        decode(&self.body, self.max_decoded_bytes).map_err(|fault| fault.refusal(self.content_type))
+        let mut pass_on = |protobuf: Bytes| {
+            handle(decode(&protobuf, self.max_decoded_bytes)?, protobuf);
+            Ok(())
+        };
+        let result = match decoded_size::of(&self.body, &fields::TRACES) {
+            Ok(..=MAX_WHOLE_DECODED_BYTES) => pass_on(self.body.clone()),
+            Ok(_) => split::split(&self.body, &mut |piece| pass_on(Bytes::copy_from_slice(piece))),
+            Err(fault) => Err(fault),
+        };
+        result.map_err(|fault| fault.refusal(self.content_type))
     }
 
     /// For the demo's own backend. Unlike [`Self::traces`], it has no cap on the decoded size.
@@ -64,13 +81,6 @@ impl Received {
             }
         };
         decoded.map_err(|fault| fault.refusal(self.content_type))
-    }
-
-    /// Traces for forwarding: what came as protobuf is unchanged, fields unknown to us included.
-    pub fn protobuf(&self) -> Result<Bytes, Refusal> {
-        self.require(Signal::Traces)?;
-        decoded_size::of(&self.body, &fields::TRACES).map_err(|fault| fault.refusal(self.content_type))?;
-        Ok(self.body.clone())
     }
 
     pub fn accepted(&self) -> Response<Body> {
@@ -130,9 +140,10 @@ async fn take(head: &Parts, body: &mut Incoming, max_bytes: usize) -> Result<Rec
         "gzip" => true,
         _ => return Err(Fault::Encoding),
     };
-    let mut reservation = Reservation::new(max_bytes);
+    let reservation = Reservation::new(Pool::Spans, max_bytes.saturating_add(SPARE_BYTES));
     let prefix = if content_type == ContentType::Grpc { GRPC_PREFIX_BYTES } else { 0 };
-    let mut bytes = collect(body, max_bytes.saturating_add(prefix), &mut reservation).await?;
+    let collecting = collect(body, max_bytes.saturating_add(prefix), &reservation);
+    let mut bytes = reservation.unless_shed(collecting).await.map_err(|_| Fault::Busy)??;
     if content_type == ContentType::Grpc {
         (bytes, gzip) = unframe(&bytes)?;
     }
@@ -142,7 +153,7 @@ async fn take(head: &Parts, body: &mut Incoming, max_bytes: usize) -> Result<Rec
     if content_type == ContentType::Json && signal == Signal::Traces {
         bytes = json::to_protobuf(&bytes, &fields::TRACES, max_bytes)?.into();
     }
-    reservation.resize(bytes.len())?;
+    make_room(&reservation, bytes.len()).await?;
     let max_decoded_bytes = MAX_DECODED_BYTES.max(max_bytes.saturating_mul(3));
     Ok(Received { signal, content_type, body: bytes, max_decoded_bytes, _reservation: reservation })
 }
@@ -151,32 +162,42 @@ fn route(head: &Parts) -> Result<(Signal, ContentType), Fault> {
     let path = head.uri.path().trim_end_matches('/');
     let signal = [Signal::Traces, Signal::Metrics]
         .into_iter()
-        .find(|signal| path == signal.http_path() || path == signal.grpc_path())
-        .ok_or(Fault::Path)?;
+        .find(|signal| path == signal.http_path() || path == signal.grpc_path());
+    let signal = match signal {
+        Some(signal) => signal,
+        // vLLM posts to its endpoint as it was typed.
+        None if path.is_empty() => Signal::Traces,
+        None => return Err(Fault::Path),
+    };
     if head.method != Method::POST {
         return Err(Fault::Method);
     }
     Ok((signal, ContentType::of(&head.headers).ok_or(Fault::ContentType)?))
 }
 
-async fn collect(
-    body: &mut Incoming,
-    max_bytes: usize,
-    reservation: &mut Reservation,
-) -> Result<Bytes, Fault> {
+async fn collect(body: &mut Incoming, max_bytes: usize, reservation: &Reservation) -> Result<Bytes, Fault> {
     if body.size_hint().lower() > max_bytes as u64 {
         return Err(Fault::TooLarge);
     }
-    let mut bytes = Vec::new();
+    let announced = body.size_hint().lower() as usize;
+    make_room(reservation, announced).await?;
+    let mut bytes = Vec::with_capacity(announced);
     while let Some(frame) = body.frame().await {
         let data = frame.map_err(Fault::malformed)?.into_data().unwrap_or_default();
         if bytes.len() + data.len() > max_bytes {
             return Err(Fault::TooLarge);
         }
-        reservation.resize(bytes.len() + data.len())?;
+        make_room(reservation, bytes.len() + data.len()).await?;
         bytes.extend_from_slice(&data);
     }
     Ok(bytes.into())
+}
+
+async fn make_room(reservation: &Reservation, bytes: usize) -> Result<(), Fault> {
+    match timeout(ROOM_TIMEOUT, reservation.grow_to(bytes)).await {
+        Ok(Ok(())) => Ok(()),
+        _ => Err(Fault::Busy),
+    }
 }
 
 /// The one message of a gRPC call, and whether it is compressed.

@@ -25,7 +25,9 @@ pub enum Fault {
     Encoding,
     #[error("the request is too large; send smaller batches, or raise limits.max_span_request_bytes")]
     TooLarge,
-    #[error("too many large requests at once; try again, or raise limits.max_span_request_bytes")]
+    #[error(
+        "too many large requests at once; try again, or raise limits.max_span_request_bytes and limits.max_memory"
+    )]
     Busy,
     #[error("the request's body came too slowly; send smaller batches")]
     Slow,

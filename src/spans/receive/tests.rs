@@ -24,7 +24,10 @@ async fn receiver(max_bytes: usize) -> (SocketAddr, Log<Received>) {
     let address = testing::http(move |request, _| {
         let kept = Rc::clone(&kept);
         async move {
-            match read(request, max_bytes).await.and_then(|received| received.traces().map(|_| received)) {
+            match read(request, max_bytes)
+                .await
+                .and_then(|received| received.traces(|_, _| {}).map(|()| received))
+            {
                 Ok(received) => {
                     let response = received.accepted();
                     kept.borrow_mut().push(received);
@@ -50,6 +53,12 @@ async fn send(
     Transport::new(&destination, signal).via(None).send(&Payload::new(bytes, compression)).await
 }
 
+fn pieces(received: &Received) -> Vec<(ExportTraceServiceRequest, Bytes)> {
+    let mut pieces = Vec::new();
+    received.traces(|decoded, protobuf| pieces.push((decoded, protobuf))).unwrap();
+    pieces
+}
+
 fn of_spans(spans: Vec<Span>) -> Vec<u8> {
     let scope_spans = vec![ScopeSpans { spans, ..Default::default() }];
     let resource_spans = vec![ResourceSpans { scope_spans, ..Default::default() }];
@@ -69,16 +78,13 @@ fn traces_arrive_on_every_transport_and_protobuf_is_kept_as_it_came() {
             for compression in [Compression::Gzip, Compression::None] {
                 let outcome = send(address, protocol, Signal::Traces, compression, &with_unknown_field).await;
                 assert_eq!(outcome, Outcome::Accepted);
-                let received = log.take().remove(0);
+                let (decoded, protobuf) = pieces(&log.take()[0]).remove(0);
                 let names = |request: ExportTraceServiceRequest| {
                     let spans = &request.resource_spans[0].scope_spans[0].spans;
                     spans.iter().map(|it| (it.span_id.clone(), it.name.clone())).collect::<Vec<_>>()
                 };
-                assert_eq!(names(received.traces().unwrap()), names(Message::decode(VLLM).unwrap()));
-                assert_eq!(
-                    received.protobuf().unwrap() == with_unknown_field,
-                    protocol != Protocol::HttpJson
-                );
+                assert_eq!(names(decoded), names(Message::decode(VLLM).unwrap()));
+                assert_eq!(protobuf == with_unknown_field, protocol != Protocol::HttpJson);
             }
             let outcome = send(address, protocol, Signal::Metrics, Compression::None, &[]).await;
             assert!(matches!(outcome, Outcome::Rejected { cause } if cause.contains("that signal")));
@@ -116,12 +122,65 @@ fn requests_together_have_a_cap_and_are_told_to_come_back() {
 }
 
 #[test]
+fn a_batch_of_real_spans_just_under_the_limit_is_taken_whole_in_small_pieces() {
+    let mut batch = ExportTraceServiceRequest::decode(VLLM).unwrap();
+    batch.resource_spans.truncate(1);
+    batch.resource_spans[0].scope_spans.truncate(1);
+    let spans = &mut batch.resource_spans[0].scope_spans[0].spans;
+    let model = spans[0].clone();
+    let count = (7_700_000 / model.encoded_len()) as u64;
+    *spans = (1..=count).map(|id| Span { span_id: id.to_be_bytes().into(), ..model.clone() }).collect();
+    local(async {
+        let (address, log) = receiver(8 << 20).await;
+        let encoded = [&batch.encode_to_vec(), b"\x78\x01".as_slice()].concat();
+        let outcome =
+            send(address, Protocol::HttpProtobuf, Signal::Traces, Compression::None, &encoded).await;
+        assert_eq!(outcome, Outcome::Accepted);
+        let sent = std::mem::take(&mut batch.resource_spans[0].scope_spans[0].spans);
+        let mut arrived = Vec::new();
+        for (decoded, protobuf) in pieces(&log.take()[0]) {
+            assert!(protobuf.len() < 1 << 20 && protobuf.starts_with(b"\x78\x01"));
+            for mut resource in decoded.resource_spans {
+                for scope in &mut resource.scope_spans {
+                    arrived.append(&mut scope.spans);
+                }
+                resource.scope_spans.dedup();
+                assert_eq!(resource, batch.resource_spans[0]);
+            }
+        }
+        assert!(arrived == sent);
+    });
+}
+
+#[test]
+fn stalled_uploads_make_way_for_other_senders() {
+    local(async {
+        let (address, _) = receiver(8 << 20).await;
+        let mut stalled = Vec::new();
+        for _ in 0..2 {
+            let mut stream = TcpStream::connect(address).await.unwrap();
+            let head =
+                "POST /v1/traces HTTP/1.1\r\ncontent-type: application/x-protobuf\r\ncontent-length: 6290000";
+            stream.write_all(format!("{head}\r\n\r\n").as_bytes()).await.unwrap();
+            stream.write_all(&vec![0; 6_280_000]).await.unwrap();
+            stalled.push(stream);
+        }
+        for batch in [VLLM, &of_size(3 << 20)] {
+            let outcome =
+                send(address, Protocol::HttpProtobuf, Signal::Traces, Compression::None, batch).await;
+            assert_eq!(outcome, Outcome::Accepted);
+        }
+    });
+}
+
+#[test]
 fn bad_requests_get_the_status_that_fits() {
     local(async {
         let (address, log) = receiver(1000).await;
         let json = "content-type: application/json; charset=utf-8\r\n";
         for (start, headers, length, status) in [
-            ("POST /", json, 2, 404),
+            ("POST /v1/logs", json, 2, 404),
+            ("POST /", json, 2, 200),
             ("PUT /v1/traces", json, 2, 405),
             ("POST /v1/traces", "content-type: text/plain\r\n", 2, 415),
             ("POST /v1/traces", &format!("{json}content-encoding: br\r\n"), 2, 415),
@@ -136,7 +195,7 @@ fn bad_requests_get_the_status_that_fits() {
             stream.write_all(request.as_bytes()).await.unwrap();
             assert!(read_head(&mut stream).await.starts_with(&format!("HTTP/1.1 {status}")), "{request}");
         }
-        assert_eq!(log.borrow().len(), 1);
+        assert_eq!(log.borrow().len(), 2);
     });
 }
 

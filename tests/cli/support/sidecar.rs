@@ -167,7 +167,29 @@ pub fn call(address: &str, request: &str, body: &[u8]) -> (u16, String) {
     stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
     let mut answer = Vec::new();
     stream.read_to_end(&mut answer).unwrap();
-    let answer = String::from_utf8_lossy(&answer);
+    parse_answer(&answer)
+}
+
+pub fn parse_answer(answer: &[u8]) -> (u16, String) {
+    let answer = String::from_utf8_lossy(answer);
     let (head, body) = answer.split_once("\r\n\r\n").unwrap();
-    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+    let is_chunked = head.contains("transfer-encoding: chunked") && !body.is_empty();
+    (
+        head.split(' ').nth(1).unwrap().parse().unwrap(),
+        if is_chunked { join_chunks(body) } else { body.to_owned() },
+    )
+}
+
+/// Panics if the last chunk is missing.
+fn join_chunks(mut rest: &str) -> String {
+    let mut body = String::new();
+    loop {
+        let (size, after) = rest.split_once("\r\n").unwrap();
+        let (chunk, after) = after.split_at(usize::from_str_radix(size, 16).unwrap());
+        if chunk.is_empty() {
+            return body;
+        }
+        body += chunk;
+        rest = &after[2..];
+    }
 }
