@@ -1,4 +1,5 @@
-//! Peak memory under the worst that a target can answer, with default settings.
+//! Peak memory under the worst that a target can answer: alone with default settings, and eight at once
+//! under `limits.max_memory`.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -10,10 +11,17 @@ use std::time::Duration;
 use flate2::write::GzEncoder;
 
 use crate::mocks::Mock;
-use crate::process::Process;
+use crate::pages::Recorded;
+use crate::process::{Process, infertap};
 
 const MAX_MEBIBYTES: f64 = 64.0;
 const NEW_SERIES: usize = 40_000;
+
+/// What `limits.max_memory: auto` comes to in the Helm chart's container.
+const FLOODS_MEBIBYTES: u32 = 102;
+const FLOODS_SECONDS: u64 = 40;
+/// The share of its scrapes, one a second, that a well-behaved target must get.
+const MIN_SCRAPED_SHARE: f64 = 0.9;
 
 /// Writes the answer to the nth request.
 type Answer = fn(&mut dyn Write, usize) -> io::Result<()>;
@@ -68,10 +76,39 @@ pub fn hostile() -> io::Result<bool> {
     Ok(passes)
 }
 
+/// Every hostile answer but the first at once, beside a well-behaved target. Returns whether the peak is
+/// under the limit and that target keeps its pace.
+pub fn floods(pages: &Recorded) -> io::Result<bool> {
+    let mut passes = true;
+    for (title, backend) in [("up", Mock::backend()?.address), ("down", serve(unavailable)?.0)] {
+        let server = Mock::server(pages.clone().replay())?;
+        let mut command = Command::new(infertap());
+        command.args(["run", "--set=admin.listen=127.0.0.1:0", &format!("--otlp-endpoint=http://{backend}")]);
+        command.arg(format!("--set=limits.max_memory={FLOODS_MEBIBYTES}MiB"));
+        let mut counts = Vec::new();
+        for (_, answer) in &TARGETS[1..] {
+            let (target, scrapes) = serve(*answer)?;
+            command.arg(format!("--target=http://{target}/metrics"));
+            counts.push(scrapes);
+        }
+        let process = Process::start(command.arg(format!("--target=http://{}/metrics", server.address)))?;
+        std::thread::sleep(Duration::from_secs(FLOODS_SECONDS));
+        let peak = process.mebibytes("VmHWM:")?;
+        let floods: Vec<usize> = counts.iter().map(|scrapes| scrapes.load(Ordering::Relaxed)).collect();
+        let scrapes = server.answered();
+        println!(
+            "backend {title}: a peak of {peak:.1} MiB; {scrapes} scrapes of the well-behaved target, and {floods:?}"
+        );
+        passes &= peak < f64::from(FLOODS_MEBIBYTES)
+            && scrapes as f64 >= FLOODS_SECONDS as f64 * MIN_SCRAPED_SHARE
+            && floods.iter().all(|scrapes| *scrapes > 1);
+    }
+    Ok(passes)
+}
+
 fn start(answer: Answer, backend: SocketAddr) -> io::Result<(Process, Arc<AtomicUsize>)> {
     let (target, scrapes) = serve(answer)?;
-    let program = std::env::var_os("INFERTAP_BIN").unwrap_or(env!("CARGO_BIN_EXE_infertap").into());
-    let mut command = Command::new(program);
+    let mut command = Command::new(infertap());
     command.args(["run", "--set=admin.listen=127.0.0.1:0"]);
     command.args([format!("--target=http://{target}/metrics"), format!("--otlp-endpoint=http://{backend}")]);
     Ok((Process::start(&mut command)?, scrapes))

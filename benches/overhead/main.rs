@@ -1,7 +1,8 @@
 //! CPU and memory of the release binary, beside vmagent's. `docs/overhead.md` has the method.
 //!
-//! Usage: `cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak] [hostile]`
+//! Usage: `cargo bench --bench overhead -- RECORDING [PART...]`
 
+mod fleet;
 mod hostile;
 mod mocks;
 mod pages;
@@ -48,8 +49,7 @@ impl Testbed {
     }
 
     fn infertap(&self, set: &[&str]) -> io::Result<Process> {
-        let program = std::env::var_os("INFERTAP_BIN").unwrap_or(env!("CARGO_BIN_EXE_infertap").into());
-        let mut command = Command::new(program);
+        let mut command = Command::new(process::infertap());
         command.current_dir(self.folder.path());
         command.args(["run", "--set=export.interval=1s", "--set=admin.listen=127.0.0.1:0"]);
         command.arg(format!("--otlp-endpoint=http://{}", self.backend.address));
@@ -180,18 +180,19 @@ fn soak(pages: &Recorded) -> io::Result<bool> {
 
 fn main() -> io::Result<ExitCode> {
     type Part = fn(&Recorded) -> io::Result<bool>;
-    let parts: [(&str, Part); 5] = [
+    let parts: [(&str, Part); 7] = [
         ("compare", compare),
         ("scale", scale),
         ("toggles", toggles),
         ("soak", soak),
         ("hostile", |_| hostile::hostile()),
+        ("floods", hostile::floods),
+        ("fleet", fleet::fleet),
     ];
     let arguments: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with("--")).collect();
     let Some((recording, chosen)) = arguments.split_first() else {
-        println!(
-            "usage: cargo bench --bench overhead -- RECORDING [compare] [scale] [toggles] [soak] [hostile]"
-        );
+        let names = parts.map(|(name, _)| format!("[{name}]")).join(" ");
+        println!("usage: cargo bench --bench overhead -- RECORDING {names}");
         return Ok(ExitCode::SUCCESS);
     };
     let pages = Recorded::read(Path::new(recording))?;

@@ -1,8 +1,14 @@
 //! A program under measurement, read through Linux's /proc.
 
+use std::ffi::OsString;
 use std::io;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
+
+/// The binary to measure: the one that `INFERTAP_BIN` names, or else cargo's.
+pub fn infertap() -> OsString {
+    std::env::var_os("INFERTAP_BIN").unwrap_or(env!("CARGO_BIN_EXE_infertap").into())
+}
 
 pub struct Process(Child);
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: benches/overhead/run.sh [RECORDING [compare] [scale] [toggles] [soak] [hostile]]
+# Usage: benches/overhead/run.sh [RECORDING [compare] [scale] [toggles] [soak] [hostile] [floods] [fleet]]
 # Measures the release binary beside vmagent, which it unpacks from Debian 13. See docs/overhead.md.
 recording=${1:+$(realpath "$1")}
 # shellcheck source=.ci/lib.sh
