@@ -16,8 +16,8 @@ const BASE_BYTES: usize = 8 << 10;
 /// A line's cell, and the entry that finds it.
 const LINE_BYTES: usize = 48;
 /// A series' baseline, and its entries in the checkpoint and the plan.
-const SERIES_BYTES: usize = 420;
-const STREAM_BYTES: usize = 260;
+const SERIES_BYTES: usize = 480;
+const STREAM_BYTES: usize = 300;
 /// A bucket's total, baseline and gains.
 const BUCKET_BYTES: usize = 40;
 /// A refined histogram's three layouts and its estimator, once it has seen varied requests.
