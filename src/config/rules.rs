@@ -91,7 +91,7 @@ impl<'a> Given<'a> {
     }
 }
 
-/// Targets are told apart by their URLs as shown, so two may not differ in a secret alone.
+/// Two URLs that differ only in a user name or a password lead to one server.
 fn check_distinct_targets(targets: &[Target], given: &Given<'_>) {
     if targets.is_empty() {
         given.warn("is empty, so nothing is scraped; list a server's metrics page");
@@ -102,7 +102,7 @@ fn check_distinct_targets(targets: &[Target], given: &Given<'_>) {
         if url.is_refused() {
             continue;
         }
-        let first = first_with_url.entry(target.url.to_string()).or_insert(given.key.clone());
+        let first = first_with_url.entry(target.url.distinct_name()).or_insert(given.key.clone());
         if *first != given.key {
             url.error(format!("{} is also {first}, and would be counted twice; keep one", target.url));
         }

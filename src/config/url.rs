@@ -16,6 +16,8 @@ const PUBLIC_PARAMETERS: &[&str] = &[
     "engine", "format", "instance", "job", "match[]", "model", "module", "name[]", "port", "rank", "target",
 ];
 
+const QUERY_DIGEST_BYTES: usize = 6;
+
 /// An absolute `http` or `https` URL. It displays without its secrets.
 #[derive(Clone)]
 pub struct Url(Uri);
@@ -41,6 +43,21 @@ impl Url {
 
     pub fn is_tls(&self) -> bool {
         self.0.scheme_str() == Some("https")
+    }
+
+    /// The URL as shown. Where that hides part of the query, a digest follows, so that `?pod=a` and `?pod=b`
+    /// have different names and neither holds a secret.
+    pub fn distinct_name(&self) -> String {
+        let shown = self.to_string();
+        match self.0.query() {
+            Some(query) if !shown.ends_with(&format!("?{query}")) => {
+                let digest = ring::digest::digest(&ring::digest::SHA256, query.as_bytes());
+                let bytes = digest.as_ref().iter().take(QUERY_DIGEST_BYTES);
+                let short = bytes.fold(0_u64, |number, byte| (number << 8) | u64::from(*byte));
+                format!("{shown}#{short:012x}")
+            }
+            _ => shown,
+        }
     }
 
     pub(super) fn path(&self) -> &str {

@@ -14,6 +14,7 @@
 mod checkpoint;
 mod class;
 mod commit;
+mod continuity;
 mod expiry;
 mod footprint;
 pub mod latency;
@@ -95,6 +96,7 @@ pub struct Engine {
     counts_from_zero: bool,
     /// Totals up to this time are safe with the exporters.
     delivered: Nanos,
+    is_untimed: bool,
     pending_spans: Vec<PendingValue>,
     drops: DropCounts,
     repairs: RepairCounts,
@@ -121,6 +123,7 @@ impl Engine {
             interrupted: false,
             counts_from_zero: false,
             delivered: 0,
+            is_untimed: false,
             pending_spans: Vec::new(),
             drops: DropCounts::default(),
             repairs: RepairCounts::default(),
@@ -139,6 +142,11 @@ impl Engine {
         self.counts_from_zero = true;
     }
 
+    /// For saved pages, whose times are made up: any later start time is then a restart.
+    pub fn disregard_times(&mut self) {
+        self.is_untimed = true;
+    }
+
     /// Takes new settings, keeping the totals.
     pub fn reconfigure(&mut self, policy: Arc<Policy>, identity: Identity) {
         self.policy = policy;
@@ -152,16 +160,6 @@ impl Engine {
             self.reported_version = version;
             self.plan.shape = None;
         }
-    }
-
-    /// Leaves out whatever the server did since the last page: we were switched off.
-    pub fn resume(&mut self, now: Nanos) {
-        self.checkpoint.series.clear();
-        self.checkpoint.watching_since = now;
-        self.checkpoint.last_good_scrape = None;
-        self.checkpoint.server_was_absent = false;
-        self.stop_gauges();
-        self.plan.shape = None;
     }
 
     pub fn ingest(&mut self, body: &[u8], content_type: &str, now: Nanos) -> Result<Scraped, PageError> {
@@ -216,6 +214,8 @@ impl Engine {
             damaged: stats.bad + stats.long > 0,
             possibly_cut_cell: if may_be_cut { stats.last_cell } else { None },
             counts_from_zero: self.counts_from_zero,
+            is_untimed: self.is_untimed,
+            single_process: self.recognition.schema.as_ref().is_some_and(|schema| schema.single_process),
             stall_grace: self.recognition.schema.as_ref().map_or(0, |schema| nanos(schema.stall_grace)),
         };
         let busy = commit.apply();

@@ -119,7 +119,7 @@ impl Identity {
     /// `address` is the one behind the URL's host name, where each is a target of its own.
     pub fn new(settings: &Settings, target: &Target, host_name: &str, address: Option<&str>) -> Self {
         let url = &target.url;
-        let instance = StableHash::of(host_name).and(&url.to_string()).and(address.unwrap_or_default());
+        let instance = StableHash::of(host_name).and(&url.distinct_name()).and(address.unwrap_or_default());
         let own = [
             ("service.name", "model-server".to_owned()),
             ("service.instance.id", format!("{host_name}-{:012x}", instance.finish() >> 16)),

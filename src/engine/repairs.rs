@@ -26,8 +26,8 @@ impl Repair {
         match self {
             Self::Reset | Self::TornScrape => None,
             Self::Flapping => Some(
-                "counters jump back and forth, so several workers or replicas answer at this URL; only one \
-                 is counted. Scrape each by its own address, or give the workers one PROMETHEUS_MULTIPROC_DIR",
+                "several workers or replicas have answered at this URL; only one at a time is counted, and \
+                 without its history. Scrape each by its own address, or give the workers one PROMETHEUS_MULTIPROC_DIR",
             ),
             Self::SpoiledSum => Some(
                 "a histogram's sum is infinite, NaN or falling; its buckets and count are kept, and it has \

@@ -30,6 +30,8 @@ pub struct Schema {
     pub stall: StallSigns,
     /// A rule for each stall sign that is a family.
     pub sign_rules: Vec<Rule>,
+    /// One process answers at the metrics port, so a counter that falls is never another worker's.
+    pub single_process: bool,
     /// What to check when the metrics port is closed.
     pub closed_port_advice: Option<String>,
     pub spans: Option<SpanRules>,

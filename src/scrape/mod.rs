@@ -13,7 +13,7 @@ mod scraper;
 pub mod session;
 mod target;
 
-pub use description::{Description, Location};
+pub use description::{Description, Location, TargetKeys};
 pub use outcome::{Page, Scrape, ScrapeError};
 pub use scraper::{Observer, Scraper, Timer};
-pub use target::{Cadence, Next, Target, TargetState};
+pub use target::{Cadence, Checkpoint, Next, Target, TargetState};

@@ -2,11 +2,22 @@
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Far above any record that the limits allow.
-const MAX_FILE_BYTES: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+const LOCK: &str = "lock";
+
+/// Which records are out of date, and could be neither rewritten nor removed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stale {
+    #[default]
+    Nothing = 0,
+    Totals = 1,
+    /// Some of the requests have been delivered, too.
+    TotalsAndRequests = 2,
+}
 
 /// A flat set of files. Tests put one in memory, which tears and fails on demand.
 pub trait Disk: Send {
@@ -16,24 +27,44 @@ pub trait Disk: Send {
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()>;
     fn rename(&mut self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&mut self, name: &str) -> io::Result<()>;
+    /// The mark that the last process left. A disk that never refuses a removal needs none.
+    fn stale(&self) -> io::Result<Stale> {
+        Ok(Stale::Nothing)
+    }
+    fn mark(&mut self, _stale: Stale) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 pub struct Folder {
     path: PathBuf,
     /// The kernel releases it however the process ends.
-    _lock: File,
+    lock: File,
 }
 
 impl Folder {
     /// `None` while another process has it.
     pub fn lock(path: &Path) -> io::Result<Option<Self>> {
         fs::create_dir_all(path)?;
-        let lock = for_writing(&path.join("lock"))?;
+        let lock = for_writing(&path.join(LOCK))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { path: path.to_owned(), _lock: lock })),
+            Ok(()) => Ok(Some(Self { path: path.to_owned(), lock })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
+    }
+
+    /// Makes and locks the folder again if it, or its lock, has been deleted.
+    fn keep_locked(&mut self) -> io::Result<()> {
+        let held = self.lock.metadata()?;
+        match self.path.join(LOCK).metadata() {
+            Ok(found) if (found.dev(), found.ino()) == (held.dev(), held.ino()) => return Ok(()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        *self = Self::lock(&self.path)?.ok_or_else(|| io::Error::other("another infertap has locked it"))?;
+        tracing::warn!("state_dir was deleted, so it is made and locked again; the next export fills it");
+        Ok(())
     }
 }
 
@@ -56,14 +87,31 @@ impl Disk for Folder {
     }
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.keep_locked()?;
         for_writing(&self.path.join(name))?.write_all(bytes)
     }
 
     fn rename(&mut self, from: &str, to: &str) -> io::Result<()> {
+        self.keep_locked()?;
         fs::rename(self.path.join(from), self.path.join(to))
     }
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
+        self.keep_locked()?;
         fs::remove_file(self.path.join(name))
+    }
+
+    fn stale(&self) -> io::Result<Stale> {
+        Ok(match self.lock.metadata()?.len() {
+            0 => Stale::Nothing,
+            1 => Stale::Totals,
+            _ => Stale::TotalsAndRequests,
+        })
+    }
+
+    /// The mark is the lock file's length. That file is already open, so a change of permissions does not
+    /// stop this, and a length needs no free block.
+    fn mark(&mut self, stale: Stale) -> io::Result<()> {
+        self.lock.set_len(stale as u64)
     }
 }

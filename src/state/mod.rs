@@ -5,11 +5,13 @@
 //! - An export writes its targets, then its requests, then its exporter's record, and only then
 //!   sends. Requests that the exporter's record does not cover were never sent, and are discarded.
 //! - A request is removed after the backend has answered, so at worst it is sent twice, unchanged.
-//! - A record that cannot be rewritten is removed: a stale one would count things twice.
+//! - A record that cannot be rewritten is removed: a stale one would count things twice. If that fails
+//!   too, the folder is marked, and the next start discards what is stale.
 //!
 //! The one exception is a disk that hangs. Requests are then sent unwritten, so that metrics still flow.
 
 mod backlog;
+mod compression;
 mod disk;
 mod envelope;
 mod migrate;
@@ -25,7 +27,11 @@ mod writer;
 use std::io;
 
 #[cfg(any(test, feature = "internals"))]
-pub use self::{disk::Disk, store::Store, writer::Worker};
+pub use self::{
+    disk::{Disk, Stale},
+    store::Store,
+    writer::Worker,
+};
 use name::{Format, Name};
 pub use read::{Stored, StoredExporter};
 pub use store::Copies;
@@ -37,10 +43,34 @@ impl store::Store {
         let names: Vec<Name> = disk.list()?.iter().filter_map(|name| Name::parse(name)).collect();
         let mut store = Self::new(disk);
         let mut stored = read::all(&mut store, &names, Format::V2);
+        discard_stale(&mut store, &mut stored)?;
         let old = read::all(&mut store, &names, Format::V1);
         migrate::from_v1(&mut store, old, &mut stored);
         Ok((store, stored))
     }
+}
+
+/// Removes what the last process marked as out of date.
+fn discard_stale(store: &mut store::Store, stored: &mut Stored) -> io::Result<()> {
+    store.mark = store.disk.stale()?;
+    if store.mark == disk::Stale::Nothing {
+        return Ok(());
+    }
+    tracing::warn!(
+        "state_dir could not be written when the last sidecar ended, so totals begin anew from a baseline"
+    );
+    for key in std::mem::take(&mut stored.targets).into_keys() {
+        store.remove_target(key);
+    }
+    if store.mark == disk::Stale::TotalsAndRequests {
+        for (slot, exporter) in &mut stored.exporters {
+            for sequence in std::mem::take(&mut exporter.requests).into_keys() {
+                store.remove_request(*slot, sequence);
+            }
+        }
+    }
+    store.retry_removals();
+    Ok(())
 }
 
 /// Wraps `content` in a valid envelope, of the format that the file's name implies.

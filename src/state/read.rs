@@ -8,7 +8,7 @@ use prost::Message;
 use super::name::{File, Format, Name, Owner};
 use super::record::{self, Invalid};
 use super::store::Store;
-use super::{envelope, v1};
+use super::{compression, envelope, v1};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Stored {
@@ -120,6 +120,8 @@ fn decode<T: Message + Default>(
 ) -> Result<T, Invalid> {
     match format {
         Format::V1 => from_v1(content),
-        Format::V2 => T::decode(content).map_err(|_| Invalid),
+        Format::V2 => {
+            T::decode(&*compression::decompress(content).map_err(|_| Invalid)?).map_err(|_| Invalid)
+        }
     }
 }

@@ -5,14 +5,14 @@ use std::io;
 
 use prost::Message;
 
-use super::disk::Disk;
+use super::disk::{Disk, Stale};
 use super::name::{File, Format, Name, Owner};
-use super::{envelope, record};
+use super::{compression, envelope, record};
 
 /// How many of a record's two copies a save writes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Copies {
-    /// The older one. If it is torn, the other is used.
+    /// The older one. If it is torn, the other is used. It is not compressed, since a scrape may ask for it.
     One,
     /// Either may then be damaged at no cost.
     Both,
@@ -26,9 +26,14 @@ pub struct Store {
     pub(super) protected: BTreeSet<Name>,
     /// Files of format 1 that have been converted and are yet to be removed, in this order.
     pub(super) converted: Vec<Name>,
+    /// Files that are out of date, and could not be removed.
+    stale: BTreeSet<Name>,
+    /// What the disk says about those.
+    pub(super) mark: Stale,
     /// Why a write failed, until a whole export is written again.
     error: Option<String>,
     failed_this_round: bool,
+    has_warned_of_mark: bool,
     pub failed_writes: u64,
     pub damaged_records: u64,
 }
@@ -40,8 +45,11 @@ impl Store {
             generations: BTreeMap::new(),
             protected: BTreeSet::new(),
             converted: Vec::new(),
+            stale: BTreeSet::new(),
+            mark: Stale::Nothing,
             error: None,
             failed_this_round: false,
+            has_warned_of_mark: false,
             failed_writes: 0,
             damaged_records: 0,
         }
@@ -80,12 +88,13 @@ impl Store {
     }
 
     pub fn remove_request(&mut self, slot: u64, sequence: u64) {
-        self.remove(Name::current(File::Request { slot, sequence }));
+        self.remove_or_mark(Name::current(File::Request { slot, sequence }));
     }
 
     /// Call it after each export, so that it notices when writing works again.
     pub fn end_round(&mut self) {
         self.remove_converted();
+        self.retry_removals();
         if !self.failed_this_round && self.error.take().is_some() {
             tracing::info!("state_dir can be written again");
         }
@@ -102,14 +111,20 @@ impl Store {
     }
 
     pub(super) fn save(&mut self, owner: Owner, content: &[u8], copies: Copies) {
-        let mut written = self.write_older_copy(owner, content);
-        if written.is_ok() && copies == Copies::Both {
-            written = self.write_older_copy(owner, content);
-        }
+        let written = match copies {
+            Copies::One => self.write_older_copy(owner, content),
+            Copies::Both => self.write_both_copies(owner, content),
+        };
         if let Err(error) = written {
             self.report(&error);
             self.remove_copies(owner);
         }
+    }
+
+    fn write_both_copies(&mut self, owner: Owner, content: &[u8]) -> io::Result<()> {
+        let content = compression::compress(content)?;
+        self.write_older_copy(owner, &content)?;
+        self.write_older_copy(owner, &content)
     }
 
     fn write_older_copy(&mut self, owner: Owner, content: &[u8]) -> io::Result<()> {
@@ -121,7 +136,9 @@ impl Store {
 
     fn write(&mut self, name: Name, generation: u64, content: &[u8]) -> io::Result<()> {
         self.set_aside_if_protected(name)?;
-        self.disk.write(&name.to_string(), &envelope::seal(name.format as u16, generation, content))
+        self.disk.write(&name.to_string(), &envelope::seal(name.format as u16, generation, content))?;
+        self.stale.remove(&name);
+        Ok(())
     }
 
     /// A record's two files in the order to remove them, so that the older is never the only one left.
@@ -133,11 +150,47 @@ impl Store {
     fn remove_copies(&mut self, owner: Owner) {
         let mut are_gone = true;
         for name in self.older_copy_first(Format::V2, owner) {
-            are_gone &= self.remove(name);
+            are_gone &= self.remove_or_mark(name);
         }
         // A copy that stays must not outrank the next one written.
         if are_gone {
             self.generations.remove(&(Format::V2, owner));
+        }
+    }
+
+    /// Removes a file that is out of date, or else warns the next start of it.
+    fn remove_or_mark(&mut self, name: Name) -> bool {
+        if self.remove(name) {
+            self.stale.remove(&name);
+            return true;
+        }
+        self.stale.insert(name);
+        self.set_mark(self.mark.max(mark_for(name)));
+        false
+    }
+
+    /// Tries again to remove what is out of date, and lowers the mark to what is left.
+    pub(super) fn retry_removals(&mut self) {
+        for name in self.stale.clone() {
+            self.remove_or_mark(name);
+        }
+        self.set_mark(self.stale.iter().copied().map(mark_for).max().unwrap_or_default());
+    }
+
+    fn set_mark(&mut self, mark: Stale) {
+        if mark == self.mark {
+            return;
+        }
+        match self.disk.mark(mark) {
+            Ok(()) => self.mark = mark,
+            Err(error) if !self.has_warned_of_mark => {
+                self.has_warned_of_mark = true;
+                tracing::error!(
+                    "state_dir is out of date and cannot be marked so ({error}); empty it before a restart, or \
+                     deltas are sent twice"
+                );
+            }
+            Err(_) => {}
         }
     }
 
@@ -178,6 +231,13 @@ impl Store {
             tracing::error!("{message}");
             self.error = Some(message);
         }
+    }
+}
+
+fn mark_for(name: Name) -> Stale {
+    match name.file {
+        File::Copy(..) => Stale::Totals,
+        File::Request { .. } => Stale::TotalsAndRequests,
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::disk::Folder;
-use super::{Disk, Store, Writer, envelope, record, seal};
+use super::{Disk, Stale, Store, Writer, envelope, record, seal};
 use crate::config::Layout;
 use crate::engine::tests::{fixture, number, setup};
 use crate::export::Route;
@@ -121,6 +121,23 @@ fn a_forged_record_with_a_true_checksum_spoils_no_export() {
         }
     }
     assert!((30..270).contains(&refused), "{refused} of 300 were refused");
+}
+
+#[test]
+fn a_folder_that_is_marked_stale_gives_no_totals_and_is_then_trusted_again() {
+    for (mark, requests) in [(Stale::Totals, 2), (Stale::TotalsAndRequests, 0)] {
+        let path = tempfile::tempdir().unwrap();
+        let (mut store, _) = Store::open(folder_with(&files_of("vllm"), path.path())).unwrap();
+        store.disk.mark(mark).unwrap();
+        drop(store);
+        let (store, stored) = Store::open(folder_with(&Files::new(), path.path())).unwrap();
+        assert!(stored.targets.is_empty());
+        assert_eq!(
+            stored.exporters.values().map(|exporter| exporter.requests.len()).sum::<usize>(),
+            requests
+        );
+        assert_eq!(store.disk.stale().unwrap(), Stale::Nothing);
+    }
 }
 
 #[test]

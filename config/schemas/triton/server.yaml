@@ -2,6 +2,8 @@
 format: 1
 server: triton
 title: Triton
+# A model that is reloaded counts from 0 again, however often.
+single_process: true
 
 signs:
   - priority: 20

@@ -19,6 +19,8 @@ const MAX_IGNORED_READINGS: u8 = 30;
 /// A process's start time is computed from the boot time, which can move by a second. So a start of 500.0
 /// and then of 500.8 is one process, unless the previous scrape was at 501.8 or earlier.
 const PROCESS_START_JITTER_SECONDS: f64 = 1.0;
+/// The year 2001. A start time before it is not on the wall clock, so only its order says anything.
+const EARLIEST_WALL_CLOCK_SECONDS: f64 = 1e9;
 
 /// What to do with a series' first reading.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +43,9 @@ pub struct Baseline {
     workers: Workers,
     /// How many readings in a row were ignored.
     ignored_readings: u8,
+    /// The last reading, if it was another replica's. Should the next be that replica's too, the URL has
+    /// failed over, and counting goes on from here.
+    standby: Option<Box<Self>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -59,13 +64,21 @@ enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum StartTime {
     SameOrUnknown,
-    Later,
-    Earlier,
+    /// It began since the last reading.
+    Restarted,
+    /// It began earlier, so its total has history that is not ours to count.
+    OtherReplica,
 }
 
 impl Baseline {
     pub fn is_sound(&self) -> bool {
         self.buckets.as_ref().is_none_or(Buckets::is_sound)
+            && self.standby.as_deref().is_none_or(Self::is_sound)
+    }
+
+    /// Whether a start time shows that the reading is another replica's.
+    pub fn is_other_replica(&self, evidence: &ResetEvidence) -> bool {
+        self.compare_start(evidence) == StartTime::OtherReplica
     }
 
     /// Returns a counter's gain, and updates or creates its baseline in `slot`.
@@ -76,6 +89,9 @@ impl Baseline {
         evidence: &ResetEvidence,
         repairs: &mut RepairCounts,
     ) -> f64 {
+        if let Some(standby) = Self::standby_for(slot, evidence, repairs) {
+            return Self::count(standby, value, FirstReading::TakeAsBaseline, evidence, repairs);
+        }
         let (baseline, verdict) =
             Self::take_reading(slot, value, BucketChange::Consistent, first_reading, evidence, repairs);
         let gained = match verdict {
@@ -98,6 +114,16 @@ impl Baseline {
         evidence: &ResetEvidence,
         repairs: &mut RepairCounts,
     ) {
+        if let Some(standby) = Self::standby_for(slot, evidence, repairs) {
+            return Self::count_buckets(
+                standby,
+                reading,
+                sum,
+                FirstReading::TakeAsBaseline,
+                evidence,
+                repairs,
+            );
+        }
         let level = reading.counts.last().copied().unwrap_or_default() as f64;
         let change = match slot.as_ref().and_then(|baseline| baseline.buckets.as_ref()) {
             Some(earlier) => earlier.compare(reading, sum, evidence),
@@ -121,6 +147,33 @@ impl Baseline {
         }
         baseline.level = level;
         baseline.buckets = Some(buckets);
+    }
+
+    /// Where to put a reading that is another replica's. One such reading may be a worker answering in turn,
+    /// so the baseline stays. At the second in a row, the first becomes the baseline.
+    fn standby_for<'a>(
+        slot: &'a mut Option<Box<Self>>,
+        evidence: &ResetEvidence,
+        repairs: &mut RepairCounts,
+    ) -> Option<&'a mut Option<Box<Self>>> {
+        let baseline = slot.as_mut()?;
+        let standby = baseline.standby.take();
+        if !baseline.is_other_replica(evidence) {
+            return None;
+        }
+        if let Some(mut standby) = standby
+            && standby.compare_start(evidence) == StartTime::SameOrUnknown
+        {
+            standby.newest_start = standby.newest_start.max(baseline.newest_start);
+            *baseline = standby;
+            return None;
+        }
+        repairs.add(Repair::Flapping, 1);
+        if evidence.interrupted || baseline.ignored_readings >= MAX_IGNORED_READINGS {
+            return None;
+        }
+        baseline.ignored_readings += 1;
+        Some(&mut baseline.standby)
     }
 
     /// Judges a reading, and updates everything in the baseline but its numbers.
@@ -165,11 +218,8 @@ impl Baseline {
     ) -> Verdict {
         self.workers.next_reading(evidence);
         let (verdict, repair) = match self.compare_start(evidence) {
-            StartTime::Later if evidence.start() > self.newest_start => {
-                (Verdict::Restarted, Some(Repair::Reset))
-            }
-            StartTime::Earlier if !evidence.interrupted => (Verdict::Ignore, Some(Repair::Flapping)),
-            StartTime::Later | StartTime::Earlier => (Verdict::Rebase, Some(Repair::Flapping)),
+            StartTime::Restarted => (Verdict::Restarted, Some(Repair::Reset)),
+            StartTime::OtherReplica => (Verdict::Rebase, None),
             StartTime::SameOrUnknown => self.judge_numbers(level, change, evidence),
         };
         if let Some(repair) = repair {
@@ -235,12 +285,13 @@ impl Baseline {
                 }
                 (None, None) => return StartTime::SameOrUnknown,
             };
+        let is_recent = now >= evidence.earliest_restart || now < EARLIEST_WALL_CLOCK_SECONDS;
         if now == then {
             StartTime::SameOrUnknown
-        } else if now > then {
-            StartTime::Later
+        } else if now > then && now > self.newest_start && is_recent {
+            StartTime::Restarted
         } else {
-            StartTime::Earlier
+            StartTime::OtherReplica
         }
     }
 }
@@ -255,6 +306,7 @@ impl From<&Baseline> for record::Baseline {
             buckets: baseline.buckets.as_ref().map(Into::into),
             workers: (&baseline.workers).into(),
             ignored_readings: baseline.ignored_readings.into(),
+            standby: baseline.standby.as_deref().map(|standby| Box::new(standby.into())),
         }
     }
 }
@@ -269,6 +321,7 @@ impl From<record::Baseline> for Baseline {
             buckets: stored.buckets.map(Into::into),
             workers: stored.workers.into(),
             ignored_readings: record::saturating_u8(stored.ignored_readings),
+            standby: stored.standby.map(|standby| Box::new((*standby).into())),
         }
     }
 }

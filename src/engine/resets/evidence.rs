@@ -12,6 +12,11 @@ pub struct ResetEvidence {
     pub process_start: Option<f64>,
     /// When the page before this one was read, in Unix seconds.
     pub previous_scrape: f64,
+    /// A process that began before this, in Unix seconds, was already running beside the one that was read
+    /// last. It is another replica, not a restart.
+    pub earliest_restart: f64,
+    /// The schema says that one process answers at the server's port.
+    pub single_process: bool,
     /// A scrape failed or lacked the series since its last reading, as in a restart or a reload.
     pub interrupted: bool,
     /// The page had lines that could not be read.

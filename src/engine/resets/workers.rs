@@ -63,7 +63,7 @@ pub enum Rise {
 impl Workers {
     /// Ages what is remembered. Call it before each reading is judged.
     pub fn next_reading(&mut self, evidence: &ResetEvidence) {
-        if evidence.interrupted {
+        if evidence.interrupted || evidence.single_process {
             *self = Self::default();
             return;
         }

@@ -264,3 +264,60 @@ fn each_reset_threshold_lies_where_its_example_says() {
     assert_eq!([of(&[900, 300, 905, 906, 907]), of(&[900, 300, 905, 906, 907, 908])], [300.0, 908.0]);
     assert_eq!([of(&[300, 900, 305]), of(&[300, 900, 306])], [600.0, 906.0]);
 }
+
+#[test]
+fn a_failover_counts_none_of_an_old_replicas_history_and_all_that_follows() {
+    const DAY: f64 = 86_400.0;
+    for page in [created, started] {
+        for (other_start, history) in
+            [(-22.0 * 3600.0, 900_000_u64), (-22.0 * 3600.0, 50), (-2.0 * DAY, 900_000)]
+        {
+            let first = |count| page(count, SINCE - DAY);
+            let other = |count: u64| page(history + count, SINCE + other_start);
+            assert_eq!(
+                counted(&[first(100), first(110), other(0), other(10)]),
+                20.0,
+                "{other_start} {history}"
+            );
+        }
+    }
+}
+
+#[test]
+fn only_a_start_since_the_last_scrape_is_a_restart() {
+    let after_an_hour = |start: f64| {
+        let mut rig = Rig::new("");
+        rig.feed(created(10, BEFORE)).feed_after(3600, created(10, BEFORE));
+        rig.fail(ScrapeFailure::Inconclusive).feed_after(600, created(500, SINCE + 3600.0 + start)).tokens()
+    };
+    assert_eq!([300.0, -40.0, -120.0].map(after_an_hour), [500.0, 500.0, 0.0].map(Some));
+}
+
+#[test]
+fn a_series_that_only_the_other_replica_has_is_not_new() {
+    let mut rig = Rig::new("");
+    rig.feed(started(10, BEFORE)).feed_after(3600, started(10, BEFORE));
+    for requests in [900, 902] {
+        rig.feed(started(5000, SINCE) + &queue([requests; 3], requests as f64));
+    }
+    assert_eq!(rig.totals(QUEUE, &[]), Some(Totals::new(2, Some(2.0))));
+}
+
+#[test]
+fn saved_pages_have_no_time_to_hold_a_restart_against() {
+    let mut rig = Rig::new("");
+    rig.engine.disregard_times();
+    assert_eq!(rig.feed(created(10, BEFORE - 60.0)).feed(created(50, BEFORE)).tokens(), Some(50.0));
+}
+
+#[test]
+fn tritons_reloads_are_never_taken_for_workers() {
+    let mut rig = Rig::new("");
+    for count in [0, 40, 4, 20, 45, 6, 20, 30] {
+        rig.feed(format!(
+            "nv_inference_request_duration_us{{model=\"m\",version=\"1\"}} 1\n\
+             nv_inference_request_success{{model=\"m\",version=\"1\"}} {count}\n"
+        ));
+    }
+    assert_eq!((rig.number(names::FINISHED, &[]), rig.repairs(Repair::Flapping)), (Some(115.0), 0));
+}

@@ -45,6 +45,7 @@ pub struct File {
     pub version_path: Option<Spanned<String>>,
     pub stall_grace: Option<Spanned<String>>,
     pub stall: Option<Stall>,
+    pub single_process: Option<bool>,
     pub closed_port_advice: Option<String>,
     pub hidden_flag: Option<String>,
     pub switches: Vec<Switch>,
@@ -88,6 +89,7 @@ impl File {
             || self.version_path.is_some()
             || self.stall_grace.is_some()
             || self.stall.is_some()
+            || self.single_process.is_some()
             || self.spans.is_some()
     }
 }

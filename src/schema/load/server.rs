@@ -61,6 +61,7 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
             |error| LineError::at(grace, format!("`stall_grace` must be a duration such as 30s: {error}"));
         schema.stall_grace = humantime::parse_duration(&grace.value).map_err(wrong)?;
     }
+    schema.single_process = file.single_process.unwrap_or(schema.single_process);
     schema.closed_port_advice = file.closed_port_advice.take().or(schema.closed_port_advice.take());
     schema.spans = file.spans.take().or(schema.spans.take());
     Ok(())

@@ -23,6 +23,9 @@ pub trait Playback {
 
 pub fn play(recording: Recording, playback: &mut impl Playback) {
     playback.engine().report_version(recording.version().map(str::to_owned));
+    if recording.folder.is_none() {
+        playback.engine().disregard_times();
+    }
     for event in recording {
         if let Err(problem) = event.and_then(|event| play_event(event, playback)) {
             playback.handle_problem(problem);

@@ -16,7 +16,7 @@ pub use pace::{Cadence, Wait};
 use serde::Serialize;
 use version::VersionCheck;
 
-use super::description::{Description, Location};
+use super::description::{Description, Location, TargetKeys};
 use super::outcome::{Page, Scrape, ScrapeError};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Repair, ScrapeFailure, Scraped};
@@ -42,14 +42,24 @@ pub struct Failure {
     pub message: String,
 }
 
+/// When a scrape calls for the target to be stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Checkpoint {
+    /// The page tells a restarted sidecar nothing new.
+    AtNextExport,
+    /// The totals grew. A restarted sidecar finds that on the server's page, unless the server has restarted too.
+    NowIfCheap,
+    /// The baselines or the server changed, which no later page would show.
+    Now,
+}
+
 /// What came of a scrape, and what to do next.
 #[derive(Debug)]
 pub struct Next {
     pub outcome: Result<Scraped, ScrapeError>,
     /// Whether the target's state, or its reason for failing, is not what it was.
     pub state_changed: bool,
-    /// Whether to store the target now, rather than at the next export.
-    pub checkpoint: bool,
+    pub checkpoint: Checkpoint,
     /// Ask this route for the server's version, and pass the answer to [`Target::handle_version`].
     pub version_route: Option<String>,
     pub wait: Wait,
@@ -58,6 +68,7 @@ pub struct Next {
 pub struct Target {
     /// See [`Description::label`].
     pub label: String,
+    pub keys: TargetKeys,
     pub location: Location,
     pub engine: Engine,
     pub state: TargetState,
@@ -94,6 +105,7 @@ impl Target {
     pub fn undescribed(label: String, setup: &Setup, engine: Engine) -> Self {
         Self {
             label,
+            keys: TargetKeys::default(),
             location: Location::default(),
             engine,
             state: TargetState::Starting,
@@ -115,6 +127,8 @@ impl Target {
 
     /// Takes new settings. The counts stay; the pace and the version check begin anew.
     pub fn configure(&mut self, description: &Description, setup: &Setup, cadence: Cadence) {
+        self.label = description.label();
+        self.keys = description.keys();
         self.location = description.location();
         self.is_loopback = description.is_loopback();
         self.catalog = setup.catalog.clone();
@@ -124,6 +138,7 @@ impl Target {
 
     pub fn handle_scrape(&mut self, scrape: Scrape, now: Nanos) -> Next {
         let before = self.condition();
+        let changes_before = self.changes_of_server();
         let outcome = match scrape.page {
             Ok(page) => self.ingest(page, now),
             Err(error) => Err(self.handle_net_error(error)),
@@ -137,8 +152,12 @@ impl Target {
         self.period = wait.period();
 
         let state_changed = before != self.condition();
-        // The checkpoint rule: a quiet page of a known shape tells a restarted sidecar nothing new.
-        let checkpoint = state_changed || outcome.as_ref().is_ok_and(|page| page.busy || page.reshaped);
+        let checkpoint = match &outcome {
+            _ if state_changed || self.changes_of_server() > changes_before => Checkpoint::Now,
+            Ok(page) if page.reshaped => Checkpoint::Now,
+            Ok(page) if page.busy => Checkpoint::NowIfCheap,
+            _ => Checkpoint::AtNextExport,
+        };
         let version_route = if outcome.is_ok() { self.version.due(self.engine.recognition()) } else { None };
         Next { outcome, state_changed, checkpoint, version_route, wait }
     }
@@ -169,6 +188,7 @@ impl Target {
             resource: record::Attribute::list(&self.engine.identity().resource),
             time,
             checkpoint: self.engine.save(),
+            keys: Some(self.keys.into()),
         };
         writer.save_target(key, &target, copies);
     }
@@ -177,6 +197,10 @@ impl Target {
     pub fn is_over_budget(&self) -> bool {
         let reason = self.failure.as_ref().map(|failure| failure.reason);
         self.engine.is_short_of_memory() || reason == Some(net::Error::OverBudget.reason())
+    }
+
+    fn changes_of_server(&self) -> u64 {
+        self.engine.repairs().of(Repair::Reset) + self.engine.repairs().of(Repair::Flapping)
     }
 
     fn condition(&self) -> (TargetState, Option<&'static str>) {

@@ -80,7 +80,9 @@ impl Pipeline {
             if !is_durable {
                 self.count_drop(DropReason::TargetForgotten, 1);
             }
-            self.targets.remove(&key);
+            if let Some(target) = self.targets.remove(&key) {
+                self.history.note_forgotten(target.keys.url, now);
+            }
             if let Some(writer) = &self.writer {
                 writer.remove_target(key);
             }

@@ -3,6 +3,8 @@
 //! It is told the time and opens no socket, so a test can kill and restart it at any step.
 
 mod exporting;
+mod history;
+mod identity;
 mod memory;
 mod requests;
 mod status;
@@ -12,19 +14,26 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use history::DiscoveryHistory;
+
 use crate::config::{Exporter, Layout, Settings};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Identity, Policy, ScrapeFailure};
 use crate::export::Exporters;
 use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
-use crate::scrape::{Cadence, Description, Next, Scrape, Target, discovery};
+use crate::scrape::{Checkpoint, Next, Scrape, Target, TargetKeys};
 use crate::spans::Intake;
 use crate::state::{Copies, Stored, Writer};
+
+/// Up to this many targets are stored at every scrape that counts something. So few are a pod's own servers,
+/// which can die with the sidecar. A fleet outlives it, and is stored at each export.
+const MAX_TARGETS_STORED_EACH_SCRAPE: usize = 8;
 
 pub struct Pipeline {
     setup: Setup,
     policy: Arc<Policy>,
+    /// By a key that also names the target's files. It is usually its description's; see [`Self::key_of`].
     pub targets: BTreeMap<u64, Target>,
     pub exporters: Exporters,
     /// `None` without a state folder.
@@ -32,6 +41,7 @@ pub struct Pipeline {
     spans: Intake,
     /// `None` without a memory limit.
     memory: Option<memory::MemoryAccount>,
+    history: DiscoveryHistory,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
     /// How many targets have been added or revived, for their order.
@@ -49,6 +59,7 @@ impl Pipeline {
             writer: None,
             spans: Intake::default(),
             memory: None,
+            history: DiscoveryHistory::default(),
             dropped: DropCounts::default(),
             watches: 0,
         }
@@ -77,6 +88,7 @@ impl Pipeline {
             // Retired until the settings or DNS name it, so that its last totals go out either way.
             let mut target = Target::undescribed(saved.label, &self.setup, engine);
             target.retired = Some(now.max(saved.time));
+            target.keys = saved.keys.map_or(TargetKeys { url: key, ..TargetKeys::default() }, Into::into);
             self.targets.insert(key, target);
             latest = latest.max(saved.time);
         }
@@ -92,9 +104,8 @@ impl Pipeline {
         self.retire(|_| true, now);
         self.spans.reload();
         self.exporters.configure(&self.setup.settings, &self.targets);
-        for description in discovery::fixed(self.settings()) {
-            self.watch(&description, now);
-        }
+        self.history.configure(&self.setup.settings, now);
+        self.watch_fixed(now);
     }
 
     /// Keeps totals and queues for when the sidecar is switched on again.
@@ -105,26 +116,11 @@ impl Pipeline {
 
     /// Forgets baselines, so that what the servers did unwatched is not counted.
     pub fn leave_out_until(&mut self, now: Nanos) {
+        self.history.begin_anew(now);
         for (key, target) in &mut self.targets {
             target.engine.resume(now);
             target.save(*key, self.writer.as_ref(), now, Copies::Both);
         }
-    }
-
-    /// Adds a target, or revives it with its totals if it was retired.
-    pub fn watch(&mut self, description: &Description, now: Nanos) {
-        let address = description.address.map(|ip| ip.to_string());
-        let identity = self.setup.identity(&description.settings, address.as_deref());
-        let cadence = Cadence::Adaptive { only_server_layout: self.only_server_layout() };
-        let target = self.targets.entry(description.key).or_insert_with(|| {
-            let engine = Engine::new(self.policy.clone(), identity.clone(), now);
-            Target::undescribed(description.label(), &self.setup, engine)
-        });
-        target.engine.reconfigure(self.policy.clone(), identity);
-        target.configure(description, &self.setup, cadence);
-        target.retired = None;
-        self.watches += 1;
-        target.order = self.watches;
     }
 
     /// Gives a scrape to its target, logs what is new, and stores a checkpoint if the target asks for one.
@@ -132,11 +128,12 @@ impl Pipeline {
     pub fn handle_scrape(&mut self, key: u64, scrape: Scrape, now: Nanos) -> Option<Next> {
         self.review_memory_if_due(now);
         let allowance = self.memory_allowance(key);
+        let is_cheap = self.targets.len() <= MAX_TARGETS_STORED_EACH_SCRAPE;
         let target = self.targets.get_mut(&key)?;
         target.engine.allow_memory(allowance);
         let next = target.handle_scrape(scrape, now);
         target.log_changes(&next, now);
-        if next.checkpoint {
+        if next.checkpoint == Checkpoint::Now || (next.checkpoint == Checkpoint::NowIfCheap && is_cheap) {
             target.save(key, self.writer.as_ref(), now, Copies::One);
         }
         if next.outcome.as_ref().is_ok_and(|page| page.reshaped) {

@@ -15,7 +15,7 @@ use crate::scrape::discovery::{Source, Update};
 use crate::scrape::{Description, Scraper};
 
 pub async fn run(shared: Rc<Shared>, mut source: Source) {
-    let mut fleet = Fleet { shared, members: BTreeMap::new() };
+    let mut fleet = Fleet { shared, members: BTreeMap::new(), draining: BTreeMap::new() };
     loop {
         fleet.update(source.next().await);
     }
@@ -24,11 +24,15 @@ pub async fn run(shared: Rc<Shared>, mut source: Source) {
 /// One source's targets.
 struct Fleet {
     shared: Rc<Shared>,
-    /// By the target's key.
+    /// By the description's key.
     members: BTreeMap<u64, Member>,
+    /// The last scrapes of those that have left, by the same key.
+    draining: BTreeMap<u64, Task>,
 }
 
 struct Member {
+    /// In the pipeline.
+    key: u64,
     description: Description,
     _scraping: Task,
 }
@@ -47,15 +51,19 @@ impl Fleet {
     }
 
     fn keep_only(&mut self, keys: &BTreeSet<u64>) {
-        for (gone, Member { description, .. }) in &self.members {
-            if !keys.contains(gone) {
-                if let Some(ip) = description.address {
-                    info!("{} no longer leads to {ip}", description.settings.url);
-                }
-                self.shared.pipeline.borrow_mut().retire(|key| key == *gone, clock::now());
+        self.draining.retain(|_, task| !task.is_finished());
+        let gone: Vec<u64> = self.members.keys().copied().filter(|key| !keys.contains(key)).collect();
+        for gone in gone {
+            let Some(Member { key, description, .. }) = self.members.remove(&gone) else { continue };
+            if let Some(ip) = description.address {
+                info!("{} no longer leads to {ip}", description.settings.url);
+            }
+            if self.answers(key) {
+                self.draining.insert(gone, spawn(scrape::drain(self.shared.clone(), key, description)));
+            } else {
+                self.shared.pipeline.borrow_mut().retire(|other| other == key, clock::now());
             }
         }
-        self.members.retain(|key, _| keys.contains(key));
     }
 
     fn add_new(&mut self, targets: Vec<Description>) {
@@ -63,24 +71,86 @@ impl Fleet {
         let start = Instant::now();
         let count = targets.len();
         for (index, description) in targets.into_iter().enumerate() {
-            let key = description.key;
-            if self.members.contains_key(&key) {
+            if self.members.contains_key(&description.key) {
                 continue;
             }
-            // A fixed target has been there since the reload.
-            if pipeline.targets.get(&key).is_none_or(|target| target.retired.is_some()) {
-                pipeline.watch(&description, clock::now());
-            }
+            self.draining.remove(&description.key);
+            // A fixed target has been there since the reload, and one that was draining never left.
+            let is_live =
+                |key: u64| pipeline.targets.get(&key).is_some_and(|target| target.retired.is_none());
+            let key = match pipeline.key_of(&description) {
+                Some(key) if is_live(key) => key,
+                _ => pipeline.watch(&description, clock::now()),
+            };
             let mut scraper = Scraper::new(pipeline.settings(), &description);
             scraper.stagger(start, pipeline.settings().scrape.interval, index, count);
-            let task = spawn(scrape::run(self.shared.clone(), key, scraper));
-            self.members.insert(key, Member { description, _scraping: task });
+            let task = spawn(scrape::run(self.shared.clone(), key, description.clone(), scraper));
+            self.members.insert(description.key, Member { key, description, _scraping: task });
         }
     }
 
+    fn answers(&self, key: u64) -> bool {
+        self.shared.pipeline.borrow().targets.get(&key).is_some_and(|target| target.failure.is_none())
+    }
+
     fn answering(&self) -> BTreeSet<u64> {
-        let pipeline = self.shared.pipeline.borrow();
-        let answers = |key: &u64| pipeline.targets.get(key).is_some_and(|target| target.failure.is_none());
-        self.members.keys().copied().filter(answers).collect()
+        let answering = self.members.iter().filter(|(_, member)| self.answers(member.key));
+        answering.map(|(key, _)| *key).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+    use crate::config::Layout;
+    use crate::engine::tests::{number, setup};
+    use crate::model::names;
+    use crate::net::testing;
+
+    /// Each page shows 100 more tokens than the last, up to 300.
+    async fn draining_pod() -> u16 {
+        let pages = Cell::new(0);
+        let pod = testing::tcp(move |mut stream| {
+            let tokens = 100 * pages.replace(pages.get() + 1).min(3);
+            async move {
+                testing::read_head(&mut stream).await;
+                let page = format!("vllm:generation_tokens_total{{model_name=\"m\"}} {tokens}\n");
+                let head = format!("HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: {}", page.len());
+                stream.write_all(format!("{head}\r\n\r\n{page}").as_bytes()).await.unwrap();
+            }
+        });
+        pod.await.port()
+    }
+
+    #[test]
+    fn a_pod_that_leaves_is_scraped_until_it_is_idle() {
+        testing::local(async {
+            let setup = setup(&format!(
+                "targets: [{{url: 'pods.invalid:{}', discover: dns}}]\n\
+                 scrape: {{interval: 10ms, idle_interval: 10ms, timeout: 1m, ask_version: false}}\n\
+                 export: {{interval: 10ms}}",
+                draining_pod().await
+            ));
+            let pod = Description::new(Rc::new(setup.settings.targets[0].clone()), "127.0.0.1".parse().ok());
+            let shared = Shared::new(setup);
+            let mut fleet =
+                Fleet { shared: shared.clone(), members: BTreeMap::new(), draining: BTreeMap::new() };
+            let deadline = Instant::now() + Duration::from_secs(60);
+            let target = |holds: fn(&crate::scrape::Target) -> bool| {
+                shared
+                    .wait_until(deadline, move |shared| shared.pipeline.borrow().targets.values().all(holds))
+            };
+            fleet.update(Update::Found { targets: vec![pod.clone()], left_out: 0 });
+            assert!(target(|target| target.scrapes > 0).await);
+            fleet.update(Update::Found { targets: Vec::new(), left_out: 0 });
+            assert!(target(|target| target.retired.is_some()).await);
+            let snapshot = shared.pipeline.borrow().targets[&pod.key].engine.snapshot(Layout::Explicit, 0);
+            assert_eq!(number(&snapshot, names::TOKENS, &[]), Some(300.0));
+        });
     }
 }

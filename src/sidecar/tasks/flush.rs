@@ -5,12 +5,26 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::shared::Shared;
+use crate::config::{self, Settings};
+
+/// How long a reload waits for the last scrapes of the targets that it removes.
+const MAX_RELOAD_DELAY: Duration = Duration::from_secs(3);
 
 /// Has every target scraped anew. A scrape that was already under way does not count.
 /// Returns whether all have answered or failed in time.
 pub async fn scrape_all(shared: &Shared, timeout: Duration) -> bool {
     shared.flushes.request();
     await_scrapes(shared, Instant::now() + timeout).await
+}
+
+/// Has the targets scraped a last time, if the `next` settings lack any of them.
+pub async fn scrape_departing(shared: &Shared, next: &Settings) {
+    let stays = |old: &config::Target| {
+        next.targets.iter().any(|new| new.url == old.url && new.discover == old.discover)
+    };
+    if shared.settings(|old| old.enabled && !old.targets.iter().all(stays)) {
+        scrape_all(shared, MAX_RELOAD_DELAY).await;
+    }
 }
 
 /// Keeps waiting for the latest [`scrape_all`].

@@ -104,6 +104,7 @@ impl Sidecar {
         };
         crate::sidecar::logging::set_level(settings.log.level);
         if settings.enabled {
+            flush::scrape_departing(&shared, settings).await;
             self.switch_on(setup)
         } else {
             self.switch_off(setup).await

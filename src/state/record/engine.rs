@@ -16,6 +16,19 @@ pub struct Target {
     pub time: u64,
     #[prost(message, required, tag = "4")]
     pub checkpoint: Checkpoint,
+    /// Absent in a record converted from format 1, whose file is named for its URL.
+    #[prost(message, optional, tag = "5")]
+    pub keys: Option<TargetKeys>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TargetKeys {
+    #[prost(fixed64, tag = "1")]
+    pub url: u64,
+    #[prost(fixed64, optional, tag = "2")]
+    pub server: Option<u64>,
+    #[prost(bool, tag = "3")]
+    pub is_fixed: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -80,6 +93,8 @@ pub struct Baseline {
     pub workers: Workers,
     #[prost(uint32, tag = "7")]
     pub ignored_readings: u32,
+    #[prost(message, optional, boxed, tag = "8")]
+    pub standby: Option<Box<Baseline>>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -19,6 +19,7 @@ pub fn target(content: &[u8]) -> Result<record::Target, Invalid> {
         resource: input.list(value::attribute)?,
         time: input.read()?,
         checkpoint: checkpoint(input)?,
+        keys: None,
     })
 }
 
@@ -93,6 +94,7 @@ fn baseline(input: &mut Input) -> Result<record::Baseline, Invalid> {
         buckets: input.option(buckets)?,
         workers: workers(input)?,
         ignored_readings: input.byte()?,
+        standby: None,
     })
 }
 

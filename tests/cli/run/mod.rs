@@ -5,6 +5,7 @@ mod budget;
 mod counting;
 mod delivery;
 mod health;
+mod identity;
 mod output;
 mod pace;
 mod reload;

@@ -117,20 +117,19 @@ fn a_folder_that_cannot_be_used_is_reported_and_metrics_flow() {
 }
 
 #[test]
-fn a_folder_that_vanishes_is_reported_and_used_again_when_it_is_back() {
+fn a_folder_that_is_deleted_is_made_and_locked_again() {
     let (folder, state_dir) = folder();
     let (server, backend, sidecar) = trio(&[&state_dir]);
-    let elsewhere = tempfile::tempdir().unwrap();
-    std::fs::rename(&folder, &elsewhere).unwrap();
+    sidecar.flush();
+    std::fs::remove_dir_all(&folder).unwrap();
     server.serve(2);
     sidecar.flush();
-    assert!(sidecar.status()["state_dir_error"].is_string());
-    std::fs::create_dir(&folder).unwrap();
-    eventually("no more trouble", || {
-        sidecar.ask("POST /flush").0 == 200 && sidecar.status()["state_dir_error"].is_null()
-    });
+    sidecar.await_log("made and locked again", 1);
+    assert!(sidecar.status()["state_dir_error"].is_null());
+    let mut command = between(&server.url(), &backend.url(), &[&state_dir]);
+    assert!(Sidecar::spawn(&mut command).exit().stderr.contains("is locked by another infertap"));
     drop(sidecar);
     server.serve(3);
-    Sidecar::start(&mut between(&server.url(), &backend.url(), &[&state_dir])).stop();
+    Sidecar::start(&mut command).stop();
     backend.assert_counted(5);
 }

@@ -11,9 +11,9 @@ use crate::model::{Nanos, names};
 /// Holds what arrives to OTLP's rules, and adds it up as a backend would.
 #[derive(Default)]
 pub struct Backend {
-    /// By metric name and model. Each test server has a model of its own, and one stream of each metric
+    /// By metric name, model and `service.instance.id`. Each test server has a model of its own, and one stream of each metric
     /// that is looked at.
-    streams: BTreeMap<(String, String), Stream>,
+    streams: BTreeMap<(String, String, String), Stream>,
     /// The points and bytes of each request.
     pub requests: Vec<(usize, usize)>,
 }
@@ -58,24 +58,31 @@ impl Backend {
     /// Output tokens, finished requests and latency values, over all servers.
     pub fn totals(&self) -> [f64; 3] {
         [names::TOKENS, names::FINISHED, names::DURATION].map(|wanted| {
-            let streams = self.streams.iter().filter(|((name, _), _)| name == wanted);
+            let streams = self.streams.iter().filter(|((name, ..), _)| name == wanted);
             streams.map(|(_, stream)| stream.total.value).sum()
         })
     }
 
     pub fn total(&self, name: &str, model: &str) -> Amount {
-        self.streams.get(&(name.into(), model.into())).map(|stream| stream.total).unwrap_or_default()
+        let mut total = Amount::default();
+        for (_, stream) in self.streams.iter().filter(|(key, _)| key.0 == name && key.1 == model) {
+            total.value += stream.total.value;
+            total.sum += stream.total.sum;
+        }
+        total
     }
 
     /// Returns how many points it refused.
     pub fn receive(&mut self, payload: &Payload, takes: Takes) -> u64 {
         let plain = payload.decompressed().unwrap();
         let request = ExportMetricsServiceRequest::decode(plain.stored()).unwrap();
-        let scopes = request.resource_metrics.into_iter().flat_map(|resource| resource.scope_metrics);
         let mut points = Vec::new();
-        for metric in scopes.flat_map(|scope| scope.metrics) {
-            for (model, point) in read_points(metric.data.unwrap()) {
-                points.push(((metric.name.clone(), model), point));
+        for resource in request.resource_metrics {
+            let instance = attribute(&resource.resource.unwrap().attributes, "service.instance.id");
+            for metric in resource.scope_metrics.into_iter().flat_map(|scope| scope.metrics) {
+                for (model, point) in read_points(metric.data.unwrap()) {
+                    points.push(((metric.name.clone(), model, instance.clone()), point));
+                }
             }
         }
         self.requests.push((points.len(), plain.len()));
@@ -110,7 +117,7 @@ fn read_points(data: Data) -> Vec<(String, Option<Point>)> {
                     amount: $amount,
                     encoded: $point.encode_to_vec(),
                 };
-                points.push((model(&$point.attributes), Some(point)));
+                points.push((attribute(&$point.attributes, names::MODEL), Some(point)));
             }
         };
     }
@@ -134,10 +141,10 @@ fn read_points(data: Data) -> Vec<(String, Option<Point>)> {
     points
 }
 
-fn model(attributes: &[KeyValue]) -> String {
-    let pair = attributes.iter().find(|pair| pair.key == names::MODEL);
+fn attribute(attributes: &[KeyValue], key: &str) -> String {
+    let pair = attributes.iter().find(|pair| pair.key == key);
     match pair.and_then(|pair| pair.value.clone()?.value) {
-        Some(any_value::Value::StringValue(model)) => model,
+        Some(any_value::Value::StringValue(text)) => text,
         _ => String::new(),
     }
 }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::state::Disk;
+use crate::state::{Disk, Stale};
 
 #[derive(Clone, Default)]
 pub struct MemoryDisk(Arc<Mutex<Contents>>);
@@ -20,6 +20,9 @@ pub struct Contents {
     pub kill_after: Option<(u32, f64)>,
     pub has_died: bool,
     pub is_full: bool,
+    pub is_read_only: bool,
+    pub bytes_written: usize,
+    mark: Stale,
 }
 
 impl Contents {
@@ -49,6 +52,10 @@ impl Disk for MemoryDisk {
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let mut disk = self.contents();
+        if disk.is_read_only {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        disk.bytes_written += bytes.len();
         let share = if disk.is_full { 0.5 } else { disk.share_of_next_change() };
         if share > 0.0 {
             let written = &bytes[..(bytes.len() as f64 * share) as usize];
@@ -69,8 +76,23 @@ impl Disk for MemoryDisk {
 
     fn remove(&mut self, name: &str) -> io::Result<()> {
         let mut disk = self.contents();
+        if disk.is_read_only && disk.files.contains_key(name) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
         if disk.share_of_next_change() > 0.5 {
             disk.files.remove(name).ok_or(io::ErrorKind::NotFound)?;
+        }
+        Ok(())
+    }
+
+    fn stale(&self) -> io::Result<Stale> {
+        Ok(self.contents().mark)
+    }
+
+    fn mark(&mut self, stale: Stale) -> io::Result<()> {
+        let mut disk = self.contents();
+        if disk.share_of_next_change() > 0.5 {
+            disk.mark = stale;
         }
         Ok(())
     }

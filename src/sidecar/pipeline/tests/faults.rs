@@ -4,6 +4,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::target_faults::{TargetFault, target_fault};
 use super::world::{Reply, World, setup};
 use crate::engine::setup::Setup;
 
@@ -11,7 +12,7 @@ use crate::engine::setup::Setup;
 const SCHEDULES: u32 = 150;
 const MAX_STEPS: usize = 45;
 const SERVERS: usize = 3;
-const VARIANTS: usize = 4;
+const VARIANTS: usize = 5;
 
 #[derive(Debug, Clone)]
 enum Step {
@@ -34,6 +35,7 @@ enum Step {
     Reload {
         variant: usize,
     },
+    Target(TargetFault),
     Kill,
     /// The sidecar dies in a later write to the disk, with this much of it done.
     KillInWrite {
@@ -63,7 +65,8 @@ fn step() -> impl Strategy<Value = Step> {
         8 => (0..2_usize, reply).prop_map(|(exporter, reply)| Step::Attempt { exporter, reply }),
         1 => Just(Step::ToggleOutage),
         1 => (0..SERVERS).prop_map(|server| Step::RestartServer { server }),
-        1 => (0..VARIANTS).prop_map(|variant| Step::Reload { variant }),
+        2 => (0..VARIANTS).prop_map(|variant| Step::Reload { variant }),
+        2 => target_fault(SERVERS).prop_map(Step::Target),
         1 => Just(Step::Kill),
         2 => (0..20_u32, 0..100_u8)
             .prop_map(|(after_writes, percent_done)| Step::KillInWrite { after_writes, percent_done }),
@@ -72,8 +75,14 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
+#[derive(Clone, Copy)]
+enum InstanceIds {
+    FromUrls,
+    Fixed,
+}
+
 /// Settings to reload between. Each has a cumulative exporter and a delta one, both with `options`.
-fn variants(options: &[&str]) -> [Setup; VARIANTS] {
+fn variants(options: &[&str], ids: InstanceIds) -> [Setup; VARIANTS] {
     let variant = |exporters: &str, targets: &str, changes: &[&str]| {
         let mut set = vec![format!("exporters=[{exporters}]"), format!("targets=[{targets}]")];
         for option in ["compression=none"].iter().chain(options) {
@@ -84,13 +93,21 @@ fn variants(options: &[&str]) -> [Setup; VARIANTS] {
     };
     let usual = "{endpoint: 'cumulative:1'}, {endpoint: 'delta:1', temporality: delta}";
     let swapped_and_moved = "{endpoint: 'delta:2', temporality: delta}, {endpoint: 'cumulative:2'}";
-    let [a, b, c] = ["a", "b", "c"].map(|host| format!("{{url: 'http://{host}:8000/metrics'}}"));
+    let target = |host: &str, path: &str| match ids {
+        InstanceIds::FromUrls => format!("{{url: 'http://{host}:8000/{path}'}}"),
+        InstanceIds::Fixed => {
+            format!("{{url: 'http://{host}:8000/{path}', attributes: {{service.instance.id: {host}}}}}")
+        }
+    };
+    let [a, b, c] = ["a", "b", "c"].map(|host| target(host, "metrics"));
+    let respelt = ["c", "a", "b"].map(|host| target(host, "metrics/")).join(", ");
     let all = format!("{a}, {b}, {c}");
     [
         variant(usual, &all, &[]),
         variant(swapped_and_moved, &format!("{c}, {b}, {a}"), &[]),
         variant(usual, &a, &["exporters.1.max_request_points=5"]),
         variant(usual, &all, &["exporters.0.histograms=server", "exporters.0.max_queue_bytes=2KiB"]),
+        variant(usual, &respelt, &[]),
     ]
 }
 
@@ -109,7 +126,8 @@ fn run(variants: &[Setup], schedule: Vec<(u64, Step)>) {
             }
             Step::ToggleOutage => is_outage = !is_outage,
             Step::RestartServer { server } => world.restart_server(server),
-            Step::Reload { variant } => world.reload(&variants[variant]),
+            Step::Reload { variant } => world.reload_urls(&variants[variant]),
+            Step::Target(fault) => world.suffer(&fault, &variants[0]),
             Step::Kill => world.restart_sidecar(),
             Step::KillInWrite { after_writes, percent_done } => {
                 world.disk.contents().kill_after = Some((after_writes, f64::from(percent_done) / 100.0));
@@ -119,13 +137,13 @@ fn run(variants: &[Setup], schedule: Vec<(u64, Step)>) {
         }
     }
     // Targets that a reload removed come back, so that all that was served can be counted.
-    world.reload(&variants[0]);
+    world.reload_urls(&variants[0]);
     world.heal();
     world.assert_exact("at the end");
 }
 
-fn check_schedules(options: &[&str], seed: u64) {
-    let variants = variants(options);
+fn check_schedules(options: &[&str], ids: InstanceIds, seed: u64) {
+    let variants = variants(options, ids);
     let config = Config {
         cases: SCHEDULES,
         rng_seed: RngSeed::Fixed(seed),
@@ -138,15 +156,19 @@ fn check_schedules(options: &[&str], seed: u64) {
 
 #[test]
 fn random_faults_leave_exact_totals() {
-    check_schedules(&[], 1);
+    check_schedules(&[], InstanceIds::FromUrls, 1);
 }
 
 #[test]
 fn random_faults_leave_exact_totals_with_queues_that_are_always_full() {
-    check_schedules(&["max_queue_bytes=1KiB"], 2);
+    check_schedules(&["max_queue_bytes=1KiB"], InstanceIds::FromUrls, 2);
 }
 
 #[test]
 fn random_faults_leave_exact_totals_with_split_requests_and_exponential_buckets() {
-    check_schedules(&["max_request_points=2", "histograms=exponential", "max_queue_bytes=4KiB"], 3);
+    check_schedules(
+        &["max_request_points=2", "histograms=exponential", "max_queue_bytes=4KiB"],
+        InstanceIds::Fixed,
+        3,
+    );
 }

@@ -3,9 +3,11 @@
 mod backend;
 mod disk;
 mod faults;
+mod identity;
 mod limits;
 mod reloads;
 mod server;
 mod slow_disk;
 mod storage;
+mod target_faults;
 mod world;

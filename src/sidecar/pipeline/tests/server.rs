@@ -42,6 +42,12 @@ impl Server {
         self.counters = Served::default();
     }
 
+    /// Another replica answers from now on, with a history that must not be counted.
+    pub fn replace_with_replica(&mut self, started: Nanos, requests: u64) {
+        self.started = started;
+        self.counters = Served { requests, seconds: requests as f64 / 2.0 };
+    }
+
     pub fn page(&self) -> String {
         let Served { requests, seconds: sum } = self.counters;
         let model = format!("model_name=\"{}\"", self.model);

@@ -148,7 +148,7 @@ impl World {
         }
     }
 
-    fn is_watched(&self, server: usize) -> bool {
+    pub fn is_watched(&self, server: usize) -> bool {
         self.pipeline.targets.get(&self.servers[server].0).is_some_and(|target| target.retired.is_none())
     }
 
