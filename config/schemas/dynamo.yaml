@@ -18,8 +18,7 @@ notices:
   - text: The frontend has had no request yet; its request families appear with the first.
     when:
       has: [frontend_*]
-      lacks: [frontend_requests_*, frontend_inflight_requests, frontend_request_duration_seconds,
-        frontend_time_to_first_token_seconds, frontend_output_*]
+      lacks: [frontend_request*, frontend_inflight_requests, frontend_time_to_first_token_seconds, frontend_output_*]
 
 sections:
   # These appear with the first request that ends.

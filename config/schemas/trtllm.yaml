@@ -17,6 +17,9 @@ labels: {dp_rank: inference.engine.index}
 replica_labels: [pid]
 # /metrics is JSON, and reading it empties it.
 metrics_path: /prometheus/metrics
+notices:
+  - text: No request has ended yet; trtllm-serve creates its series with the first.
+    when: {has: [model_config_info], lacks: [request_*, e2e_request_latency_seconds, num_requests_*]}
 switches:
   - {advice: "Set return_perf_metrics: true in the options of trtllm-serve.", main: true}
 

@@ -24,7 +24,7 @@ use std::process::ExitCode;
 use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// An OpenTelemetry sidecar for vLLM, Triton, JetStream and SGLang
+/// An OpenTelemetry sidecar for vLLM, Triton, SGLang and other model servers
 #[derive(Parser)]
 #[command(
     name = "infertap",

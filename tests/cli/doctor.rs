@@ -67,6 +67,24 @@ fn every_recorded_server_is_healthy() {
 }
 
 #[test]
+fn a_server_is_healthy_in_any_role_and_with_little_traffic() {
+    for (path, note) in [
+        ("field/sglang-one-short-request/0.prom", ""),
+        ("field/triton-idle-advice/0.prom", "No model has series yet"),
+        ("field/production-stack-router/0.prom", "This is a router"),
+        ("odd-states/dynamo-1.6.1.disaggregated-prefill.prom", ""),
+        ("recordings/dynamo-1.6.1-frontend/scrapes/0000.prom", "no request yet"),
+    ] {
+        let path = format!("{RECORDINGS}/../{path}");
+        let server = serving(std::fs::read_to_string(&path).unwrap());
+        for command in [&["doctor", "--otlp-endpoint", &server.url][..], &["schema", "check"]] {
+            let finished = run(&[command, &[&server.metrics_url()]].concat());
+            assert!(finished.code == Some(0) && finished.stdout.contains(note), "{path}: {finished:?}");
+        }
+    }
+}
+
+#[test]
 fn listing_the_synchronous_models_settles_their_note() {
     let server = serving(recorded("triton-2.51.0"));
     let notes = |more| diagnose("note", &server.metrics_url(), &server.url, more).concat();
@@ -129,7 +147,7 @@ fn a_missing_family_names_the_metric_that_it_leaves_empty() {
 fn json_and_html_are_read_once() {
     for (page, kind) in [("[{\"iter\": 1}]", "JSON"), ("<html></html>", "HTML")] {
         let server = serving(page.into());
-        assert_one_says(&problems(&server, &[]), &[kind]);
+        assert_one_says(&problems(&server, &[]), &[kind, "trtllm-serve has its page at /prometheus/metrics"]);
         assert_eq!(server.asked().iter().filter(|path| *path != "/v1/metrics").count(), 1);
     }
 }

@@ -4,7 +4,7 @@ use crate::support::{finish, infertap, run};
 fn every_example_is_valid_and_prints_to_a_fixed_point() {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("printed.yaml");
-    for server in ["vllm", "triton", "jetstream", "sglang"] {
+    for server in ["vllm", "triton", "jetstream", "sglang", "dynamo", "trtllm", "llamacpp", "tgi"] {
         let example = format!("config/{server}.yaml");
         assert_eq!(run(&["config", "check", "--config", &example]).code, Some(0), "{server}");
         let printed = run(&["config", "print", "--config", &example]).stdout;

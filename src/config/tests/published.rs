@@ -146,7 +146,16 @@ fn the_json_schema_is_closed_and_stands_alone() {
 
 #[test]
 fn each_example_loads_also_with_its_options_switched_on() {
-    for (server, port) in [("vllm", 8000), ("triton", 8002), ("jetstream", 9100), ("sglang", 30000)] {
+    for (server, port) in [
+        ("vllm", 8000),
+        ("triton", 8002),
+        ("jetstream", 9100),
+        ("sglang", 30000),
+        ("dynamo", 8000),
+        ("trtllm", 8000),
+        ("llamacpp", 8080),
+        ("tgi", 3000),
+    ] {
         let text = fs::read_to_string(in_project(&format!("config/{server}.yaml"))).unwrap();
         let Loaded { settings, warnings } = yaml(&text).load().unwrap();
         assert_eq!(warnings, [""; 0]);

@@ -186,7 +186,7 @@ fn size(point: &Point) -> f64 {
     point.value.number().unwrap_or_else(|| point.value.totals().unwrap().count as f64)
 }
 
-fn read_fixture(path: &str) -> String {
+pub fn read_fixture(path: &str) -> String {
     std::fs::read_to_string(fixture(path)).unwrap()
 }
 

@@ -116,10 +116,8 @@ fn shared_names_of_a_stock_vllm_are_all_that_its_schema_expects() {
 
 #[test]
 #[ignore = "needs INFERTAP_SHARED"]
-fn shared_page_of_llama_cpp_fits_the_manuals_schema() {
-    let catalog = Catalog::load(&[("example".to_owned(), users::example("schemas/llamacpp.yaml"))]).unwrap();
-    let setup = Setup { catalog: catalog.into(), ..SETUP.clone() };
-    let rig = convert_with(setup, fs::read(shared("public-files/llamacpp-b10809.prom")).unwrap());
+fn shared_page_of_llama_cpp_fits_the_built_in_schema() {
+    let rig = convert(fs::read(shared("public-files/llamacpp-b10809.prom")).unwrap());
     assert_eq!(rig.engine.recognition().coverage.missing, [""; 0]);
     assert_eq!(rig.number("inference.tokens", &[("gen_ai.token.type", "output")]), Some(224.0));
 }

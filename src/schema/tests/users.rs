@@ -1,28 +1,34 @@
 //! The user's own schema files.
 
+use super::pages::Contents::{Counter, Gauge, Histogram};
+use super::pages::family;
 use super::*;
 
-fn with_schema(text: &str, page: &str) -> Rig {
+pub fn setup_with(schema: &str) -> Setup {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("mine.yaml"), text).unwrap();
-    convert_with(setup(&format!("schemas: {{dirs: [{:?}]}}", folder.path())), page)
+    std::fs::write(folder.path().join("mine.yaml"), schema).unwrap();
+    setup(&format!("schemas: {{dirs: [{:?}]}}", folder.path()))
+}
+
+fn with_schema(text: &str, page: &str) -> Rig {
+    convert_with(setup_with(text), page)
 }
 
 /// The manual's YAML block that starts with this comment.
-pub fn example(comment: &str) -> String {
+fn example(comment: &str) -> String {
     let manual = std::fs::read_to_string(in_project("docs/schemas.md")).unwrap();
     let (_, rest) = manual.split_once(&format!("```yaml\n# {comment}")).unwrap();
     format!("#{}", rest.split_once("```").unwrap().0)
 }
 
 #[test]
-fn the_manuals_schema_for_llama_cpp_maps_its_page() {
+fn the_released_manuals_schema_for_llama_cpp_maps_its_page() {
     let page = "llamacpp:prompt_tokens_total 30\nllamacpp:prompt_tokens_cached_total 12\n\
         llamacpp:tokens_predicted_total 20\nllamacpp:prompt_seconds_total 0.5\n\
         llamacpp:tokens_predicted_seconds_total 1.5\nllamacpp:requests_processing 2\n\
         llamacpp:requests_deferred 3\n# TYPE llamacpp:n_tokens_max counter\nllamacpp:n_tokens_max 64\n\
         llamacpp:n_decode_total 7\n";
-    let rig = with_schema(&example("schemas/llamacpp.yaml"), page);
+    let rig = with_schema(&read_fixture("release-0.1.0/llamacpp.yaml"), page);
     let tokens =
         ["input", "output"].map(|kind| rig.number("inference.tokens", &[("gen_ai.token.type", kind)]));
     assert_eq!(tokens, [Some(30.0), Some(20.0)]);
@@ -38,6 +44,43 @@ fn the_manuals_schema_for_llama_cpp_maps_its_page() {
         assert_eq!(rig.number(name, &[("gen_ai.provider.name", "llamacpp")]), Some(value), "{name}");
     }
     assert_eq!(rig.engine.recognition().coverage.missing, [""; 0]);
+}
+
+#[test]
+fn the_manuals_schema_for_lmdeploy_maps_its_page() {
+    let labels = r#"model_name="m",engine="0""#;
+    let seconds = |each| Histogram(4, each, &[0.3, 0.5, 1.0]);
+    let tokens = |each| Histogram(4, each, &[1.0, 2.0, 5.0, 10.0]);
+    let families = [
+        ("time_to_first_token_seconds", seconds(0.2)),
+        ("e2e_request_latency_seconds", seconds(0.6)),
+        ("request_decode_time_seconds", seconds(0.4)),
+        ("iter_token_latency", Histogram(16, 0.1, &[0.075, 0.125])),
+        ("request_generation_tokens", tokens(5.0)),
+        ("prompt_tokens_total", Counter(40.0)),
+        ("generation_tokens_total", Counter(20.0)),
+        ("num_requests_succeeded", Gauge(4.0)),
+        ("num_requests_running", Gauge(2.0)),
+        ("num_requests_waiting", Gauge(3.0)),
+        ("num_api_requests_waiting", Gauge(1.0)),
+        ("gpu_cache_usage_perc", Gauge(0.25)),
+    ];
+    let page = families.map(|(name, contents)| family(&format!("lmdeploy:{name}"), labels, contents));
+    let rig = with_schema(&example("schemas/lmdeploy.yaml"), &page.concat());
+    for (name, value) in [
+        ("inference.requests.finished", 4.0),
+        ("inference.requests.running", 2.0),
+        ("inference.requests.waiting", 3.0),
+        ("inference.kv_cache.utilization", 0.25),
+        ("inference.engine.stall_time", 0.0),
+        ("lmdeploy.api.waiting", 1.0),
+    ] {
+        assert_eq!(rig.number(name, &[("gen_ai.provider.name", "lmdeploy")]), Some(value), "{name}");
+    }
+    let tpot = rig.totals("gen_ai.server.time_per_output_token", &[("infertap.source", "derived")]).unwrap();
+    assert!(tpot.count == 4 && (tpot.sum().unwrap() - 0.4).abs() < 0.02, "{tpot:?}");
+    let coverage = &rig.engine.recognition().coverage;
+    assert_eq!((&coverage.missing, &coverage.unmapped), (&vec![], &vec![]));
 }
 
 #[test]

@@ -1,0 +1,25 @@
+# yaml-language-server: $schema=infertap.schema.json
+# infertap beside TGI:  infertap run --config config/tgi.yaml
+# docs/settings.md lists every key. Remove the # that touches a key to use it.
+
+targets:
+  # TGI serves metrics on its API port: 3000, or 80 in its image.
+  - url: http://127.0.0.1:3000/metrics
+    server: tgi
+    # The page names no model.
+    #model: qwen
+
+metrics:
+  # Mapped families also go out as tgi_*, for dashboards built on those names. New ones need none.
+  #old_names: false
+  unmapped: keep
+
+exporters:
+  - endpoint: http://127.0.0.1:4318
+    protocol: http/protobuf
+    # Datadog, Dynatrace and Elasticsearch need delta.
+    temporality: cumulative
+    #headers: {api-key: "${OTLP_API_KEY}"}
+
+# Keeps totals and undelivered data across a restart of infertap.
+#state_dir: /var/lib/infertap
