@@ -13,6 +13,9 @@ signs:
 role_labels: [dynamo_component]
 model_labels: [model, model_name]
 labels: {dp_rank: inference.engine.index}
+# A worker puts these on its engine's series too.
+keep_if_several: [dynamo_namespace, dynamo_component, worker_id]
+shares: [dynamo_endpoint]
 closed_port_advice: A Dynamo worker opens no metrics port unless DYN_SYSTEM_PORT is set.
 notices:
   - text: The frontend has had no request yet; its request families appear with the first.
@@ -24,7 +27,8 @@ sections:
   # These appear with the first request that ends.
   - with: [frontend_requests_total, frontend_request_duration_seconds]
     families:
-      frontend_requests_total: {type: counter, to: inference.requests.finished, select: {status: [success]}}
+      frontend_requests_total: {type: counter, to: inference.requests.finished, select: {status: [success]},
+        shares: [endpoint, request_type, error_type]}
       # Requests that failed or were cancelled are in it too.
       frontend_request_duration_seconds: {type: histogram, to: gen_ai.server.request.duration}
 

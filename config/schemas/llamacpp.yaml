@@ -18,5 +18,7 @@ sections:
       prompt_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: input}}
       prompt_tokens_cached_total: {type: counter, to: inference.prefix_cache.hits, optional: true}
 
+stall:
+  progress: [{family: n_decode_total}]
 derived:
   inference.engine.stall_time: []

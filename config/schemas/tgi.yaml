@@ -28,5 +28,8 @@ sections:
       queue_size: {type: gauge, to: inference.requests.waiting}
       batch_max_total_tokens: {type: gauge, to: inference.kv_cache.capacity}
 
+# Tokens are counted only when a request ends.
+stall:
+  progress: [{family: batch_inference_success}]
 derived:
   inference.engine.stall_time: []

@@ -14,6 +14,7 @@ signs:
 
 model_labels: [model_name]
 labels: {dp_rank: inference.engine.index}
+shares: [engine_type]
 replica_labels: [pid]
 # /metrics is JSON, and reading it empties it.
 metrics_path: /prometheus/metrics
@@ -44,6 +45,7 @@ sections:
       generation_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: output}}
       prompt_cached_tokens_total: {type: counter, to: inference.prefix_cache.hits}
 
+  # These too change only when a request ends. A long reply looks like a hang, so there is no stall time.
   - needs: "enable_iter_perf_stats: true"
     families:
       num_requests_running: {type: gauge, to: inference.requests.running}
@@ -51,6 +53,3 @@ sections:
       max_num_active_requests: {type: gauge, to: inference.requests.limit}
       kv_cache_utilization: {type: gauge, to: inference.kv_cache.utilization}
       kv_cache_tokens_per_block: {type: gauge, to: inference.kv_cache.block_size}
-
-derived:
-  inference.engine.stall_time: []

@@ -20,6 +20,8 @@ pub struct Mapping<'a> {
     pub schema: &'a Schema,
     pub rule: &'a Rule,
     pub source: &'a Source,
+    /// The page's further schemas. A host such as Dynamo puts labels of its own on its engine's series.
+    pub companions: &'a [Recognition],
 }
 
 impl<'a> Mapping<'a> {
@@ -37,7 +39,19 @@ impl<'a> Mapping<'a> {
         if by_name.is_none() && is_used {
             return Some(&Meaning::Share);
         }
-        by_name.or_else(|| source.labels.by_pattern(label)).or_else(|| schema.labels.by_pattern(label))
+        let own =
+            by_name.or_else(|| source.labels.by_pattern(label)).or_else(|| schema.labels.by_pattern(label));
+        own.or_else(|| self.meaning_to_a_companion(label))
+    }
+
+    fn meaning_to_a_companion(self, label: &str) -> Option<&'a Meaning> {
+        let mut schemas = self.companions.iter().filter_map(|companion| companion.schema.as_deref());
+        schemas.find_map(|schema| match schema.labels.by_name(label) {
+            // The attribute that it becomes is for the companion's own series.
+            Some(Meaning::Kept(_)) => None,
+            None if schema.model_labels.iter().any(|name| name == label) => Some(&Meaning::Share),
+            meaning => meaning,
+        })
     }
 
     /// Whether the family's own labels need no declaring: an info family's are its content, and a stall
@@ -96,7 +110,7 @@ impl PageLabels {
             let labels = series_labels(&gathered.sample, family.kind);
             for route in routes {
                 if let &Route::Mapped { schema, rule, source, .. } = route {
-                    let mapping = Mapping { schema, rule, source };
+                    let mapping = Mapping { schema, rule, source, companions: &recognition.companions };
                     survey.note(mapping, gathered.key, &labels);
                     if inputs.contains(rule.metric.name.as_str()) {
                         survey.note_recipe_input(mapping, &labels);

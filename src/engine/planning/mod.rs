@@ -80,7 +80,7 @@ impl Planner<'_> {
                         self.bind_pass_through(&mut binding, metric, quantiles.as_ref(), model_labels)
                     }
                     &Route::Mapped { schema, rule, source, rank, scale, exported, .. } => {
-                        let mapping = Mapping { schema, rule, source };
+                        let mapping = Mapping { schema, rule, source, companions: &recognition.companions };
                         if !page_labels.admits(mapping, &labels) {
                             continue;
                         }

@@ -191,7 +191,7 @@ pub fn read_fixture(path: &str) -> String {
 }
 
 /// Takes the pages of a folder in `tests/fixtures/field` as `convert` does.
-fn field_input(name: &str) -> Rig {
+pub fn field_input(name: &str) -> Rig {
     let mut rig = Rig::new("").counting_from_zero();
     let paths = (0..).map(|page| fixture(&format!("field/{name}/{page}.prom")));
     for path in paths.take_while(|path| path.exists()) {

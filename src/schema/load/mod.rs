@@ -36,7 +36,8 @@ impl Loader {
     }
 
     /// Adds a user's file. A whole schema takes the place of a built-in one that is newer than release
-    /// 0.1.0, since it may have been written when there was none.
+    /// 0.1.0, since it may have been written when there was none. It inherits the signs of a stall, which that
+    /// release had no way to state.
     pub fn add_users(&mut self, path: &str, text: &str, old: &mut OldSchemas) -> Result<(), SchemaError> {
         let file = read(text).map_err(|error| error.in_file(path))?;
         if let Some(Spanned { value: server, .. }) = &file.server {
@@ -46,7 +47,8 @@ impl Loader {
                 && !old.has(server)
                 && file.stands_alone()
             {
-                *built_in = Schema { server: server.clone(), ..Schema::default() };
+                let Schema { server, stall, sign_rules, .. } = std::mem::take(built_in);
+                *built_in = Schema { server, stall, sign_rules, ..Schema::default() };
             }
             if is_users_own {
                 let families = file.sections.iter().flat_map(|section| &section.families.0);

@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use super::{Catalog, Hints, Recognition, Version};
 use crate::engine::setup::Setup;
-use crate::engine::tests::{Rig, fixture, read_fixture, setup};
+use crate::engine::tests::{Rig, field_input, fixture, read_fixture, setup};
 use crate::prom::Inventory;
 
 static SETUP: LazyLock<Setup> = LazyLock::new(|| setup(""));
@@ -37,16 +37,6 @@ fn convert(page: impl AsRef<[u8]>) -> Rig {
 fn convert_with(setup: Setup, page: impl AsRef<[u8]>) -> Rig {
     let mut rig = Rig::of(setup).counting_from_zero();
     rig.feed(page);
-    rig
-}
-
-/// The successive pages in a folder of `tests/fixtures/field`.
-fn convert_field(name: &str) -> Rig {
-    let mut rig = Rig::of(SETUP.clone()).counting_from_zero();
-    let paths = (0..).map(|index| fixture(&format!("field/{name}/{index}.prom")));
-    for path in paths.take_while(|path| path.exists()) {
-        rig.feed(std::fs::read(path).unwrap());
-    }
     rig
 }
 

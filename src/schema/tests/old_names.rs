@@ -50,7 +50,7 @@ fn a_family_that_was_always_mapped_has_no_old_name() {
 
 #[test]
 fn a_proxys_family_keeps_its_name_while_the_server_is_down() {
-    let rig = convert_field("merged-page-renames");
+    let rig = field_input("merged-page-renames");
     assert_eq!(rig.number("vllm.revision_request_count", &[]), Some(140.0));
     assert_eq!(rig.number("revision_request_count", &[]), None);
 

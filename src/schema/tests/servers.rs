@@ -124,7 +124,7 @@ fn sglangs_series_carry_their_own_role_unless_one_is_set() {
 
 #[test]
 fn a_router_gets_no_shared_names() {
-    let rig = convert_field("production-stack-router");
+    let rig = field_input("production-stack-router");
     let snapshot = rig.snapshot();
     let is_shared = |name: &str| name.starts_with("inference.") || name.starts_with("gen_ai.");
     assert_eq!(snapshot.points.iter().find(|point| is_shared(&point.metric.name)), None);
@@ -156,7 +156,7 @@ fn trtllm_serve_gives_its_true_tpot_with_or_without_its_prefix() {
 
 #[test]
 fn sglang_is_known_under_ray() {
-    let rig = convert_field("sglang-under-ray");
+    let rig = field_input("sglang-under-ray");
     assert_eq!(rig.number(names::RUNNING, &[(PROVIDER, "sglang")]), Some(3.0));
     assert_eq!(rig.number(names::TOKENS, &[OUTPUT]), Some(110.0));
     assert_eq!(rig.totals(TTFT, &[]).unwrap().count, 10);
@@ -189,14 +189,8 @@ fn a_long_stream_is_no_stall_and_a_hang_is() {
         "llamacpp:requests_processing 1\nllamacpp:tokens_predicted_total 7\nllamacpp:n_decode_total STEP\n";
     let tgi = "tgi_batch_current_size 1\n# TYPE tgi_batch_inference_success counter\n\
         tgi_batch_inference_success{method=\"decode\"} STEP\n";
-    let trtllm = "trtllm_num_requests_running 1\ntrtllm_generation_tokens_total 7\n\
-        trtllm_iteration_latency_seconds 0.0STEP\n";
-    for (setup, page) in [
-        (SETUP.clone(), llama),
-        (users::setup_with(&released), llama),
-        (SETUP.clone(), tgi),
-        (SETUP.clone(), trtllm),
-    ] {
+    for (setup, page) in [(SETUP.clone(), llama), (users::setup_with(&released), llama), (SETUP.clone(), tgi)]
+    {
         let mut rig = Rig::of(setup);
         for step in 1..=9 {
             rig.feed(page.replace("STEP", &step.to_string()));
@@ -207,4 +201,10 @@ fn a_long_stream_is_no_stall_and_a_hang_is() {
         }
         assert_eq!(rig.number(names::STALL_TIME, &[]), Some(5.0), "{page}");
     }
+}
+
+#[test]
+fn trtllm_serve_has_no_stall_time_since_its_page_stands_still_during_a_reply() {
+    let rig = convert("trtllm_num_requests_running 1\ntrtllm_generation_tokens_total 7\n");
+    assert_eq!([names::RUNNING, names::STALL_TIME].map(|name| rig.number(name, &[])), [Some(1.0), None]);
 }
