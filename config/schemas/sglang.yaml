@@ -10,9 +10,9 @@ role_labels: [engine_type]
 releases: ["0.3", "0.4", 0.4.10, 0.5.4, 0.5.16, 0.5.23, 1.0.1]
 
 model_labels: [model_name, name]
+labels: {dp_rank: inference.engine.index}
 # Ray's page holds every replica on its node.
-labels: {dp_rank: inference.engine.index, ReplicaId: ReplicaId, WorkerId: WorkerId}
-keep_if_several: [engine_type]
+keep_if_several: [engine_type, ReplicaId, WorkerId]
 # Every rank of one engine sees the same requests.
 copies: [tp_rank, pp_rank, moe_ep_rank]
 replica_labels: [pid]

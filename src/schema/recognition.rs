@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::old_names::OldNaming;
 use super::roles::Roles;
 use super::version::Release;
-use super::{Coverage, Rule, Schema, Source};
+use super::{Coverage, Meaning, Rule, Schema, Source};
 use crate::prom::{Inventory, canonical};
 
 #[derive(Debug, Default, Clone)]
@@ -56,6 +56,20 @@ impl Recognition {
     pub fn parts(&self) -> impl Iterator<Item = (&Schema, &Self)> + Clone {
         let parts = std::iter::once(self).chain(&self.companions);
         parts.filter_map(|part| Some((part.schema.as_deref()?, part)))
+    }
+
+    /// Whether a mapped metric has this attribute only to keep replicas apart, or because no schema declares
+    /// the label.
+    pub fn keeps_apart(&self, metric: &str, attribute: &str) -> bool {
+        let is_replica = |schema: &Schema| schema.labels.by_name(attribute) == Some(&Meaning::KeptIfSeveral);
+        if !self.undeclared_labels.iter().any(|label| label == attribute)
+            && !self.parts().any(|(schema, _)| is_replica(schema))
+        {
+            return false;
+        }
+        let rules = || self.rules().filter(|rule| rule.metric.name == metric);
+        let mut own = rules().flat_map(|rule| &rule.sources).flat_map(|source| source.labels.kept());
+        rules().next().is_some() && !own.any(|(_, kept)| kept == attribute)
     }
 
     /// The rules of all the page's schemas.

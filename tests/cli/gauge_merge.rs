@@ -16,9 +16,9 @@ fn top_and_report_follow_the_schemas_merge_rule() {
         std::fs::write(folder.path().join("merge.yaml"), schema).unwrap();
         let schemas = format!("--set=schemas.dirs={}", folder.path().display());
 
-        // Series that differ in `rank` are merged by the engine, since that label is dropped.
-        // Series that differ in `engine` stay apart until a command merges them.
-        for label in ["rank", "engine"] {
+        // Series that differ in `JobId` are merged by the engine, since they are shares.
+        // Those that differ in another label stay apart until a command merges them.
+        for label in ["JobId", "rank", "engine", "ReplicaId"] {
             let page = format!(
                 "vllm:kv_cache_usage_perc{{model_name=\"m\",{label}=\"0\"}} 0.25\n\
                  vllm:kv_cache_usage_perc{{model_name=\"m\",{label}=\"1\"}} 0.75\n"

@@ -3,6 +3,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
+use crate::support::canned::Canned;
 use crate::support::{Finished, finish, infertap, run};
 
 const JETSTREAM: &str =
@@ -104,6 +105,17 @@ fn check_fails_for_a_missing_family_and_not_for_an_unknown_one() {
         (pinned.code, &parsed(&pinned)["missing"]),
         (Some(1), &json!(["jetstream_slots_used_percentage"]))
     );
+}
+
+#[test]
+fn check_and_doctor_name_an_undeclared_label_without_failing() {
+    let page = JETSTREAM.replace("id=", "tenant=\"t\",id=");
+    let checked = check(&page, &["--json"]);
+    assert_eq!((checked.code, &parsed(&checked)["undeclared_labels"]), (Some(0), &json!(["tenant"])));
+    assert!(check(&page, &[]).stdout.contains("tenant"));
+    let server = Canned::pages(move |_| page.clone());
+    let doctor = run(&["doctor", &server.metrics_url(), "--otlp-endpoint", &server.url]);
+    assert!(doctor.code == Some(0) && doctor.stdout.contains("kept as attributes: tenant"), "{doctor:?}");
 }
 
 #[test]

@@ -39,8 +39,9 @@ variants:
       request_generation_tokens]
 
 model_labels: [model_name]
+labels: {engine: inference.engine.index}
 # Ray's page holds every replica on its node.
-labels: {engine: inference.engine.index, ReplicaId: ReplicaId, WorkerId: WorkerId}
+keep_if_several: [ReplicaId, WorkerId]
 shares: [Component, JobId, NodeAddress, SessionName, Version]
 replica_labels: [pid]
 version_path: /version

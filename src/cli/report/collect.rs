@@ -124,7 +124,7 @@ impl Collector {
         let mut readings: BTreeMap<Key, Vec<f64>> = BTreeMap::new();
         for point in &self.target.engine.snapshot(Layout::Server, self.now).points {
             if let (Value::Gauge(value), false) = (&point.value, point.metric.name == names::TARGET_INFO) {
-                readings.entry(Key::of(point)).or_default().push(*value);
+                readings.entry(Key::of(point, self.target.engine.recognition())).or_default().push(*value);
             }
         }
         for (key, values) in readings {

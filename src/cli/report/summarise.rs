@@ -36,9 +36,11 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn of(point: &Point) -> Self {
-        let own = point.attributes.iter().filter(|(key, _)| !MERGED_ATTRIBUTES.contains(key));
+    /// A report is about a whole server, so its replicas share a key as its engines do.
+    pub fn of(point: &Point, recognition: &Recognition) -> Self {
         let Descriptor { name, unit, .. } = &*point.metric;
+        let is_merged = |key| MERGED_ATTRIBUTES.contains(&key) || recognition.keeps_apart(name, key);
+        let own = point.attributes.iter().filter(|(key, _)| !is_merged(key));
         Self {
             model: point.attributes.get(names::MODEL).map(str::to_owned),
             name: name.clone(),
@@ -122,11 +124,16 @@ impl Collected<'_> {
             [Layout::Exponential, Layout::Server].map(|layout| self.engine.snapshot(layout, 0).points);
         for (point, as_served) in refined.iter().zip(server) {
             match (&point.value, as_served.value) {
-                (Value::Counter(total), _) => *counters.entry(Key::of(point)).or_default() += total,
+                (Value::Counter(total), _) => {
+                    *counters.entry(Key::of(point, self.engine.recognition())).or_default() += total
+                }
                 (Value::Exponential(refined), Value::Histogram(buckets)) => {
                     let buckets = (point.attributes.get(names::SOURCE) != Some("derived")).then_some(buckets);
                     let part = Distribution::new(refined.clone(), buckets, &point.metric.unit);
-                    distributions.entry(Key::of(point)).and_modify(|all| all.add(&part)).or_insert(part);
+                    distributions
+                        .entry(Key::of(point, self.engine.recognition()))
+                        .and_modify(|all| all.add(&part))
+                        .or_insert(part);
                 }
                 _ => {}
             }
