@@ -60,7 +60,9 @@ groups:
           description: An upgrade may have renamed them. `infertap doctor` lists them.
 
       - alert: InfertapExportBacklog
-        expr: last_over_time(infertap_export_queue_age_seconds[1m]) > 30
+        expr: >-
+          last_over_time(infertap_export_queue_age_seconds[1m]) > 30
+          or last_over_time(infertap_export_backlog_duration_seconds[1m]) > 60
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -58,8 +58,9 @@ has_every_total() {
     curl -fsS "http://$backend/api/v1/export" --data-urlencode 'match[]=inference_tokens_total{gen_ai_token_type="output"}' |
     jq -s 'map([.timestamps, .values] | transpose) | add | sort[][1]' | uniq | diff - <(output_tokens "${scrapes[@]}" | uniq)
 }
-wait_for 90 "an empty queue" "$infertap" flush --admin "$admin"
-wait_for 30 "the backlog" has_every_total
+# A flush would downsample the backlog to meet its deadline, so it comes second.
+wait_for 90 "the backlog" has_every_total
+wait_for 30 "an empty queue" "$infertap" flush --admin "$admin"
 echo "ok: each total from during the outage arrives, at its own time"
 PYTHONPATH=.ci/checks/otlp check "no series goes back in time, or changes its start" "$python" -c '
 import sys

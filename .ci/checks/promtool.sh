@@ -1,12 +1,14 @@
 #!/bin/bash
 # Lints the admin /metrics of a sidecar that watches the simulated servers, the recordings, and any pages named
-# as arguments (by absolute path).
+# as arguments (by absolute path). Runs the tests of the alerting rules too.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
 need_apt curl
 need_trixie promtool
 end_of_installs
 need_infertap
+
+check "the rules pass their tests" promtool test rules .ci/checks/rules/*.yaml
 
 port=$(free_port) admin=127.0.0.1:$(free_port)
 targets=()

@@ -1,5 +1,7 @@
 //! What passes between the queues and the tasks that send from them.
 
+use std::time::Duration;
+
 use tokio::sync::Notify;
 
 use super::transport::{Payload, Signal};
@@ -31,6 +33,8 @@ pub(super) enum Lane {
     Main,
     /// The sidecar's own metrics.
     Health,
+    /// No queue: an empty request that tests the backend.
+    Probe,
 }
 
 /// One try at sending a request. The request stays in its queue until the backend has answered.
@@ -40,6 +44,33 @@ pub struct Attempt {
     pub(super) route: Route,
     pub(super) lane: Lane,
     pub(super) sequence: u64,
+    /// It has several points, so it can be sent in smaller requests.
+    pub(super) can_split: bool,
+    /// Newer totals are queued behind it.
+    pub(super) can_skip: bool,
+    /// Set by whoever sends it.
+    pub took: Duration,
+}
+
+impl Attempt {
+    pub(super) fn new(
+        destination: &Destination,
+        route: Route,
+        lane: Lane,
+        sequence: u64,
+        payload: Payload,
+    ) -> Box<Self> {
+        Box::new(Self {
+            destination: destination.clone(),
+            payload,
+            route,
+            lane,
+            sequence,
+            can_split: false,
+            can_skip: false,
+            took: Duration::ZERO,
+        })
+    }
 }
 
 /// What a route's task should do next.
@@ -51,6 +82,7 @@ pub enum Next {
         slot: u64,
         sequence: u64,
     },
+    /// Nothing may go until an answer comes or more is queued.
     Idle,
 }
 

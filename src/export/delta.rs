@@ -29,8 +29,47 @@ impl DeltaTracker {
     /// A tracker that takes everything in the snapshot as already exported.
     pub fn starting_from(snapshot: &Snapshot) -> Self {
         let mut tracker = Self::default();
-        tracker.advance(snapshot);
+        tracker.restart_from(snapshot);
         tracker
+    }
+
+    /// Takes everything in the snapshot as exported, at the snapshot's time.
+    pub fn restart_from(&mut self, snapshot: &Snapshot) {
+        self.most_points = self.most_points.max(snapshot.points.len());
+        for point in snapshot.points.iter().filter(|point| !matches!(point.value, Value::Gauge(_))) {
+            let total = ExportedTotal { start: point.start, time: snapshot.time, value: point.value.clone() };
+            self.totals.insert(point.id, total);
+        }
+    }
+
+    /// For an exporter that has turned cumulative: its totals start where its deltas ended.
+    pub fn subtract_from(&mut self, snapshot: &mut Snapshot) {
+        snapshot.points.retain_mut(|point| {
+            let Some(sent) = self.totals.get_mut(&point.id).filter(|sent| sent.start == point.start) else {
+                return true;
+            };
+            if std::mem::discriminant(&sent.value) != std::mem::discriminant(&point.value) {
+                sent.time = snapshot.time;
+                sent.value = point.value.clone();
+            }
+            let Some(value) = point.value.since(&sent.value) else { return false };
+            point.start = sent.time;
+            point.value = value;
+            sent.time < snapshot.time
+        });
+    }
+
+    /// The deltas so far are made to end at `time`, so the next ones start there.
+    pub fn extend_to(&mut self, time: Nanos) {
+        for total in self.totals.values_mut() {
+            total.time = total.time.max(time);
+        }
+    }
+
+    pub fn rewind(&mut self, now: Nanos) {
+        for total in self.totals.values_mut() {
+            total.time = total.time.min(now);
+        }
     }
 
     /// Histograms in other buckets than before cannot be subtracted, so their next deltas start here.
@@ -46,9 +85,14 @@ impl DeltaTracker {
         }
     }
 
-    /// Each delta starts where its stream's last one ended. Gauges pass through.
-    pub fn advance(&mut self, snapshot: &Snapshot) -> Snapshot {
-        let points = snapshot.points.iter().filter_map(|point| self.delta(point, snapshot.time)).collect();
+    /// Each delta starts where its stream's last one ended. Gauges pass through. A counter that has not
+    /// moved is left out if its last delta is less than `empty_spacing` old.
+    pub fn advance(&mut self, snapshot: &Snapshot, empty_spacing: Nanos) -> Snapshot {
+        let points = snapshot
+            .points
+            .iter()
+            .filter_map(|point| self.delta(point, snapshot.time, empty_spacing))
+            .collect();
         self.most_points = self.most_points.max(snapshot.points.len());
         if self.totals.len() > snapshot.points.len() + self.max_absent() {
             self.forget_oldest_absent(snapshot);
@@ -71,7 +115,7 @@ impl DeltaTracker {
     }
 
     /// A point that is left out is not recorded, so the next delta covers its time.
-    fn delta(&mut self, point: &Point, time: Nanos) -> Option<Point> {
+    fn delta(&mut self, point: &Point, time: Nanos, empty_spacing: Nanos) -> Option<Point> {
         if matches!(point.value, Value::Gauge(_)) {
             return Some(point.clone());
         }
@@ -80,6 +124,9 @@ impl DeltaTracker {
             None => (point.start, point.value.clone()),
             Some(last) if std::mem::discriminant(&last.value) != std::mem::discriminant(&point.value) => {
                 *last = entry();
+                return None;
+            }
+            Some(last) if time.saturating_sub(last.time) < empty_spacing && last.value == point.value => {
                 return None;
             }
             Some(last) => (last.time, point.value.since(&last.value)?),
@@ -136,7 +183,7 @@ mod tests {
         let metric = Arc::new(Descriptor { name: "m".into(), kind: Kind::Counter, unit, description });
         let points = vec![Point { id, metric, attributes, start, value, exemplars }];
         tracker
-            .advance(&Snapshot { resource, time, points })
+            .advance(&Snapshot { resource, time, points }, 0)
             .points
             .pop()
             .map(|point| (point.start, point.value))
@@ -180,8 +227,8 @@ mod tests {
             Snapshot { resource: Default::default(), time, points: (0..streams).map(point).collect() }
         };
         let mut tracker = DeltaTracker::starting_from(&snapshot(10, 3 * MAX_ABSENT));
-        tracker.advance(&snapshot(20, 0));
-        let returned = tracker.advance(&snapshot(30, 3 * MAX_ABSENT));
+        tracker.advance(&snapshot(20, 0), 0);
+        let returned = tracker.advance(&snapshot(30, 3 * MAX_ABSENT), 0);
         assert_eq!(returned.points.iter().filter_map(|point| point.value.number()).sum::<f64>(), 0.0);
     }
 

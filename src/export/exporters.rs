@@ -2,24 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::attempt::{Attempt, Next, Route, Wakeups};
 use super::forwarder::Forwarder;
 use super::outbox::{ExporterStatus, Outbox};
+use super::source::Source;
 use super::transport::Outcome;
-use crate::config::Layout;
 use crate::model::drops::DropCounts;
 use crate::model::time::MILLISECOND;
 use crate::model::{Nanos, Snapshot};
 use crate::state::Writer;
-
-/// A target, as far as exporting needs to know it.
-pub trait Source {
-    /// Its running totals.
-    fn snapshot(&self, layout: Layout, time: Nanos) -> Snapshot;
-    /// When it left the settings or discovery, if it has. Its totals no longer change.
-    fn retired_since(&self) -> Option<Nanos>;
-}
 
 /// It has no exporters until [`Self::configure`].
 #[derive(Default)]
@@ -30,7 +23,9 @@ pub struct Exporters {
     pub(super) writer: Option<Writer>,
     pub(super) last_export: Nanos,
     pub(super) dropped: DropCounts,
-    wakeups: Rc<Wakeups>,
+    pub(super) wakeups: Rc<Wakeups>,
+    /// What all queues together may hold, if the process has a budget.
+    memory_room: Option<usize>,
 }
 
 impl Exporters {
@@ -46,12 +41,13 @@ impl Exporters {
         self.last_export
     }
 
-    /// Queues the targets' totals for every exporter that has room.
-    pub fn export(&mut self, targets: &BTreeMap<u64, impl Source>, time: Nanos) {
+    /// Opens an export for every exporter that has room. Until [`Self::finish_export`], targets may be added
+    /// and requests sent, but no other export opened and no settings changed.
+    pub fn open_export(&mut self, time: Nanos) {
+        let room = self.room_of_a_queue();
         for outbox in &mut self.outboxes {
-            export_to(outbox, targets, time, &mut self.dropped);
+            outbox.begin_export(time, room, &mut self.dropped);
         }
-        self.wakeups.queued.notify_waiters();
     }
 
     /// Whether a delta exporter that had to leave exports out has emptied its queue.
@@ -59,12 +55,49 @@ impl Exporters {
         self.outboxes.iter().any(Outbox::can_catch_up)
     }
 
-    /// An export for those exporters only, so that they need not wait for the next one.
-    pub fn catch_up(&mut self, targets: &BTreeMap<u64, impl Source>, time: Nanos) {
+    /// Opens an export for those exporters only, so that they need not wait for the next one.
+    pub fn open_catch_up(&mut self, time: Nanos) {
+        let room = self.room_of_a_queue();
         for outbox in self.outboxes.iter_mut().filter(|outbox| outbox.can_catch_up()) {
-            export_to(outbox, targets, time, &mut self.dropped);
+            outbox.begin_export(time, room, &mut self.dropped);
+        }
+    }
+
+    pub fn add_target(&mut self, key: u64, target: &impl Source) {
+        for outbox in &mut self.outboxes {
+            outbox.add_target(key, target);
+        }
+    }
+
+    /// Queues the open export.
+    pub fn finish_export(&mut self) {
+        let room = self.room_of_a_queue();
+        for outbox in &mut self.outboxes {
+            outbox.finish_export(room, &mut self.dropped);
         }
         self.wakeups.queued.notify_waiters();
+    }
+
+    fn room_of_a_queue(&self) -> usize {
+        let queues = self.outboxes.len() + usize::from(self.forwarder.destination.is_some());
+        self.memory_room.map_or(usize::MAX, |room| room / queues.max(1))
+    }
+
+    /// Caps all queues together, from their next export on. Each gets an equal share.
+    pub fn set_memory_room(&mut self, bytes: usize) {
+        self.memory_room = Some(bytes);
+    }
+
+    pub fn queued_bytes(&self) -> usize {
+        self.outboxes.iter().map(Outbox::queued_bytes).sum::<usize>() + self.forwarder.queued_bytes()
+    }
+
+    /// Follows the clock back to `now`. Call it between the old streams' last export and the new ones' first.
+    pub fn rewind(&mut self, now: Nanos) {
+        self.last_export = self.last_export.min(now);
+        for outbox in &mut self.outboxes {
+            outbox.rewind(now);
+        }
     }
 
     /// Queues the sidecar's own metrics for every exporter.
@@ -78,7 +111,7 @@ impl Exporters {
     /// Queues a trace request that holds `spans` spans, if `spans.forward` is set.
     pub fn forward_spans(&mut self, protobuf: &[u8], spans: u64, now: Nanos) {
         if spans > 0 && self.forwarder.destination.is_some() {
-            self.forwarder.push(protobuf, spans, now, &mut self.dropped);
+            self.forwarder.push(protobuf, spans, now, self.room_of_a_queue(), &mut self.dropped);
             self.wakeups.queued.notify_waiters();
         }
     }
@@ -91,7 +124,7 @@ impl Exporters {
     /// Drops the delta trackers of targets that have been forgotten.
     pub fn retain_targets(&mut self, targets: &BTreeMap<u64, impl Source>) {
         for outbox in &mut self.outboxes {
-            outbox.state.trackers.retain(|key, _| targets.contains_key(key));
+            outbox.retain_targets(|key| targets.contains_key(&key));
         }
     }
 
@@ -109,21 +142,43 @@ impl Exporters {
         self.wakeups.clone()
     }
 
+    /// The request of an attempt counts as in flight until [`Self::on_response`].
     pub fn next(&mut self, route: Route) -> Next {
         match route {
-            Route::Metrics(slot) => find(&mut self.outboxes, slot).map_or(Next::Idle, Outbox::next),
+            Route::Metrics(slot) => {
+                find(&mut self.outboxes, slot).map_or(Next::Idle, |outbox| outbox.next(&mut self.dropped))
+            }
             Route::Spans => self.forwarder.next(&mut self.dropped),
         }
     }
 
-    pub fn on_response(&mut self, attempt: &Attempt, outcome: &Outcome) {
+    pub fn on_response(&mut self, attempt: &Attempt, outcome: &Outcome, now: Nanos) {
         match attempt.route {
             Route::Metrics(slot) => {
                 if let Some(outbox) = find(&mut self.outboxes, slot) {
-                    outbox.on_response(attempt, outcome, &mut self.dropped);
+                    outbox.on_response(attempt, outcome, now, &mut self.dropped);
                 }
             }
             Route::Spans => self.forwarder.on_response(attempt, outcome, &mut self.dropped),
+        }
+    }
+
+    /// For a route whose task was stopped with requests in flight.
+    pub fn abandon_attempts(&mut self, route: Route) {
+        match route {
+            Route::Metrics(slot) => {
+                if let Some(outbox) = find(&mut self.outboxes, slot) {
+                    outbox.abandon_attempts();
+                }
+            }
+            Route::Spans => self.forwarder.abandon_attempts(),
+        }
+    }
+
+    /// The newest export is wanted within this time, so a backlog ahead of it may have to be downsampled.
+    pub fn set_deadline(&mut self, now: Nanos, within: Duration) {
+        for outbox in &mut self.outboxes {
+            outbox.set_deadline(now, within);
         }
     }
 
@@ -157,20 +212,4 @@ impl Exporters {
 
 fn find(outboxes: &mut [Outbox], slot: u64) -> Option<&mut Outbox> {
     outboxes.iter_mut().find(|outbox| outbox.slot == slot)
-}
-
-/// A retired target is left out once this exporter has its last totals.
-fn export_to(
-    outbox: &mut Outbox,
-    targets: &BTreeMap<u64, impl Source>,
-    time: Nanos,
-    dropped: &mut DropCounts,
-) {
-    let covered_until = outbox.covered_until();
-    let layout = outbox.settings.histograms;
-    let snapshots = targets
-        .iter()
-        .filter(|(_, target)| target.retired_since().is_none_or(|since| since >= covered_until))
-        .map(|(key, target)| (*key, target.snapshot(layout, time)));
-    outbox.export(snapshots, time, dropped);
 }

@@ -3,9 +3,10 @@
 use tracing::warn;
 
 use super::attempt::{Attempt, Lane, Next, Route};
-use super::queue::Queue;
+use super::queue::{Export, History, Queue};
+use super::split::Part;
 use super::transport::{Outcome, Payload};
-use crate::config::Destination;
+use crate::config::{Destination, Temporality};
 use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
 
@@ -25,12 +26,28 @@ impl Forwarder {
         self.queue.is_empty()
     }
 
-    /// Queues a trace request that holds `spans` spans. A full queue drops old ones.
-    pub fn push(&mut self, protobuf: &[u8], spans: u64, now: Nanos, dropped: &mut DropCounts) {
+    pub fn queued_bytes(&self) -> usize {
+        self.queue.bytes()
+    }
+
+    /// For attempts whose answers will never be read.
+    pub fn abandon_attempts(&mut self) {
+        self.queue.abandon_attempts();
+    }
+
+    /// Queues a trace request that holds `spans` spans. A queue beyond its cap or `room` drops old ones.
+    pub fn push(&mut self, protobuf: &[u8], spans: u64, now: Nanos, room: usize, dropped: &mut DropCounts) {
         let Some(destination) = &self.destination else { return };
         let payload = Payload::new(protobuf, destination.compression);
-        self.queue.push_next(&mut self.next_sequence, now, spans, payload);
-        for request in self.queue.drop_old_exports(MAX_QUEUE_BYTES) {
+        let export =
+            Export { number: self.next_sequence, time: now, timestamp: now, temporality: Temporality::Delta };
+        self.queue.push(
+            &mut self.next_sequence,
+            export,
+            vec![Part { payload, items: spans }],
+            History::Untried,
+        );
+        for request in self.queue.drop_old_exports(MAX_QUEUE_BYTES.min(room), |_| true) {
             if dropped.of(DropReason::SpanQueueFull) == 0 {
                 warn!("spans.forward is behind, so old spans are dropped; check its backend");
             }
@@ -39,30 +56,27 @@ impl Forwarder {
     }
 
     pub fn next(&mut self, dropped: &mut DropCounts) -> Next {
-        let Some(request) = self.queue.front() else { return Next::Idle };
+        let Some(request) = self.queue.next_to_send() else { return Next::Idle };
         let Some(destination) = &self.destination else {
             self.report(Some("it is gone from the settings"));
             dropped.add(DropReason::SpanRejected, std::mem::take(&mut self.queue).items());
             return Next::Idle;
         };
-        Next::Send(Box::new(Attempt {
-            destination: destination.clone(),
-            payload: request.payload.clone(),
-            route: Route::Spans,
-            lane: Lane::Main,
-            sequence: request.sequence,
-        }))
+        request.is_in_flight = true;
+        Next::Send(Attempt::new(
+            destination,
+            Route::Spans,
+            Lane::Main,
+            request.sequence,
+            request.payload.clone(),
+        ))
     }
 
     pub fn on_response(&mut self, attempt: &Attempt, outcome: &Outcome, dropped: &mut DropCounts) {
-        self.report(match outcome {
-            Outcome::Accepted => None,
-            Outcome::Partial { message, .. } => Some(message),
-            Outcome::Retry { cause, .. } | Outcome::Rejected { cause } => Some(cause),
-        });
-        if outcome.is_final()
-            && let Some(request) = self.queue.pop(attempt.sequence)
-        {
+        self.report(outcome.message());
+        if matches!(outcome, Outcome::Retry { .. } | Outcome::Unconfirmed { .. }) {
+            self.queue.abandon_attempts();
+        } else if let Some(request) = self.queue.remove_sent(attempt.sequence) {
             dropped.add(DropReason::SpanRejected, outcome.rejected_of(request.items));
         }
     }

@@ -1,12 +1,15 @@
 //! Pairs the exporters in the settings with the outboxes from before a reload or a restart.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::delta::DeltaTracker;
 use super::exporter_state::ExporterState;
-use super::exporters::{Exporters, Source};
+use super::exporters::Exporters;
 use super::outbox::Outbox;
 use super::queue::Queue;
+use super::source::Source;
+use super::tenant::Likeness;
 use crate::config::{Exporter, Settings};
 use crate::model::Nanos;
 use crate::state::{StoredExporter, Writer};
@@ -23,94 +26,152 @@ impl Exporters {
         last_checkpoint: Nanos,
     ) {
         self.last_export = last_checkpoint;
-        for (index, (slot, StoredExporter { state, requests })) in stored.into_iter().enumerate() {
-            let queue = Queue::from(requests);
+        for (index, (slot, StoredExporter { state, mut requests })) in stored.into_iter().enumerate() {
             // Requests whose exporter's record is lost most likely belong to the exporter in their place.
             let settings = exporters.get(index).cloned().unwrap_or_default();
-            let state = state.map(ExporterState::from).unwrap_or_else(|| {
-                let mut state = ExporterState::new(&settings);
-                if let Some(newest) = queue.iter().next_back() {
-                    state.next_sequence = newest.sequence.saturating_add(1);
-                    state.exported = newest.time;
+            let is_lost = state.is_none();
+            let names_no_tenant = state.as_ref().is_some_and(|state| state.tenant.is_none());
+            let mut state = state.map_or_else(|| ExporterState::new(&settings, index), ExporterState::from);
+            // Release 0.1.0 knew an exporter by its endpoint and its place.
+            let in_its_place = ExporterState::new(&settings, index);
+            if names_no_tenant && state.endpoint == in_its_place.endpoint {
+                state.tenant = in_its_place.tenant;
+            }
+            for sequence in std::mem::take(&mut state.replaced) {
+                if requests.remove(&sequence).is_some() {
+                    writer.remove_request(slot, sequence);
+                }
+            }
+            let queue = Queue::from_records(requests, state.temporality);
+            if is_lost {
+                for request in queue.iter() {
+                    state.next_sequence = state.next_sequence.max(request.sequence.saturating_add(1));
+                    state.exported = request.export.time;
+                    state.timestamp = request.export.timestamp;
                 }
                 skip_history(&mut state, targets, last_checkpoint);
-                state
-            });
+            }
             self.last_export = self.last_export.max(state.exported);
             self.outboxes.push(Outbox::new(slot, settings, state, queue, Some(writer.clone())));
         }
+        self.outboxes.sort_by_key(|outbox| outbox.state.index);
         self.writer = Some(writer);
     }
 
-    /// Takes new settings. An exporter keeps the outbox that has its endpoint and temporality. Failing
-    /// that, it takes a spare one of its temporality, since its endpoint has probably been corrected.
-    pub fn configure(&mut self, settings: &Settings, targets: &BTreeMap<u64, impl Source>) {
+    /// Takes new settings. Call [`Self::change_forms`] next, if [`Self::must_change_forms`].
+    pub fn configure(&mut self, settings: &Settings, targets: &BTreeMap<u64, impl Source>, now: Nanos) {
         self.forwarder.destination = settings.spans.forward.clone();
-        let mut spare = std::mem::take(&mut self.outboxes);
-        let mut next_slot = spare.iter().map(|outbox| outbox.slot + 1).max().unwrap_or_default();
-        let mut exact_matches = Vec::new();
-        for exporter in &settings.exporters {
-            let wanted = ExporterState::new(exporter);
-            exact_matches.push(take_first(&mut spare, |state| {
-                state.temporality == wanted.temporality && state.endpoint == wanted.endpoint
-            }));
+        let mut next_slot = self.outboxes.iter().map(|outbox| outbox.slot + 1).max().unwrap_or_default();
+        let mut wanted = Vec::new();
+        for (index, exporter) in settings.exporters.iter().enumerate() {
+            wanted.push(ExporterState::new(exporter, index));
         }
-        for (exporter, exact_match) in settings.exporters.iter().zip(exact_matches) {
-            let paired = exact_match
-                .or_else(|| take_first(&mut spare, |state| state.temporality == exporter.temporality));
-            let mut outbox = match paired {
-                Some(outbox) => with_settings(outbox, exporter, targets),
+        let pairs = pair(&self.outboxes, &wanted);
+        let mut spare: BTreeMap<usize, Outbox> = self.outboxes.drain(..).enumerate().collect();
+        for (exporter, mut state) in settings.exporters.iter().zip(wanted) {
+            let mut outbox = match pairs.get(&state.index).and_then(|old| spare.remove(old)) {
+                Some(mut outbox) => {
+                    outbox.state.index = state.index;
+                    outbox.state.endpoint = state.endpoint;
+                    outbox.state.tenant = state.tenant;
+                    outbox
+                }
                 None => {
-                    let mut state = ExporterState::new(exporter);
                     skip_history(&mut state, targets, self.last_export);
-                    let slot = next_slot;
                     next_slot += 1;
-                    Outbox::new(slot, exporter.clone(), state, Queue::default(), self.writer.clone())
+                    Outbox::new(next_slot - 1, exporter.clone(), state, Queue::default(), self.writer.clone())
                 }
             };
-            outbox.index = self.outboxes.len();
+            outbox.configure(exporter, settings.export.interval, now, &mut self.dropped);
             self.outboxes.push(outbox);
         }
-        for outbox in spare {
+        for outbox in spare.into_values() {
             outbox.discard(&mut self.dropped);
         }
-        if let Some(writer) = &self.writer {
-            for outbox in &self.outboxes {
-                writer.save_exporter(outbox.slot, &(&outbox.state).into(), []);
-            }
-            // If a later checkpoint overtook these records, a restart would skip its totals as history.
-            writer.barrier();
-        }
+        self.barrier();
         // A corrected endpoint need not wait out the old one's back-off.
         self.cancel_backoff();
     }
-}
 
-fn take_first(outboxes: &mut Vec<Outbox>, fits: impl Fn(&ExporterState) -> bool) -> Option<Outbox> {
-    let position = outboxes.iter().position(|outbox| fits(&outbox.state))?;
-    Some(outboxes.remove(position))
-}
+    /// Whether an exporter's settings ask for another temporality or layout than it has used so far.
+    pub fn must_change_forms(&self) -> bool {
+        self.outboxes.iter().any(Outbox::must_change_form)
+    }
 
-fn with_settings(mut outbox: Outbox, settings: &Exporter, targets: &BTreeMap<u64, impl Source>) -> Outbox {
-    let wanted = ExporterState::new(settings);
-    outbox.state.endpoint = wanted.endpoint;
-    if outbox.state.layout != wanted.layout {
-        outbox.state.layout = wanted.layout;
-        for (key, tracker) in &mut outbox.state.trackers {
-            if let Some(target) = targets.get(key) {
-                tracker.change_layout(&target.snapshot(wanted.layout, 0));
-            }
+    /// Ends the old form with an export at `time`, and starts the new one from there.
+    pub fn change_forms(&mut self, targets: &BTreeMap<u64, impl Source>, time: Nanos) {
+        for outbox in self.outboxes.iter_mut().filter(|outbox| outbox.must_change_form()) {
+            outbox.change_form(targets, time, &mut self.dropped);
+        }
+        self.barrier();
+        self.wakeups.queued.notify_waiters();
+    }
+
+    /// If a later checkpoint overtook a new exporter's record, a restart would skip its totals as history.
+    fn barrier(&self) {
+        if let Some(writer) = &self.writer {
+            writer.barrier();
         }
     }
-    outbox.settings = settings.clone();
-    outbox
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    likeness: Likeness,
+    has_same_temporality: bool,
+    has_same_layout: bool,
+}
+
+struct Candidate {
+    fit: Fit,
+    old: usize,
+    new: usize,
+}
+
+fn fit(old: &ExporterState, new: &ExporterState) -> Option<Fit> {
+    let has_same_endpoint = old.endpoint == new.endpoint;
+    let has_same_temporality = old.temporality == new.temporality;
+    let likeness = old.tenant.likeness(&new.tenant, has_same_endpoint)?;
+    if !likeness.has_evidence() && !has_same_temporality {
+        return None;
+    }
+    Some(Fit { likeness, has_same_temporality, has_same_layout: old.layout == new.layout })
+}
+
+/// For each new exporter, the place of its outbox. The method is greedy matching, best fit first.
+///
+/// Equal fits pair in order, as when every key is rotated at once. If their numbers differ, nothing says
+/// which queue is whose, and those exporters begin anew.
+fn pair(outboxes: &[Outbox], wanted: &[ExporterState]) -> BTreeMap<usize, usize> {
+    let mut candidates = Vec::new();
+    for (old, outbox) in outboxes.iter().enumerate() {
+        for (new, state) in wanted.iter().enumerate() {
+            candidates.extend(fit(&outbox.state, state).map(|fit| Candidate { fit, old, new }));
+        }
+    }
+    candidates.sort_by_key(|candidate| Reverse(candidate.fit));
+    let mut pairs = BTreeMap::new();
+    while let Some(&Candidate { fit, old, new }) = candidates.first() {
+        let ties = || candidates.iter().take_while(|other| other.fit == fit);
+        let rival_outboxes = ties().filter(|other| other.new == new).count();
+        let rival_exporters = ties().filter(|other| other.old == old).count();
+        if rival_outboxes == rival_exporters || fit.likeness.is_identical() {
+            pairs.insert(new, old);
+            candidates.retain(|other| other.old != old);
+        }
+        candidates.retain(|other| other.new != new);
+        if rival_outboxes < rival_exporters {
+            candidates.retain(|other| other.old != old);
+        }
+    }
+    pairs
 }
 
 /// Takes the present totals as exported. Otherwise a delta exporter that is new, or whose record is
 /// lost, would send all history as one delta.
 fn skip_history(state: &mut ExporterState, targets: &BTreeMap<u64, impl Source>, last_export: Nanos) {
     if state.is_delta() {
-        let time = last_export.max(state.exported);
+        let time = last_export.max(state.timestamp);
         for (key, target) in targets {
             state.trackers.insert(*key, DeltaTracker::starting_from(&target.snapshot(state.layout, time)));
         }

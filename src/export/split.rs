@@ -5,7 +5,7 @@ use prost::Message;
 
 use super::encode;
 use super::transport::{Payload, to_json};
-use crate::config::{Exporter, Protocol};
+use crate::config::{Compression, Exporter, Protocol, Temporality};
 use crate::model::{Point, Snapshot};
 
 /// Room for one server's points.
@@ -14,12 +14,17 @@ const USUAL_BYTES: usize = 32 << 10;
 /// One request's share of an export.
 pub struct Part {
     pub payload: Payload,
-    pub points: usize,
+    /// Data points, or spans.
+    pub items: u64,
 }
 
 /// Holds only one request uncompressed, however many snapshots pass through.
-pub struct Splitter<'a> {
-    exporter: &'a Exporter,
+pub struct Splitter {
+    temporality: Temporality,
+    protocol: Protocol,
+    compression: Compression,
+    max_points: usize,
+    max_bytes: usize,
     /// Protobuf messages that follow each other merge, so a request grows by appending.
     open: Vec<u8>,
     open_points: usize,
@@ -27,10 +32,15 @@ pub struct Splitter<'a> {
     done: Vec<Part>,
 }
 
-impl<'a> Splitter<'a> {
-    pub fn new(exporter: &'a Exporter) -> Self {
+impl Splitter {
+    /// `max_bytes` applies beside the exporter's own limit.
+    pub fn new(exporter: &Exporter, temporality: Temporality, max_bytes: usize) -> Self {
         Self {
-            exporter,
+            temporality,
+            protocol: exporter.destination.protocol,
+            compression: exporter.destination.compression,
+            max_points: exporter.max_request_points.max(1),
+            max_bytes: exporter.max_request_bytes.min(max_bytes),
             open: Vec::with_capacity(USUAL_BYTES),
             open_points: 0,
             open_bytes: 0,
@@ -39,7 +49,7 @@ impl<'a> Splitter<'a> {
     }
 
     pub fn add(&mut self, snapshot: &Snapshot) {
-        for points in snapshot.points.chunks(self.exporter.max_request_points.max(1)) {
+        for points in snapshot.points.chunks(self.max_points) {
             self.add_points(snapshot, points);
         }
     }
@@ -47,18 +57,16 @@ impl<'a> Splitter<'a> {
     /// A single point over the limit goes out alone: the backend may still take it.
     fn add_points(&mut self, snapshot: &Snapshot, points: &[Point]) {
         let start = self.open.len();
-        encode::append(&mut self.open, snapshot, points, self.exporter.temporality);
+        encode::append(&mut self.open, snapshot, points, self.temporality);
         let bytes = self.sent_size(&self.open[start..]);
-        if bytes > self.exporter.max_request_bytes && points.len() > 1 {
+        if bytes > self.max_bytes && points.len() > 1 {
             self.open.truncate(start);
             for half in points.chunks(points.len().div_ceil(2)) {
                 self.add_points(snapshot, half);
             }
             return;
         }
-        if self.open_points + points.len() > self.exporter.max_request_points
-            || self.open_bytes + bytes > self.exporter.max_request_bytes
-        {
+        if self.open_points + points.len() > self.max_points || self.open_bytes + bytes > self.max_bytes {
             self.close(start);
         }
         self.open_points += points.len();
@@ -66,10 +74,10 @@ impl<'a> Splitter<'a> {
     }
 
     fn sent_size(&self, protobuf: &[u8]) -> usize {
-        if self.exporter.destination.protocol == Protocol::HttpJson
+        if self.protocol == Protocol::HttpJson
             && let Ok(message) = ExportMetricsServiceRequest::decode(protobuf)
         {
-            return to_json(&message).len();
+            return to_json(&message).len().max(protobuf.len());
         }
         protobuf.len()
     }
@@ -77,8 +85,8 @@ impl<'a> Splitter<'a> {
     /// Makes a request of the open bytes before `end`.
     fn close(&mut self, end: usize) {
         if self.open_points > 0 {
-            let payload = Payload::new(&self.open[..end], self.exporter.destination.compression);
-            self.done.push(Part { payload, points: self.open_points });
+            let payload = Payload::new(&self.open[..end], self.compression);
+            self.done.push(Part { payload, items: self.open_points as u64 });
             self.open.drain(..end);
             self.open_points = 0;
             self.open_bytes = 0;

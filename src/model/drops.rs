@@ -10,6 +10,8 @@ pub enum DropReason {
     Rejected,
     /// Old cumulative points; totals are kept.
     QueueFull,
+    /// Old cumulative points that gave way to newer ones; totals are kept.
+    Superseded,
     /// Delta exports folded into a later one; totals are kept.
     ExportsMerged,
     /// Undelivered points of an exporter that left the settings.

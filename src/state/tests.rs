@@ -151,7 +151,7 @@ fn numbers_at_the_ceiling_overflow_nothing() {
         store.save_request(
             0,
             sequence,
-            &record::Request { time: Nanos::MAX, items: u64::MAX, payload: Vec::new() },
+            &record::Request { time: Nanos::MAX, items: u64::MAX, ..Default::default() },
         );
     }
     let mut files = files_of("triton");

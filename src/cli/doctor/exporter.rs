@@ -30,8 +30,12 @@ pub async fn check(mut to: Destination, signal: Signal) -> Subject {
             subject.note("export", format!("the backend remarks: {message}"), "see the backend's log");
         }
         // The doubled path is reported above already.
-        Outcome::Rejected { cause } if is_doubled && cause.contains(suffix) => {}
-        Outcome::Retry { cause, .. } | Outcome::Rejected { cause } => {
+        Outcome::Retry { cause, .. } if is_doubled && cause.contains(suffix) => {}
+        Outcome::Retry { cause, .. }
+        | Outcome::Unconfirmed { cause, .. }
+        | Outcome::TooLarge { cause }
+        | Outcome::Failed { cause }
+        | Outcome::Rejected { cause } => {
             subject.add_message(Status::Problem, "export", &cause, SEE_BACKEND);
             if let Some((message, remedy)) = port_mismatch(to.protocol, to.endpoint.port()) {
                 subject.problem("port", message, remedy);

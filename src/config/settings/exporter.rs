@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 
 use super::access::Access;
-use crate::config::notation::{Endpoint, Interval, MIB, Notation, Size, Timeout, Wait};
+use crate::config::notation::{Auto, Endpoint, Interval, MIB, Notation, Size, Timeout, Wait};
 use crate::config::url::Url;
 
 pub(in crate::config) const METRICS_PATH: &str = "/v1/metrics";
+const PROMETHEUS_PATH: &str = "/api/v1/otlp/v1/metrics";
 pub(in crate::config) const TRACES_PATH: &str = "/v1/traces";
 
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
@@ -38,6 +39,27 @@ pub struct Exporter {
     #[default(8 * MIB)]
     #[serde(with = "Size")]
     pub max_queue_bytes: usize,
+    /// Requests of one push that may be in flight together.
+    #[default(16)]
+    #[schemars(range(min = 1, max = 64))]
+    pub max_concurrent_requests: usize,
+    /// Older queued deltas are merged into one that ends now.
+    #[default(Duration::from_secs(45 * 60))]
+    #[serde(with = "Interval")]
+    pub max_delta_age: Duration,
+    /// Between two points of a series, unless `export.interval` is shorter. `auto` is 1s for deltas, else 0s.
+    #[serde(with = "Auto::<Wait>")]
+    pub min_spacing: Option<Duration>,
+    /// Flag a gauge that stops with `NO_RECORDED_VALUE`. If unset, only for Prometheus' own OTLP path.
+    pub staleness_markers: Option<bool>,
+    /// An exporter with a name keeps its queue, whatever else in its settings changes.
+    pub name: Option<String>,
+}
+
+impl Exporter {
+    pub fn sends_staleness_markers(&self) -> bool {
+        self.staleness_markers.unwrap_or_else(|| self.destination.endpoint.path().ends_with(PROMETHEUS_PATH))
+    }
 }
 
 /// Where OTLP goes. Once loaded, an HTTP `endpoint` is the whole URL, with the signal's path.

@@ -8,7 +8,7 @@ mod tests;
 mod wire;
 
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
-use opentelemetry_proto::tonic::metrics::v1::AggregationTemporality;
+use opentelemetry_proto::tonic::metrics::v1::{AggregationTemporality, DataPointFlags};
 use prost::Message;
 use wire::Wire;
 
@@ -17,6 +17,9 @@ use crate::model::{Attributes, Exponential, Histogram, Nanos, Point, Snapshot, T
 
 /// The conventions make these integers; every other attribute is text.
 const INTEGER_ATTRIBUTES: [&str; 1] = ["server.port"];
+
+/// A gauge with this value is a staleness marker. No reading has it, since readings are finite.
+pub(super) const NO_RECORDED_VALUE: f64 = f64::NAN;
 
 /// The cumulative state of one resource.
 pub fn request(snapshot: &Snapshot) -> Result<ExportMetricsServiceRequest, prost::DecodeError> {
@@ -78,6 +81,10 @@ fn data_point(wire: &mut Wire, point: &Point, time: Nanos) {
     }
     wire.fixed(3, time);
     match &point.value {
+        Value::Gauge(number) if number.is_nan() => {
+            attributes(wire, 7, &point.attributes);
+            wire.varint(8, DataPointFlags::NoRecordedValueMask as u64);
+        }
         Value::Gauge(number) | Value::Counter(number) => {
             wire.double(4, *number);
             attributes(wire, 7, &point.attributes);

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use tonic::Code;
 use tonic_types::pb::RetryInfo;
 
-use super::http::{is_retryable, retry_after};
-use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_HTTP, cause};
+use super::http::retry_after;
+use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_HTTP, cause, says_too_large};
 use super::payload::Damaged;
 use super::{MAX_RESPONSE_BYTES, Outcome, Payload, Transport, read, with_deadline};
 use crate::net::{self, Body, Peer, Reply, header};
@@ -72,12 +72,12 @@ fn classify(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Ou
         (Some((code, fields)), _) => failure(code, fields, peer),
         (None, _) if !is_grpc => not_grpc(reply),
         (None, Err(net::Error::TooLarge)) => {
-            Outcome::Rejected { cause: "the backend's answer is too large; check the endpoint".to_owned() }
+            Outcome::Failed { cause: "the backend's answer is too large; check the endpoint".to_owned() }
         }
-        (None, Err(error)) => Outcome::Retry { cause: error.to_string(), after: None },
+        (None, Err(error)) => Outcome::Unconfirmed { cause: error.to_string(), after: None },
         (None, Ok(_)) => {
             let cause = "the answer has no gRPC status; check that any proxy on the way passes trailers";
-            Outcome::Rejected { cause: cause.to_owned() }
+            Outcome::Failed { cause: cause.to_owned() }
         }
     }
 }
@@ -85,23 +85,38 @@ fn classify(reply: &Reply, body: Result<Vec<u8>, net::Error>, peer: &Peer) -> Ou
 /// Reads the fields itself: `tonic::Status::from_header_map` panics on details that are not base64.
 fn failure(code: Code, fields: &HeaderMap, peer: &Peer) -> Outcome {
     let said = fields.get("grpc-message").map(HeaderValue::as_bytes).unwrap_or_default();
+    let said = percent_decode(said).decode_utf8_lossy();
     let after = retry_info(fields);
-    let (retry, remedy) = match code {
-        Code::Cancelled
-        | Code::DeadlineExceeded
-        | Code::Aborted
-        | Code::OutOfRange
-        | Code::Unavailable
-        | Code::DataLoss => (true, ""),
-        Code::ResourceExhausted if after.is_some() => (true, ""),
-        Code::ResourceExhausted => (false, SEND_LESS),
-        Code::Unauthenticated | Code::PermissionDenied => (false, CHECK_CREDENTIALS),
-        Code::Unimplemented => (false, "check that the backend takes this signal and this compression"),
-        _ => (false, ""),
-    };
-    let cause =
-        cause(format!("gRPC status {code:?}"), &percent_decode(said).decode_utf8_lossy(), remedy, peer);
-    if retry { Outcome::Retry { cause, after } } else { Outcome::Rejected { cause } }
+    let cause = |remedy| cause(format!("gRPC status {code:?}"), &said, remedy, peer);
+    match code {
+        Code::ResourceExhausted if after.is_none() && is_about_size(&said) => {
+            Outcome::TooLarge { cause: cause(SEND_LESS) }
+        }
+        Code::OutOfRange | Code::InvalidArgument if says_too_large(&said) => {
+            Outcome::TooLarge { cause: cause(SEND_LESS) }
+        }
+        Code::Unavailable | Code::ResourceExhausted | Code::NotFound => {
+            Outcome::Retry { cause: cause(""), after }
+        }
+        Code::Unauthenticated | Code::PermissionDenied => {
+            Outcome::Retry { cause: cause(CHECK_CREDENTIALS), after }
+        }
+        Code::Unimplemented => Outcome::Retry {
+            cause: cause("check that the backend takes this signal and this compression"),
+            after,
+        },
+        Code::Cancelled | Code::DeadlineExceeded | Code::Aborted | Code::OutOfRange | Code::DataLoss => {
+            Outcome::Unconfirmed { cause: cause(""), after }
+        }
+        Code::Internal | Code::Unknown => Outcome::Failed { cause: cause("") },
+        _ => Outcome::Rejected { cause: cause("") },
+    }
+}
+
+/// `RESOURCE_EXHAUSTED` stands both for a message that is too large and for a quota that is used up.
+fn is_about_size(said: &str) -> bool {
+    let said = said.to_ascii_lowercase();
+    said.is_empty() || ["large", "size", "too big", "too long"].iter().any(|word| said.contains(word))
 }
 
 fn retry_info(fields: &HeaderMap) -> Option<Duration> {
@@ -112,15 +127,18 @@ fn retry_info(fields: &HeaderMap) -> Option<Duration> {
     Some(Duration::try_from(delay).unwrap_or_default())
 }
 
-/// A plain HTTP answer, from a gateway or the wrong port. gRPC reads the retryable ones as `UNAVAILABLE`.
+/// A plain HTTP answer, from a gateway or the wrong port.
 fn not_grpc(reply: &Reply) -> Outcome {
-    match reply.status.as_u16() {
-        status if is_retryable(status) => {
-            Outcome::Retry { cause: format!("HTTP status {status}"), after: retry_after(&reply.headers) }
-        }
-        status @ (401 | 403) => {
-            Outcome::Rejected { cause: format!("HTTP status {status}; {CHECK_CREDENTIALS}") }
-        }
-        status => Outcome::Rejected { cause: format!("HTTP status {status} and no gRPC answer; {TRY_HTTP}") },
+    let status = reply.status.as_u16();
+    let cause = match status {
+        401 | 403 => format!("HTTP status {status}; {CHECK_CREDENTIALS}"),
+        413 => format!("HTTP status {status}; {SEND_LESS}"),
+        429 | 502..=504 => format!("HTTP status {status}"),
+        _ => format!("HTTP status {status} and no gRPC answer; {TRY_HTTP}"),
+    };
+    match Outcome::of_status(status, cause, retry_after(&reply.headers)) {
+        // Whatever answered does not speak gRPC, so it has not read the points.
+        Outcome::Rejected { cause } => Outcome::Retry { cause, after: None },
+        outcome => outcome,
     }
 }

@@ -8,7 +8,7 @@ use prost::Message;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_GRPC, cause};
+use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_GRPC, cause, says_too_large};
 use super::payload::Damaged;
 use super::{Outcome, Payload, Transport, read, with_deadline};
 use crate::config::Protocol;
@@ -44,7 +44,7 @@ fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
     let content_type = header(&reply.headers, "content-type");
     let status = reply.status.as_u16();
     if content_type.starts_with("application/grpc") {
-        return Outcome::Rejected { cause: format!("the answer is gRPC; {TRY_GRPC}") };
+        return Outcome::Retry { cause: format!("the answer is gRPC; {TRY_GRPC}"), after: None };
     }
     let is_json = body.trim_ascii_start().starts_with(b"{");
     let json = if is_json { serde_json::from_slice::<Answer>(body).ok() } else { None };
@@ -54,7 +54,7 @@ fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
         && !content_type.contains("protobuf")
     {
         let cause = "the answer is a web page, as from a login proxy; check the endpoint and its credentials";
-        return Outcome::Rejected { cause: cause.into() };
+        return Outcome::Retry { cause: cause.into(), after: None };
     }
     if reply.status.is_success() {
         return match json.map(|answer| answer.partial_success.unwrap_or_default()) {
@@ -73,11 +73,10 @@ fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
         },
     };
     let cause = cause(format!("HTTP status {status}"), &said, &remedy(transport, status), peer);
-    if is_retryable(status) {
-        Outcome::Retry { cause, after: retry_after(&reply.headers) }
-    } else {
-        Outcome::Rejected { cause }
+    if status == 400 && says_too_large(&said) {
+        return Outcome::TooLarge { cause };
     }
+    Outcome::of_status(status, cause, retry_after(&reply.headers))
 }
 
 fn remedy(transport: &Transport, status: u16) -> String {
@@ -94,10 +93,6 @@ fn remedy(transport: &Transport, status: u16) -> String {
         415 => format!("check protocol and compression; {TRY_GRPC}"),
         _ => String::new(),
     }
-}
-
-pub(super) fn is_retryable(status: u16) -> bool {
-    matches!(status, 429 | 502 | 503 | 504)
 }
 
 /// Either a number of seconds or a date.

@@ -14,7 +14,7 @@ pub use backoff::Backoff;
 pub use grpc::frame as grpc_frame;
 pub use json::to_json;
 pub use outcome::Outcome;
-pub use payload::Payload;
+pub use payload::{Damaged, Payload};
 
 use std::time::Duration;
 
@@ -94,7 +94,7 @@ impl Transport {
     }
 
     /// The payload as the settings want it now: a stored one may have been made under others.
-    fn encode(&self, payload: &Payload) -> Result<Payload, payload::Damaged> {
+    fn encode(&self, payload: &Payload) -> Result<Payload, Damaged> {
         match (self.protocol, self.compression) {
             (Protocol::HttpJson, compression) => {
                 Ok(Payload::new(&json::from_payload(payload, self.signal)?, compression))

@@ -25,27 +25,76 @@ pub enum Outcome {
         rejected: u64,
         message: String,
     },
+    /// Nothing was stored, and the data is not at fault: the backend is down or busy, or the answer was
+    /// about the gateway or the credentials.
     Retry {
         cause: String,
         after: Option<Duration>,
     },
+    /// No verdict came, so it may have been stored. It is sent again, unchanged.
+    Unconfirmed {
+        cause: String,
+        after: Option<Duration>,
+    },
+    /// Nothing was stored, and smaller requests may be.
+    TooLarge {
+        cause: String,
+    },
+    /// The backend failed, perhaps after storing it. Never to be sent again.
+    Failed {
+        cause: String,
+    },
+    /// The backend has judged the data. Never to be sent again.
     Rejected {
         cause: String,
     },
 }
 
+/// How servers say that a whole request is too large, when their status does not: Go's HTTP server and the
+/// Collector, proxies, grpc-go and tonic.
+const TOO_LARGE: &[&str] =
+    &["body too large", "entity too large", "message larger than max", "message length too large"];
+
+pub(super) fn says_too_large(said: &str) -> bool {
+    let said = said.to_ascii_lowercase();
+    TOO_LARGE.iter().any(|phrase| said.contains(phrase))
+}
+
 impl Outcome {
-    /// Whether the request is never to be sent again.
-    pub fn is_final(&self) -> bool {
-        !matches!(self, Self::Retry { .. })
+    /// Its error or warning.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Accepted => None,
+            Self::Partial { message, .. } => Some(message),
+            Self::Retry { cause, .. }
+            | Self::Unconfirmed { cause, .. }
+            | Self::TooLarge { cause }
+            | Self::Failed { cause }
+            | Self::Rejected { cause } => Some(cause),
+        }
     }
 
-    /// How many of a request's points or spans were refused for good.
+    /// For a status that is not a success, from a backend or from a gateway before it.
+    pub(super) fn of_status(status: u16, cause: String, after: Option<Duration>) -> Self {
+        match status {
+            413 => Self::TooLarge { cause },
+            502 | 504 => Self::Unconfirmed { cause, after },
+            429 | 503 => Self::Retry { cause, after },
+            // About the address, the credentials, the account or the protocol. No one has read the points.
+            300..=399 | 401..=408 | 410 | 411 | 414 | 415 | 421 | 425 | 426 | 431 | 501 | 505 | 511 => {
+                Self::Retry { cause, after }
+            }
+            500.. => Self::Failed { cause },
+            _ => Self::Rejected { cause },
+        }
+    }
+
+    /// How many of a request's points or spans are lost, if it is not sent again.
     pub fn rejected_of(&self, items: u64) -> u64 {
         match self {
-            Self::Accepted | Self::Retry { .. } => 0,
+            Self::Accepted | Self::Retry { .. } | Self::Unconfirmed { .. } => 0,
             Self::Partial { rejected, .. } => items.min(*rejected),
-            Self::Rejected { .. } => items,
+            Self::TooLarge { .. } | Self::Failed { .. } | Self::Rejected { .. } => items,
         }
     }
 
@@ -58,7 +107,12 @@ impl Outcome {
             }
             other => other.to_string(),
         };
-        Self::Retry { cause, after: None }
+        match error {
+            net::Error::Dropped(_) | net::Error::Protocol(_) | net::Error::Timeout => {
+                Self::Unconfirmed { cause, after: None }
+            }
+            _ => Self::Retry { cause, after: None },
+        }
     }
 
     pub(super) fn success(rejected: i64, message: &str, peer: &Peer) -> Self {

@@ -48,6 +48,14 @@ impl Payload {
         self.0.len()
     }
 
+    /// Before compression. Gzip ends with that length.
+    pub fn plain_len(&self) -> usize {
+        match self.0.last_chunk() {
+            Some(length) if self.is_gzip() => u32::from_le_bytes(*length) as usize,
+            _ => self.len(),
+        }
+    }
+
     pub(super) fn is_gzip(&self) -> bool {
         self.0.starts_with(&GZIP_MAGIC)
     }
@@ -101,6 +109,7 @@ mod tests {
             for compression in [Compression::Gzip, Compression::None] {
                 let restored = Payload::from_stored(Payload::new(&plain, compression).stored().to_vec());
                 assert_eq!(restored.is_gzip(), compression == Compression::Gzip);
+                assert_eq!(restored.plain_len(), length);
                 assert_eq!(restored.decompressed().unwrap().stored(), plain);
             }
         }

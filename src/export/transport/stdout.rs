@@ -27,7 +27,7 @@ impl Lines {
         deadline: Instant,
     ) -> Outcome {
         line.push(b'\n');
-        let retry = |cause| Outcome::Retry { cause, after: None };
+        let retry = |cause| Outcome::Unconfirmed { cause, after: None };
         match timeout_at(deadline, self.write_once(sink, Arc::new(line))).await {
             Ok(Ok(())) => Outcome::Accepted,
             Ok(Err(error)) if error.kind() == ErrorKind::BrokenPipe => Outcome::Rejected {
@@ -82,7 +82,7 @@ mod tests {
         let (reader, writer) = io::pipe().unwrap();
         let (mut lines, long) = (Lines::default(), vec![b'x'; 4 << 20]);
         let outcome = lines.write(writer.try_clone().unwrap(), long.clone(), within(20)).await;
-        assert!(matches!(outcome, Outcome::Retry { .. }), "{outcome:?}");
+        assert!(matches!(outcome, Outcome::Unconfirmed { .. }), "{outcome:?}");
 
         let reader = std::thread::spawn(|| io::read_to_string(reader).unwrap());
         assert_eq!(lines.write(writer.try_clone().unwrap(), long, within(60_000)).await, Outcome::Accepted);

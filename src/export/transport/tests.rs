@@ -1,4 +1,5 @@
-//! The contract that every transport keeps. Expected outcomes are those of the OTLP specification.
+//! The contract that every transport keeps. Expected outcomes are those of the OTLP specification,
+//! and beyond it those of `docs/delivery.md`.
 
 use std::cell::RefCell;
 use std::net::SocketAddr;
@@ -44,7 +45,9 @@ async fn send(transport: &mut Transport) -> Outcome {
 }
 
 fn retried(outcome: Outcome) -> (String, Option<Duration>) {
-    let Outcome::Retry { cause, after } = outcome else { panic!("{outcome:?}") };
+    let (Outcome::Retry { cause, after } | Outcome::Unconfirmed { cause, after }) = outcome else {
+        panic!("{outcome:?}")
+    };
     (cause, after)
 }
 
@@ -124,9 +127,18 @@ async fn grpc_statuses(backend: &Backend, transport: &mut Transport) {
                 1 | 4 | 10 | 11 | 14 | 15 => {
                     assert_eq!(retried(outcome), (format!("gRPC status {code:?}: nö"), None));
                 }
+                5 | 7 | 8 | 12 | 16 => assert!(matches!(outcome, Outcome::Retry { .. }), "{outcome:?}"),
+                2 | 13 => assert!(matches!(outcome, Outcome::Failed { .. }), "{outcome:?}"),
                 _ => assert!(rejected(outcome).contains(&format!("{code:?}"))),
             }
         }
+    }
+    for status in [
+        Status::resource_exhausted("grpc: received message larger than max (5000000 vs. 4194304)"),
+        Status::resource_exhausted("gRPC message exceeds maximum size 4194304: 5000000"),
+        Status::out_of_range("Error, decoded message length too large"),
+    ] {
+        assert!(matches!(backend.answering(status.into_http(), transport).await, Outcome::TooLarge { .. }));
     }
     let delay = Some(Duration::from_millis(7500));
     for code in [Code::ResourceExhausted, Code::Unavailable] {
@@ -138,12 +150,17 @@ async fn grpc_statuses(backend: &Backend, transport: &mut Transport) {
 }
 
 async fn http_statuses(backend: &Backend, transport: &mut Transport) {
-    for status in [307, 400, 401, 403, 404, 408, 413, 429, 500, 501, 502, 503, 504] {
+    for status in [307, 400, 401, 403, 404, 405, 408, 413, 429, 500, 501, 502, 503, 504] {
         let outcome = backend.answering(respond(status, "text/plain", "no"), transport).await;
-        match status {
-            429 | 502 | 503 | 504 => assert_eq!(retried(outcome).1, None),
-            _ => assert!(rejected(outcome).contains(&status.to_string())),
-        }
+        assert!(outcome.message().unwrap().contains(&status.to_string()));
+        let is_expected = match status {
+            400 if transport.protocol != Protocol::Grpc => matches!(outcome, Outcome::Rejected { .. }),
+            413 => matches!(outcome, Outcome::TooLarge { .. }),
+            500 => matches!(outcome, Outcome::Failed { .. }),
+            502 | 504 => matches!(outcome, Outcome::Unconfirmed { after: None, .. }),
+            _ => matches!(outcome, Outcome::Retry { after: None, .. }),
+        };
+        assert!(is_expected, "{outcome:?}");
     }
     let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
     for (text, seconds) in [("7", 7..8), (&in_an_hour, 3000..3601)] {
@@ -240,7 +257,7 @@ fn causes_name_the_usual_slips() {
         let cause = retried(attempt(Protocol::HttpProtobuf, format!("http://{grpc_only}")).await).0;
         assert!(cause.contains("set protocol: grpc"), "{cause}");
         let doubled = format!("{}/v1/metrics", Backend::start().await.origin());
-        assert!(rejected(attempt(Protocol::HttpProtobuf, doubled).await).contains("/v1/metrics twice"));
+        assert!(retried(attempt(Protocol::HttpProtobuf, doubled).await).0.contains("/v1/metrics twice"));
     });
 }
 
@@ -253,7 +270,8 @@ fn a_backend_s_words_are_capped_and_never_carry_a_secret() {
         destination.access.headers.insert("api-key".into(), "Token hunter2".into());
         let transport = &mut direct(&destination);
         let mut cause = async |status, said: &str| {
-            rejected(backend.answering(respond(status, "text/plain", said.to_owned()), transport).await)
+            let outcome = backend.answering(respond(status, "text/plain", said.to_owned()), transport).await;
+            outcome.message().unwrap().to_owned()
         };
         assert_eq!(cause(400, "bad hunter2, pass!\u{1b}").await, r"HTTP status 400: bad ***, ***\u{1b}");
         assert!(!cause(401, "key hunt... is wrong").await.contains("hunt"));

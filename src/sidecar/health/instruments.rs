@@ -151,6 +151,13 @@ pub const INSTRUMENTS: &[Instrument] = &[
         },
     },
     Instrument {
+        name: "infertap.export.backlog.duration",
+        kind: Kind::Gauge,
+        unit: "s",
+        description: "How long ago the queue was last empty.",
+        observe: |status, observer| observe_exporters(status, observer, |exporter| exporter.backlog_seconds),
+    },
+    Instrument {
         name: "infertap.config.valid",
         kind: Kind::Gauge,
         unit: "",

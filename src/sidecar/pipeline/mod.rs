@@ -14,6 +14,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use exporting::OpenExport;
 use history::DiscoveryHistory;
 
 use crate::config::{Exporter, Layout, Settings};
@@ -44,6 +45,7 @@ pub struct Pipeline {
     history: DiscoveryHistory,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
+    open_export: Option<OpenExport>,
     /// How many targets have been added or revived, for their order.
     watches: u64,
 }
@@ -61,6 +63,7 @@ impl Pipeline {
             memory: None,
             history: DiscoveryHistory::default(),
             dropped: DropCounts::default(),
+            open_export: None,
             watches: 0,
         }
     }
@@ -103,7 +106,7 @@ impl Pipeline {
         self.setup = setup;
         self.retire(|_| true, now);
         self.spans.reload();
-        self.exporters.configure(&self.setup.settings, &self.targets);
+        self.configure_exporters(now);
         self.history.configure(&self.setup.settings, now);
         self.watch_fixed(now);
     }

@@ -38,6 +38,7 @@ impl Senders {
 }
 
 async fn send(shared: Rc<Shared>, route: Route) {
+    shared.pipeline.borrow_mut().exporters.abandon_attempts(route);
     let wakeups = shared.pipeline.borrow().exporters.wakeups();
     send_forever(
         route,
@@ -54,6 +55,8 @@ async fn send(shared: Rc<Shared>, route: Route) {
 /// Waits until the backends have answered for the export at `time`, and the state folder says so.
 /// Returns a line for each exporter that did not deliver.
 pub async fn wait_for_delivery(shared: &Shared, time: Nanos, deadline: Instant) -> Vec<String> {
+    let within = deadline.saturating_duration_since(Instant::now());
+    shared.pipeline.borrow_mut().exporters.set_deadline(clock::now(), within);
     shared.pipeline.borrow().exporters.cancel_backoff();
     shared.wait_until(deadline, |shared| shared.pipeline.borrow().exporters.is_answered(time)).await;
     let undelivered = shared.pipeline.borrow().exporters.undelivered(time);

@@ -226,7 +226,7 @@ async fn export_every(shared: Rc<Shared>, interval: Duration) {
     loop {
         let due = shared.next_export.get();
         sleep_until(due).await;
-        shared.export_on_schedule();
+        shared.export_on_schedule().await;
         shared.next_export.set((due + interval).max(Instant::now() + interval / 2));
     }
 }

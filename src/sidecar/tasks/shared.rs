@@ -104,22 +104,39 @@ impl Shared {
     /// Queues everything for every exporter. Returns the export's time.
     pub fn export(&self) -> Nanos {
         self.monitor.borrow_mut().make_due();
-        self.export_on_schedule()
+        let (time, status) = self.begin_export();
+        self.pipeline.borrow_mut().finish_export(clock::now());
+        self.export_health(status, time);
+        time
     }
 
-    /// The same, but with the sidecar's own metrics only if they are due.
-    pub fn export_on_schedule(&self) -> Nanos {
+    /// The same, but other tasks run meanwhile, and the sidecar's own metrics go only if they are due.
+    pub async fn export_on_schedule(&self) {
+        let (time, status) = self.begin_export();
+        while self.pipeline.borrow_mut().export_step(clock::now()) {
+            tokio::task::yield_now().await;
+        }
+        // A flush that came meanwhile has sent newer ones.
+        if self.pipeline.borrow().exporters.last_export() == time {
+            self.export_health(status, time);
+        }
+    }
+
+    /// Returns the export's time, and the status if the sidecar's own metrics are due.
+    fn begin_export(&self) -> (Nanos, Option<Status>) {
         self.expire_spans();
         let mut pipeline = self.pipeline.borrow_mut();
-        let mut monitor = self.monitor.borrow_mut();
         // Read first, so that a queue shows its backlog and not this export.
-        let status = monitor.status_if_due(&pipeline, clock::now());
-        let time = pipeline.export(clock::now());
+        let status = self.monitor.borrow_mut().status_if_due(&pipeline, clock::now());
+        (pipeline.begin_export(clock::now()), status)
+    }
+
+    fn export_health(&self, status: Option<Status>, time: Nanos) {
         if let Some(status) = status {
-            let health = monitor.metrics(&pipeline, status, time);
+            let mut pipeline = self.pipeline.borrow_mut();
+            let health = self.monitor.borrow_mut().metrics(&pipeline, status, time);
             pipeline.exporters.export_health(&health, time);
         }
-        time
     }
 
     pub fn tick_stats_log(&self) {

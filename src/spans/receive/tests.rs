@@ -87,7 +87,7 @@ fn traces_arrive_on_every_transport_and_protobuf_is_kept_as_it_came() {
                 assert_eq!(protobuf == with_unknown_field, protocol != Protocol::HttpJson);
             }
             let outcome = send(address, protocol, Signal::Metrics, Compression::None, &[]).await;
-            assert!(matches!(outcome, Outcome::Rejected { cause } if cause.contains("that signal")));
+            assert!(matches!(outcome, Outcome::Retry { cause, .. } if cause.contains("that signal")));
         }
     });
 }
@@ -99,7 +99,7 @@ fn too_much_is_refused_for_good_with_the_setting_s_name() {
         for protocol in PROTOCOLS {
             for compression in [Compression::Gzip, Compression::None] {
                 let outcome = send(address, protocol, Signal::Traces, compression, &of_size(1 << 20)).await;
-                let Outcome::Rejected { cause } = outcome else { panic!("{protocol:?} {outcome:?}") };
+                let Outcome::TooLarge { cause } = outcome else { panic!("{protocol:?} {outcome:?}") };
                 assert!(cause.contains("limits.max_span_request_bytes"), "{cause}");
             }
         }

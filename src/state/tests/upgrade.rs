@@ -90,7 +90,11 @@ fn rolled_back() -> Files {
         store.save_target(key, &stale, Copies::Both);
     }
     for slot in stored.exporters.into_keys() {
-        store.save_request(slot, 0, &record::Request { time: 1, items: 1, payload: vec![slot as u8] });
+        store.save_request(
+            slot,
+            0,
+            &record::Request { time: 1, items: 1, payload: vec![slot as u8], export: None },
+        );
     }
     let mut files = disk.files().clone();
     files.extend(records_of_0_1_0());
@@ -163,7 +167,7 @@ fn records_that_are_newer_or_fail_to_be_read_are_never_deleted_or_overwritten() 
 
 #[test]
 fn a_field_from_a_later_release_is_skipped() {
-    let request = record::Request { time: 1, items: 2, payload: vec![3] };
+    let request = record::Request { time: 1, items: 2, payload: vec![3], export: None };
     let mut content = request.encode_to_vec();
     prost::encoding::string::encode(99, &"later".to_owned(), &mut content);
     let files = Files::from([("request-0.0.v2".into(), envelope::seal(2, 0, &content))]);

@@ -33,12 +33,13 @@ pub fn exporter(content: &[u8]) -> Result<record::Exporter, Invalid> {
         next_sequence: input.read()?,
         exported: input.read()?,
         trackers: input.list(tracker_of_target)?.into_iter().collect(),
+        ..record::Exporter::default()
     })
 }
 
 pub fn request(content: &[u8]) -> Result<record::Request, Invalid> {
     let input = &mut Input(content);
-    Ok(record::Request { time: input.read()?, items: input.read()?, payload: input.0.to_vec() })
+    Ok(record::Request { time: input.read()?, items: input.read()?, payload: input.0.to_vec(), export: None })
 }
 
 fn tracker_of_target(input: &mut Input) -> Result<(u64, record::DeltaTracker), Invalid> {

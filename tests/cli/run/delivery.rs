@@ -116,7 +116,7 @@ fn what_is_refused_whole_or_in_part_is_reported_and_never_sent_again() {
 
 #[test]
 fn a_login_page_is_no_delivery() {
-    let (_server, backend, sidecar) = trio(&[]);
+    let (_server, backend, sidecar) = trio(&["export.shutdown_timeout=2s"]);
     backend.answer(Some(Answer::new(200, "<!DOCTYPE html><p>Sign in")));
     let (status, answer) = sidecar.ask("POST /flush");
     assert!(status == 503 && answer.contains("web page"), "{answer}");

@@ -8,6 +8,7 @@ mod health;
 mod identity;
 mod output;
 mod pace;
+mod refusals;
 mod reload;
 mod spans;
 mod state;

@@ -1,13 +1,17 @@
 //! The pipeline between a server, a disk and backends that all fail on demand.
 
 mod backend;
+mod backlogs;
 mod disk;
+mod exporter_faults;
 mod faults;
 mod identity;
 mod limits;
+mod network;
 mod reloads;
 mod server;
 mod slow_disk;
 mod storage;
 mod target_faults;
+mod tenants;
 mod world;

@@ -49,6 +49,7 @@ fn a_disk_that_hangs_stops_no_scrape_and_no_push_and_is_used_again_afterwards() 
     if let Next::WaitForDisk { writer, slot, sequence } = world.pipeline.exporters.next(route) {
         runtime.block_on(writer.wait_until_sendable(slot, sequence));
     }
+    world.pipeline.exporters.abandon_attempts(route);
     world.deliver();
     world.assert_exact("while it hangs");
     assert!(world.pipeline.status(world.now).state_dir_error.unwrap().contains("does not respond"));

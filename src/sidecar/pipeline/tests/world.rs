@@ -209,7 +209,13 @@ impl World {
             self.respond(&attempt, &Outcome::Accepted);
             return true;
         }
-        let Next::Send(attempt) = self.pipeline.exporters.next(route) else { return false };
+        let mut next = self.pipeline.exporters.next(route);
+        if matches!(next, Next::WaitForDisk { .. }) {
+            // Choosing a request can remove files, which the writer's thread would see to.
+            self.end_step();
+            next = self.pipeline.exporters.next(route);
+        }
+        let Next::Send(attempt) = next else { return false };
         let mut refused = 0;
         if reply != Reply::Unavailable {
             let takes = match reply {
@@ -223,7 +229,10 @@ impl World {
         self.refused_points += refused;
         match reply {
             Reply::Accept => self.respond(&attempt, &Outcome::Accepted),
-            Reply::Unavailable | Reply::Lose => {
+            Reply::Lose => {
+                self.respond(&attempt, &Outcome::Unconfirmed { cause: "lost".into(), after: None })
+            }
+            Reply::Unavailable => {
                 self.respond(&attempt, &Outcome::Retry { cause: "down".into(), after: None });
             }
             Reply::Die => self.restart_sidecar(),

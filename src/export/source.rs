@@ -1,0 +1,11 @@
+//! What exporting needs to know of a target.
+
+use crate::config::Layout;
+use crate::model::{Nanos, Snapshot};
+
+pub trait Source {
+    /// Its running totals.
+    fn snapshot(&self, layout: Layout, time: Nanos) -> Snapshot;
+    /// When it left the settings or discovery, if it has. Its totals no longer change.
+    fn retired_since(&self) -> Option<Nanos>;
+}
