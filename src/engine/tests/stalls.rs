@@ -56,7 +56,7 @@ fn signs_count_though_their_metrics_are_switched_off() {
 /// The engine was stopped from second 5 to second 40, and the second request came before second 7.
 #[test]
 fn an_engine_that_hangs_while_idle_is_stalled() {
-    let times = recorded_stalls(&fixture("recordings/vllm-0.35.0-idle-hang"));
+    let times = recorded_stalls(&fixture("field/vllm-0.35.0-idle-hang"));
     let rounded: Vec<f64> = times.iter().map(|time| time.round()).collect();
     assert_eq!(rounded, [0.0, 0.0, 0.0, 0.0, 1.0, 8.0, 19.0, 33.0, 0.0, 0.0, 0.0]);
 }
