@@ -43,9 +43,15 @@ metrics:
     about: "Sequences that a request asked to choose from (its best_of parameter)"}
   inference.engine.stall_time: {type: gauge, unit: s, group: requests, merge: max,
     about: How long work has been pending with no progress}
+  inference.engine.busy_time: {type: counter, unit: s, group: requests, about: Time with requests running}
+  inference.engine.saturated_time: {type: counter, unit: s, group: requests, about: Time with requests waiting}
+  inference.requests.waiting_peak: {type: gauge, unit: "{request}", group: requests, merge: max,
+    about: The most requests that a scrape found queued since the last export}
 
   inference.kv_cache.utilization: {type: gauge, unit: "1", group: cache, merge: mean,
     about: Fraction of the KV cache in use}
+  inference.kv_cache.utilization_peak: {type: gauge, unit: "1", group: cache, merge: max,
+    about: The greatest fraction of the KV cache that a scrape found in use since the last export}
   inference.kv_cache.capacity: {type: gauge, unit: "{token}", group: cache,
     about: Tokens that fit in the KV cache}
   inference.kv_cache.block_size: {type: gauge, unit: "{token}", group: cache, merge: max,

@@ -203,6 +203,25 @@ impl Notation for Share {
     }
 }
 
+/// The `Share` of requests that should meet an objective, which people tend to give in percent.
+#[derive(JsonSchema)]
+#[schemars(with = "Share")]
+pub struct Attainment;
+
+impl Notation for Attainment {
+    type Value = f64;
+
+    fn parse(text: &str) -> Result<f64, InvalidValue> {
+        Share::parse(text).map_err(|_| {
+            InvalidValue::expected(text, "a share above 0 and at most 1, such as 0.999 for 99.9%")
+        })
+    }
+
+    fn print(share: &f64) -> Json {
+        Share::print(share)
+    }
+}
+
 /// `HOST:PORT`, or `off`, which is `None`. The schema allows `false`, since Helm reads an unquoted `off` as that.
 #[derive(JsonSchema)]
 #[schemars(with = "String", extend("format" = "address", "type" = ["string", "boolean"], "not" = {"const": true}))]

@@ -33,6 +33,7 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
     complete_forward(&mut settings.spans.forward, &root.get("spans").get("forward"), env);
     check_distinct_targets(&settings.targets, &targets);
     check_distinct_listeners(settings, &root);
+    check_objectives(&root.get("objectives"));
 }
 
 /// What the user wrote for one key. It tells a default from a set value, and gives a message its origin.
@@ -115,6 +116,21 @@ fn check_distinct_listeners(settings: &Settings, root: &Given<'_>) {
     let is_shared = settings.admin.listen.as_ref() == Some(address);
     if is_shared && !takes_free_port && !root.get("admin").get("listen").is_refused() {
         root.get("spans").get("listen").error("is also admin.listen; give it a port of its own");
+    }
+}
+
+fn check_objectives(given: &Given<'_>) {
+    let mut first_with_name = BTreeMap::new();
+    for objective in given.items() {
+        if !["ttft", "tpot", "duration"].iter().any(|limit| objective.get(limit).is_set()) {
+            objective.error("has no limit; set ttft, tpot or duration, such as `ttft: 500ms`");
+        }
+        let name = objective.get("name");
+        let ValueKind::String(text) = name.kind() else { continue };
+        let first = first_with_name.entry(text).or_insert(objective.key.clone());
+        if *first != objective.key {
+            name.error(format!("is also the name of {first}; give each a name of its own"));
+        }
     }
 }
 

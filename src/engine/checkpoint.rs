@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::class::{Class, PerClass};
+use super::objectives::Objectives;
 use super::resets::Baseline;
 use super::stream::Stream;
 use crate::model::{Attributes, Nanos};
@@ -14,6 +15,7 @@ pub struct Checkpoint {
     pub series: BTreeMap<u64, TrackedSeries>,
     /// By [`super::stream::stream_id`].
     pub streams: BTreeMap<u64, Box<Stream>>,
+    pub objectives: Objectives,
     pub watching_since: Nanos,
     pub last_good_scrape: Option<Nanos>,
     /// The port was closed since the last good scrape, so whichever series appears next is new.
@@ -140,6 +142,7 @@ impl From<&Checkpoint> for record::Checkpoint {
         Self {
             series: checkpoint.series.iter().map(|(key, tracked)| tracked.to_record(*key)).collect(),
             streams: checkpoint.streams.iter().map(|(id, stream)| stream.to_record(*id)).collect(),
+            objectives: checkpoint.objectives.to_record(),
             watching_since: checkpoint.watching_since,
             last_good_scrape: checkpoint.last_good_scrape,
             server_was_absent: checkpoint.server_was_absent,
@@ -168,6 +171,7 @@ impl TryFrom<record::Checkpoint> for Checkpoint {
                 .map(|series| (series.key, TrackedSeries::from_record(series)))
                 .collect(),
             streams,
+            objectives: Objectives::from_record(stored.objectives, stored.last_good_scrape),
             watching_since: stored.watching_since,
             last_good_scrape: stored.last_good_scrape,
             server_was_absent: stored.server_was_absent,

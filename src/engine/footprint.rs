@@ -25,7 +25,9 @@ const REFINED_BYTES: usize = 4 << 10;
 /// An attribute beyond its text: two pointers with lengths, and two allocations.
 const ATTRIBUTE_BYTES: usize = 72;
 const DESCRIPTOR_BYTES: usize = 200;
-const PENDING_SPAN_BYTES: usize = 128;
+const PENDING_SPAN_BYTES: usize = 176;
+/// One objective of one model: its counters, and a minute or so of first tokens that wait to be paired.
+const OBJECTIVE_BYTES: usize = 2 << 10;
 
 /// A shed engine keeps this percentage of its share, so that it can take in some new series.
 const KEPT_PERCENT: usize = 80;
@@ -36,6 +38,7 @@ impl Engine {
         BASE_BYTES
             + self.plan.cells.len() * LINE_BYTES
             + self.checkpoint.series.len() * SERIES_BYTES
+            + self.checkpoint.objectives.judge_count() * OBJECTIVE_BYTES
             + self.pending_spans.len() * PENDING_SPAN_BYTES
             + self.checkpoint.streams.values().map(|stream| stream_bytes(stream)).sum::<usize>()
     }

@@ -10,6 +10,7 @@
 //! 2. `planning`, only if the page's shape has changed.
 //! 3. `commit`, which turns series into gains (by `resets`) and adds those to the streams.
 //! 4. `span_matching` and `latency`, which refine the latency histograms.
+//! 5. `objectives`, which judges the same values against the user's limits.
 
 mod checkpoint;
 mod class;
@@ -18,19 +19,22 @@ mod continuity;
 mod expiry;
 mod footprint;
 pub mod latency;
+mod objectives;
 mod options;
 mod page;
 mod plan;
 mod planning;
+mod readings;
 mod repairs;
 mod resets;
 pub mod setup;
+mod snapshot;
 mod span_matching;
 mod stream;
 #[cfg(test)]
 pub mod tests;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use checkpoint::Checkpoint;
 use commit::Commit;
@@ -41,15 +45,13 @@ use plan::{PageStats, Plan};
 use planning::Planner;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
-use stream::Stream;
 
-use crate::config::Layout;
 use crate::engine::latency::Placed;
 use crate::model::drops::{DropCounts, DropReason};
 use crate::model::time::nanos;
-use crate::model::{Descriptor, Kind, Nanos, Point, RequestRecord, Snapshot, Value, names};
+use crate::model::{Kind, Nanos, RequestRecord, names};
 use crate::prom::Inventory;
-use crate::schema::{Hints, Recognition, StatsState};
+use crate::schema::{Hints, Recognition};
 use crate::state::record;
 
 /// What a good page showed.
@@ -168,6 +170,7 @@ impl Engine {
             // An empty or foreign page may mean a restart. A truncated one came from a running server.
             self.interrupted |= error != PageError::Truncated;
             self.stop_gauges();
+            self.checkpoint.forget_latest_readings();
         }
         scraped
     }
@@ -177,6 +180,7 @@ impl Engine {
         self.checkpoint.server_was_absent |= failure == ScrapeFailure::NoServer;
         self.interrupted = true;
         self.stop_gauges();
+        self.checkpoint.forget_latest_readings();
     }
 
     fn stop_gauges(&mut self) {
@@ -290,72 +294,22 @@ impl Engine {
         self.match_spans(self.policy.span_hold.map_or(Nanos::MAX, |hold| now.saturating_sub(hold)));
     }
 
-    /// Stops waiting for spans, so that the next snapshot has infinite_bucket.
+    /// Stops waiting for spans, so that the next snapshot has everything.
     pub fn release_all(&mut self) {
         self.match_spans(Nanos::MAX);
+        self.checkpoint.objectives.stop_waiting();
     }
 
-    /// Clears the exemplars and removes what has expired. Totals up to `delivered` are safe with the exporters.
+    /// Clears the exemplars and peaks, and removes what has expired. Totals up to `delivered` are safe with the exporters.
     pub fn after_export(&mut self, delivered: Nanos) {
         for refined in self.checkpoint.streams.values_mut().filter_map(|stream| stream.refined()) {
             refined.forget_exemplars();
         }
         self.delivered = delivered;
-        expiry::remove_expired(&mut self.checkpoint, &mut self.plan, &self.policy, delivered);
-    }
-
-    pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
-        let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
-        let mut points: Vec<Point> =
-            exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
-        points.sort_by(|a, b| {
-            (&a.metric.name, a.metric.kind, &a.attributes).cmp(&(
-                &b.metric.name,
-                b.metric.kind,
-                &b.attributes,
-            ))
-        });
-        let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
-        Snapshot { resource: self.identity.resource.clone(), time, points }
-    }
-
-    /// While stats are off, a total that the page lacks stops once it is delivered: a flat one would pass for
-    /// an idle server. It carries on from there when they come back.
-    fn shows(&self, stream: &Stream) -> bool {
-        let is_gone = Some(stream.last_seen) < self.checkpoint.last_good_scrape;
-        let has_stopped =
-            is_gone && stream.last_seen <= self.delivered && self.recognition.stats() != StatsState::On;
-        stream.exported && !stream.withheld && !has_stopped
-    }
-
-    fn info(&self) -> Option<Point> {
-        static METRIC: LazyLock<Arc<Descriptor>> = LazyLock::new(|| {
-            let description = "Always 1; the attributes say which server and version was recognised.".into();
-            Arc::new(Descriptor {
-                name: names::TARGET_INFO.into(),
-                kind: Kind::Gauge,
-                unit: String::new(),
-                description,
-            })
-        });
-        if !self.has_recognised {
-            return None;
+        for readings in self.checkpoint.streams.values_mut().filter_map(|stream| stream.readings.as_mut()) {
+            readings.previous_peak = readings.peak.take();
         }
-        let server = self.recognition.server().unwrap_or("unknown");
-        let version = self.recognition.server_version().unwrap_or("unknown");
-        let role = self.recognition.roles.of_page.map(|role| (names::ROLE, role.as_str()));
-        let attributes = [(names::PROVIDER, server), ("inference.server.version", version)]
-            .into_iter()
-            .chain(role)
-            .collect();
-        Some(Point {
-            id: stream::stream_id(&METRIC, &attributes),
-            metric: METRIC.clone(),
-            attributes,
-            start: self.checkpoint.watching_since,
-            value: Value::Gauge(1.0),
-            exemplars: Vec::new(),
-        })
+        expiry::remove_expired(&mut self.checkpoint, &mut self.plan, &self.policy, delivered);
     }
 
     pub fn identity(&self) -> &Identity {
@@ -393,9 +347,12 @@ impl Engine {
         self.checkpoint.series.len()
     }
 
-    /// Whether any histogram gains from scrapes between exports in these layouts.
+    /// Whether any histogram, objective or peak gains from scrapes between exports in these layouts.
     pub fn refines(&self, only_server_layout: bool) -> bool {
-        if only_server_layout { !self.plan.derivations.is_empty() } else { self.plan.refines }
+        if only_server_layout && self.policy.objectives.is_empty() {
+            return !self.plan.derivations.is_empty();
+        }
+        self.plan.refines || (!self.plan.watched_gauges.is_empty() && self.policy.wants_latencies())
     }
 
     /// Baselines and totals, for the state folder.
@@ -406,7 +363,8 @@ impl Engine {
     pub fn restore(&mut self, saved: record::Checkpoint) -> Result<(), record::Invalid> {
         self.checkpoint = saved.try_into()?;
         self.plan = Plan::default();
-        self.handle_failure(ScrapeFailure::Inconclusive);
+        self.interrupted = true;
+        self.stop_gauges();
         Ok(())
     }
 }

@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use crate::config::{Limits, Metrics, Settings, Target, Unmapped};
+use crate::config::{Limits, Metrics, Objective, Settings, Target, Unmapped};
 use crate::model::time::nanos;
 use crate::model::{Attributes, Nanos, Role, StableHash, names};
 use crate::schema::Catalog;
+
+/// The group of the request latencies.
+const LATENCY_GROUP: &str = "latency";
 
 /// The settings that all targets share.
 #[derive(Debug)]
 pub struct Policy {
     pub catalog: Arc<Catalog>,
     pub(super) metrics: Metrics,
+    pub(super) objectives: Vec<Objective>,
     pub(super) limits: Limits,
     /// How long an interval waits for its spans; `None` when there are no spans.
     pub(super) span_hold: Option<Nanos>,
@@ -25,6 +29,7 @@ impl Policy {
         Self {
             catalog,
             metrics: settings.metrics.clone(),
+            objectives: settings.objectives.clone(),
             limits: settings.limits.clone(),
             span_hold: settings.spans.listen.as_ref().map(|_| nanos(settings.spans.hold)),
             export_interval: nanos(settings.export.interval),
@@ -36,7 +41,26 @@ impl Policy {
         Self { span_hold: Some(hold), ..self }
     }
 
+    /// Whether the metric is kept: for the export, or for the objectives.
     pub(super) fn wants(&self, metric: &str, group: &str) -> bool {
+        self.judges(metric) || self.is_switched_on(metric, group)
+    }
+
+    /// Whether the metric is kept for the objectives alone, and so is not exported.
+    pub(super) fn only_judges(&self, metric: &str) -> bool {
+        self.judges(metric) && !self.is_switched_on(metric, LATENCY_GROUP)
+    }
+
+    fn judges(&self, metric: &str) -> bool {
+        !self.objectives.is_empty() && names::REQUEST_LATENCIES.contains(&metric)
+    }
+
+    /// Switching this group off is how users ask for one scrape for each export.
+    pub(super) fn wants_latencies(&self) -> bool {
+        self.metrics.groups.get(LATENCY_GROUP) != Some(&false)
+    }
+
+    fn is_switched_on(&self, metric: &str, group: &str) -> bool {
         self.metrics.groups.get(group).copied().unwrap_or(true) && !matches_any(&self.metrics.exclude, metric)
     }
 
@@ -90,6 +114,9 @@ impl Policy {
         if *unmapped == Unmapped::Drop {
             hash = hash.and("drop unmapped");
         }
+        if !self.objectives.is_empty() {
+            hash = hash.and("objectives");
+        }
         if *native_names {
             hash = hash.and("native names");
         }
@@ -100,7 +127,7 @@ impl Policy {
     }
 }
 
-fn matches_any(globs: &[String], text: &str) -> bool {
+pub(super) fn matches_any(globs: &[String], text: &str) -> bool {
     globs.iter().any(|glob| WildMatch::new(glob).matches(text))
 }
 

@@ -34,6 +34,7 @@ pub struct Plan {
     pub first_token_checks: Vec<FirstTokenCheck>,
     pub backlogs: Vec<Backlog>,
     pub stalls: Vec<StallDetector>,
+    pub watched_gauges: Vec<WatchedGauge>,
     /// Streams that show work: gauges by being above 0, the others by growing.
     pub activity: Vec<u64>,
     /// Shares of decode slots. JetStream holds one slot even when idle.
@@ -169,6 +170,15 @@ pub struct Derivation {
     /// The streams of each of the recipe's inputs.
     pub inputs: Vec<Vec<u64>>,
     pub quantiles: Vec<(f64, u64)>,
+}
+
+/// A gauge, and the counter of time or the peak that is kept from it.
+#[derive(Debug)]
+pub struct WatchedGauge {
+    pub stream: u64,
+    /// The gauge's streams in one scope.
+    pub gauges: Vec<u64>,
+    pub merge: Merge,
 }
 
 #[derive(Debug)]

@@ -5,6 +5,7 @@
 
 use super::checkpoint::Checkpoint;
 use super::class::Class;
+use super::objectives::Latencies;
 use super::options::{Identity, Policy};
 use super::plan::Plan;
 use super::planning::{Origin, Planner};
@@ -23,6 +24,7 @@ pub struct PendingValue {
     metric: &'static str,
     model: Option<String>,
     sample: SpanSample,
+    request: Latencies,
     received: Nanos,
     /// The request had one response at most, as a classifier's has.
     is_whole_answer: bool,
@@ -56,6 +58,7 @@ pub fn enqueue(
             metric,
             model: request.model.clone(),
             sample,
+            request: request.into(),
             received: now,
             is_whole_answer,
         });
@@ -75,17 +78,21 @@ pub struct SpanMatcher<'a> {
 impl SpanMatcher<'_> {
     /// Matches the pending values that it can, then releases the intervals that ended by `deadline`.
     pub fn run(mut self, pending: &mut Vec<PendingValue>, deadline: Nanos) {
+        self.checkpoint.objectives.begin_round(&self.policy.objectives);
         if let Some(last_scrape) = self.checkpoint.last_good_scrape
             && !pending.is_empty()
         {
             let counted = self.counted_latencies();
             pending.retain(|span| !self.resolve(span, &counted, last_scrape, deadline));
         }
-        for stream in self.checkpoint.streams.values_mut() {
+        let Checkpoint { streams, objectives, last_good_scrape, watching_since, .. } = self.checkpoint;
+        for (id, stream) in streams {
+            let estimates = objectives.estimates_of(*id, stream);
             if let Some(refined) = stream.refined() {
-                refined.release(deadline, self.placed);
+                refined.release(deadline, self.placed, estimates);
             }
         }
+        objectives.end_round(*last_good_scrape, *watching_since);
     }
 
     /// The request latencies whose counts come from scrapes.
@@ -116,6 +123,7 @@ impl SpanMatcher<'_> {
                 candidates += 1;
                 last_candidate = Some(id);
                 if stream.refined().is_some_and(|refined| refined.match_span(&span.sample, last_scrape)) {
+                    self.checkpoint.objectives.add_span(stream, span.request);
                     return true;
                 }
             }
@@ -158,16 +166,19 @@ impl SpanMatcher<'_> {
         };
         let mut planner = Planner { policy, identity, recognition, checkpoint, now: span.received };
         // Until a model has streamed an answer, it has no first token and is not known to be a chat model.
-        let stream = if !span.is_whole_answer || has_first_tokens(planner.checkpoint, scope) {
-            planner.rule_stream(rule, scope, &[], Origin::Derived).1
+        let (id, stream) = if !span.is_whole_answer || has_first_tokens(planner.checkpoint, scope) {
+            planner.rule_stream(rule, scope, &[], Origin::Derived)
         } else if span.metric == names::DURATION {
             let attributes = scope.iter().chain([(names::SOURCE, "derived")]).collect();
-            planner.stream(&rule.metric, attributes, Class::Mapped, Origin::Derived).1
+            planner.stream(&rule.metric, attributes, Class::Mapped, Origin::Derived)
         } else {
             return;
         };
         if let Some(refined) = stream.refined() {
             refined.add_uncounted(span.sample.exemplar, placed);
+        }
+        if let Some(stream) = checkpoint.streams.get(&id) {
+            checkpoint.objectives.add_span(stream, span.request);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::class::Class;
+use super::readings::Readings;
 use crate::config::Layout;
 use crate::engine::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
@@ -23,6 +24,8 @@ pub struct Stream {
     pub last_seen: Nanos,
     pub total: Total,
     pub derivation: Option<Box<DerivationState>>,
+    /// For a saturation metric.
+    pub readings: Option<Box<Readings>>,
     pub latest: LatestScrape,
 }
 
@@ -80,6 +83,7 @@ impl Stream {
             last_seen: start,
             total: Total::Absent,
             derivation: None,
+            readings: None,
             latest: LatestScrape::default(),
         }
     }
@@ -179,9 +183,10 @@ impl Stream {
     }
 
     pub fn point(&self, id: u64, layout: Layout) -> Option<Point> {
+        let peak = self.readings.as_ref().and_then(|readings| readings.peak);
         let (value, exemplars) = match &self.total {
-            Total::Absent => return None,
-            Total::Gauge(value) => (Value::Gauge(*value), Vec::new()),
+            Total::Absent => (Value::Gauge(peak?), Vec::new()),
+            Total::Gauge(value) => (Value::Gauge(peak.unwrap_or(*value)), Vec::new()),
             Total::Counter(value) => (Value::Counter(*value), Vec::new()),
             Total::Histogram(histogram) => (Value::Histogram(histogram.clone()), Vec::new()),
             Total::Refined(refined) => (refined.value(layout), refined.exemplars().to_vec()),
@@ -217,6 +222,7 @@ impl Stream {
                 Total::Refined(refined) => Some(record::Total::Refined(Box::new((&**refined).into()))),
             },
             derivation: self.derivation.as_deref().map(Into::into),
+            readings: self.readings.as_deref().map(Into::into),
         }
     }
 
@@ -238,6 +244,7 @@ impl Stream {
                 Some(record::Total::Refined(refined)) => Total::Refined(Box::new((*refined).into())),
             },
             derivation: stored.derivation.map(|state| Box::new(state.into())),
+            readings: stored.readings.map(|readings| Box::new(readings.into())),
             latest: LatestScrape::default(),
         })
     }

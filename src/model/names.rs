@@ -19,6 +19,16 @@ pub const INPUT_TOKENS: &str = "inference.request.input_tokens";
 pub const PREFIX_QUERIES: &str = "inference.prefix_cache.queries";
 pub const PREFIX_HITS: &str = "inference.prefix_cache.hits";
 pub const PREEMPTIONS: &str = "inference.preemptions";
+pub const BUSY_TIME: &str = "inference.engine.busy_time";
+pub const SATURATED_TIME: &str = "inference.engine.saturated_time";
+pub const WAITING_PEAK: &str = "inference.requests.waiting_peak";
+pub const KV_CACHE_PEAK: &str = "inference.kv_cache.utilization_peak";
+/// Each metric that keeps what a gauge did between exports, and that gauge.
+pub const SATURATION: [(&str, &str); 4] =
+    [(BUSY_TIME, RUNNING), (SATURATED_TIME, WAITING), (WAITING_PEAK, WAITING), (KV_CACHE_PEAK, KV_CACHE)];
+pub const SLO_JUDGED: &str = "inference.slo.judged";
+pub const SLO_MET: &str = "inference.slo.met";
+pub const SLO_TARGET: &str = "inference.slo.target";
 pub const TARGET_INFO: &str = "infertap.target.info";
 
 pub const MODEL: &str = "gen_ai.request.model";
@@ -28,4 +38,6 @@ pub const TOKEN_TYPE: &str = "gen_ai.token.type";
 pub const ENGINE: &str = "inference.engine.index";
 pub const ROLE: &str = "inference.role";
 pub const SOURCE: &str = "infertap.source";
+pub const SLO_NAME: &str = "inference.slo.name";
+pub const SLO_CRITERION: &str = "inference.slo.criterion";
 pub const QUANTILE: &str = "quantile";

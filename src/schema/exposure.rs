@@ -130,6 +130,9 @@ impl<'a> Exposure<'a> {
             if metric.name == names::STALL_TIME {
                 origins.extend(self.stall_origins());
             }
+            for (_, gauge) in names::SATURATION.into_iter().filter(|(name, _)| *name == metric.name) {
+                origins.extend(self.made_from(&[gauge]));
+            }
             let best = origins.iter().min_by_key(|origin| origin.needs.is_some())?;
             let mut needs = Vec::new();
             if best.needs.is_some() {

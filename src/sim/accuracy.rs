@@ -12,7 +12,9 @@ use crate::model::names::{DURATION, REQUEST_LATENCIES, TPOT, TTFT};
 use crate::model::time::{SECOND, seconds};
 use crate::model::{Nanos, RequestRecord};
 use crate::scrape::recording::{Content, Recording, Step, replay};
-use crate::sim::trial::{Outcome, Trial, mean, vllm_bounds};
+use crate::sim::gpu_runs::{LAYOUTS, LIMITS, Run, Scores, read_runs};
+use crate::sim::recount::{Recount, nanos_of};
+use crate::sim::trial::{Outcome, QUANTILES, Trial, mean};
 use crate::sim::{Flavor, Workload};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -23,25 +25,24 @@ const SEEDS: std::ops::Range<u64> = 101..104;
 const SECONDS: f64 = 200.0;
 /// How many variations of a recording are averaged. One alone has too few requests for a stable p99.
 const VARIATIONS: u64 = 100;
-const VLLM_FAMILIES: [(&str, &str); 3] = [
-    (TTFT, "vllm:time_to_first_token_seconds"),
-    (TPOT, "vllm:request_time_per_output_token_seconds"),
-    (DURATION, "vllm:e2e_request_latency_seconds"),
-];
 const HEADING: &str = "| Traffic | Plain | Exponential 1 s | 5 s | 15 s | Explicit 1 s | 5 s | 15 s | With spans |\n\
                        |---|---|---|---|---|---|---|---|---|";
 
-/// Prints Markdown tables for the simulated suite, or else for these recordings.
-pub fn run(recordings: &[PathBuf]) -> Fallible<()> {
+/// Prints Markdown tables for the simulated suite, or else for these folders: recordings, and folders of GPU runs.
+pub fn run(folders: &[PathBuf]) -> Fallible<()> {
     let no_variables = std::iter::empty::<(String, String)>().collect();
     let setup = Setup::of(config::load(&Overrides::default(), &no_variables)?)?;
     println!("Mean relative error of p50, p90 and p99.");
-    if recordings.is_empty() {
+    if folders.is_empty() {
         simulated(&setup)?;
         composed(&setup)?;
     }
-    for folder in recordings {
-        recorded(folder, &setup)?;
+    for folder in folders {
+        if folder.join("index.jsonl").exists() {
+            recorded(folder, &setup)?;
+        } else {
+            on_gpus(&read_runs(folder)?, &setup)?;
+        }
     }
     Ok(())
 }
@@ -157,34 +158,6 @@ fn thinned(folder: &Path, setup: &Setup, nth: usize) -> Fallible<Outcome> {
     Ok(Outcome { engine, truth: Vec::new() })
 }
 
-fn nanos_of(seconds: f64) -> Nanos {
-    (seconds * SECOND as f64) as Nanos
-}
-
-/// The page of a vLLM that has served these requests up to `now`.
-fn page_at(requests: &[RequestRecord], now: Nanos) -> String {
-    let mut page = String::new();
-    for (metric, family) in VLLM_FAMILIES {
-        let observed = |request: &RequestRecord| {
-            let (value, after) = match metric {
-                TTFT => (request.ttft?, request.ttft?),
-                TPOT => (request.tpot?, request.duration),
-                _ => (request.duration, request.duration),
-            };
-            (request.start + nanos_of(after) <= now).then_some(value)
-        };
-        let values: Vec<f64> = requests.iter().filter_map(observed).collect();
-        page += &format!("# TYPE {family} histogram\n");
-        for bound in vllm_bounds(metric) {
-            let below = values.iter().filter(|value| *value <= bound).count();
-            page += &format!("{family}_bucket{{model_name=\"m\",le=\"{bound}\"}} {below}\n");
-        }
-        page += &format!("{family}_bucket{{model_name=\"m\",le=\"+Inf\"}} {}\n", values.len());
-        page += &format!("{family}_sum{{model_name=\"m\"}} {}\n", values.iter().sum::<f64>().abs());
-    }
-    page
-}
-
 /// Counts real requests into vLLM's buckets afresh: from half to four times as slow, arriving from half
 /// to twice as fast, and scraped at another phase.
 fn varied(truth: &[RequestRecord], setup: &Setup, seed: u64) -> Fallible<Vec<Option<f64>>> {
@@ -206,8 +179,9 @@ fn varied(truth: &[RequestRecord], setup: &Setup, seed: u64) -> Fallible<Vec<Opt
     let target = setup.settings.targets.first().cloned().unwrap_or_default();
     let scraped = INTERVALS.map(|interval| -> Fallible<Outcome> {
         let mut engine = setup.engine(&target, 0).counting_from_zero();
+        let mut recount = Recount::new(&truth);
         for now in (1..=end / (interval * SECOND) + 1).map(|scrape| scrape * interval * SECOND) {
-            engine.ingest(page_at(&truth, now).as_bytes(), "text/plain", now)?;
+            engine.ingest(recount.page_at(now).as_bytes(), "text/plain", now)?;
         }
         Ok(Outcome { engine, truth: truth.clone() })
     });
@@ -269,4 +243,47 @@ fn recorded(folder: &Path, setup: &Setup) -> Fallible<()> {
         }
     }
     Ok(())
+}
+
+fn on_gpus(runs: &[Run], setup: &Setup) -> Fallible<()> {
+    print_scores(runs, &runs.iter().map(|run| run.score(setup)).collect::<Fallible<Vec<_>>>()?);
+    Ok(())
+}
+
+/// Prints the tables for these GPU runs.
+pub(crate) fn print_scores(runs: &[Run], scores: &[Scores]) {
+    let by_run = |columns: Vec<String>, cells: &dyn Fn(&Scores) -> Vec<Option<f64>>| {
+        print_heading("Run", &columns);
+        let rows: Vec<_> = scores.iter().map(cells).collect();
+        for (run, row) in runs.iter().zip(&rows) {
+            print_row(&run.name, row.clone());
+        }
+        let sizes = rows.iter().map(|row| row.iter().map(|cell| cell.map(f64::abs)).collect());
+        print_row("mean size", column_means(&sizes.collect::<Vec<_>>()));
+    };
+    println!("\nGoodput: the exported share that met every limit, less the true share.");
+    let limits = LIMITS.iter().map(|limits| limits.name.to_owned());
+    by_run(limits.collect(), &|scores| scores.goodput.iter().copied().map(Some).collect());
+
+    println!("\nPercentiles, over the whole run and in one-minute windows.");
+    let views: Vec<String> =
+        LAYOUTS.iter().flat_map(|layout| [format!("{layout:?}"), format!("{layout:?}, windows")]).collect();
+    let errors_by_view = |scores: &Scores| -> Vec<Vec<Option<f64>>> {
+        scores.percentiles.iter().flat_map(|errors| [errors.whole.clone(), errors.windowed.clone()]).collect()
+    };
+    by_run(views.clone(), &|scores| {
+        errors_by_view(scores).into_iter().map(|errors| mean(errors.into_iter().flatten())).collect()
+    });
+
+    let figures =
+        ["TTFT", "TPOT", "Duration"].map(|name| QUANTILES.map(|q| format!("{name} p{:.0}", q * 100.0)));
+    print_heading("Mean of the runs", figures.as_flattened());
+    for (index, view) in views.iter().enumerate() {
+        let rows: Vec<_> = scores.iter().map(|scores| errors_by_view(scores).swap_remove(index)).collect();
+        print_row(view, column_means(&rows));
+    }
+}
+
+fn print_heading(first: &str, columns: &[String]) {
+    println!("\n| {first} | {} |\n|---|{}", columns.join(" | "), "---|".repeat(columns.len()));
 }

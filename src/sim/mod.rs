@@ -7,8 +7,12 @@ pub mod accuracy;
 mod engine;
 #[cfg(feature = "internals")]
 pub mod fuzz;
+#[cfg(feature = "internals")]
+pub mod gpu_runs;
 mod jetstream;
 mod page;
+#[cfg(any(test, feature = "internals"))]
+pub mod recount;
 mod server;
 mod spans;
 mod stats;

@@ -108,21 +108,9 @@ impl Outcome {
         Some(point.value.clone())
     }
 
-    /// The relative error at each of [`QUANTILES`], read from the buckets as a backend reads them.
-    /// The true quantile is the value at rank `ceil(q * n)`.
+    /// See [`quantile_errors`].
     pub fn errors(&self, metric: &str, layout: Layout) -> Option<Vec<f64>> {
-        let exported = self.exported(metric, layout)?;
-        let truth = self.true_values(metric);
-        let error = |q: &f64| {
-            let ours = match &exported {
-                Value::Histogram(histogram) => histogram.quantile(*q),
-                Value::Exponential(histogram) => histogram.quantile(*q),
-                _ => None,
-            };
-            let rank = (q * truth.len() as f64).ceil() as usize;
-            Some((ours? / truth.get(rank.checked_sub(1)?)? - 1.0).abs())
-        };
-        QUANTILES.iter().map(error).collect()
+        quantile_errors(&self.exported(metric, layout)?, &self.true_values(metric))
     }
 
     /// The mean relative error over [`QUANTILES`] and those of `metrics` that have values.
@@ -142,8 +130,26 @@ impl Outcome {
     }
 }
 
+/// The relative error at each of [`QUANTILES`], read from the buckets as a backend reads them.
+pub fn quantile_errors(exported: &Value, ascending_truth: &[f64]) -> Option<Vec<f64>> {
+    let error = |q: &f64| {
+        let ours = match exported {
+            Value::Histogram(histogram) => histogram.quantile(*q),
+            Value::Exponential(histogram) => histogram.quantile(*q),
+            _ => None,
+        };
+        Some((ours? / true_quantile(ascending_truth, *q)? - 1.0).abs())
+    };
+    QUANTILES.iter().map(error).collect()
+}
+
+/// The value at rank `ceil(q * n)`.
+pub fn true_quantile(ascending: &[f64], q: f64) -> Option<f64> {
+    let rank = (q * ascending.len() as f64).ceil() as usize;
+    ascending.get(rank.checked_sub(1)?).copied()
+}
+
 /// The bounds that vLLM gives a request latency.
-#[cfg(feature = "internals")]
 pub fn vllm_bounds(metric: &str) -> &'static [f64] {
     use super::stats::Measure;
     super::vllm::bounds(match metric {

@@ -65,6 +65,22 @@ pub struct Figures {
     pub duration: Option<Exponential>,
     /// In the server's own buckets.
     pub output_lengths: Option<Histogram>,
+    /// By the objective's name.
+    pub objectives: BTreeMap<String, Attainment>,
+}
+
+/// How many finished requests were held to an objective, and how many met every limit.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Attainment {
+    pub judged: f64,
+    pub met: f64,
+    pub target: Option<f64>,
+}
+
+impl Attainment {
+    pub fn share(&self) -> Option<f64> {
+        finite(self.met / self.judged)
+    }
 }
 
 impl Figures {
@@ -90,6 +106,12 @@ impl Figures {
             if let Some(more) = more {
                 total.get_or_insert_default().add(more);
             }
+        }
+        for (name, more) in &next.objectives {
+            let total = self.objectives.entry(name.clone()).or_default();
+            total.judged += more.judged;
+            total.met += more.met;
+            total.target = more.target;
         }
         if let Some(lengths) = &next.output_lengths {
             self.add_lengths(lengths);

@@ -19,7 +19,7 @@ mod tests;
 mod tracker;
 
 pub use distribution::{Distribution, HistogramStats, ProvenRange};
-pub use figures::Interval;
+pub use figures::{Attainment, Interval};
 pub use gauge::{GaugeSamples, GaugeStats, merge_gauge};
 pub use stats::Stats;
 pub use tracker::IntervalTracker;

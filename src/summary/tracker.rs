@@ -16,7 +16,7 @@ const BATCHES: &str = "triton.executions";
 /// The old name, then the new.
 const CPU_CACHE: [&str; 2] = ["vllm.cpu_cache_usage_perc", "vllm.kv_offload_cpu_cache_usage_perc"];
 
-/// The metrics that [`Figures`] are made from, besides `CPU_CACHE` and the request latencies.
+/// The metrics that [`Figures`] are made from, besides `CPU_CACHE`, `OBJECTIVES` and the request latencies.
 const TRACKED: [&str; 13] = [
     names::FINISHED,
     names::TOKENS,
@@ -32,6 +32,8 @@ const TRACKED: [&str; 13] = [
     names::SLOTS,
     names::STALL_TIME,
 ];
+
+const OBJECTIVES: [&str; 3] = [names::SLO_JUDGED, names::SLO_MET, names::SLO_TARGET];
 
 /// Remembers one engine's previous snapshot, to subtract it from the next.
 #[derive(Debug)]
@@ -61,6 +63,7 @@ impl IntervalTracker {
             let mut figures = Figures::default();
             for point in &points {
                 self.add_increase(point, &mut figures);
+                self.add_to_objective(point, &mut figures);
             }
             read_gauges(&points, engine.recognition(), &mut figures);
             let previous = previous_gauges.get(&model).copied().unwrap_or_default();
@@ -81,6 +84,20 @@ impl IntervalTracker {
             _ if point.start >= self.since => Some(point.value.clone()),
             // A baseline: an increase of zero, of the point's own kind.
             _ => point.value.since(&point.value),
+        }
+    }
+
+    fn add_to_objective(&self, point: &Point, figures: &mut Figures) {
+        let Some(name) = point.attributes.get(names::SLO_NAME) else { return };
+        if point.attributes.get(names::SLO_CRITERION).is_some_and(|criterion| criterion != "all") {
+            return;
+        }
+        let attainment = figures.objectives.entry(name.to_owned()).or_default();
+        match (point.metric.name.as_str(), self.increase(point)) {
+            (names::SLO_JUDGED, Some(Value::Counter(increase))) => attainment.judged += increase,
+            (names::SLO_MET, Some(Value::Counter(increase))) => attainment.met += increase,
+            (names::SLO_TARGET, _) => attainment.target = point.value.number(),
+            _ => {}
         }
     }
 
@@ -116,7 +133,9 @@ impl IntervalTracker {
 }
 
 fn is_tracked(name: &str) -> bool {
-    TRACKED.contains(&name) || CPU_CACHE.contains(&name) || names::REQUEST_LATENCIES.contains(&name)
+    [&TRACKED[..], &CPU_CACHE, &OBJECTIVES, &names::REQUEST_LATENCIES]
+        .iter()
+        .any(|names| names.contains(&name))
 }
 
 /// Latencies come in refined buckets, for their percentiles. Output lengths come in the server's own,

@@ -1,7 +1,8 @@
 //! The figures that are shown, and how each is written.
 
 use crate::model::Exponential;
-use crate::summary::Interval;
+use crate::model::text::Printable;
+use crate::summary::{Attainment, Interval};
 
 /// Seconds without progress before a stall is shown. A long prefill also makes none, but ends sooner.
 const STALLED_AFTER: f64 = 10.0;
@@ -47,7 +48,7 @@ pub const LATENCIES: [Column; 3] = [
 ];
 
 /// One model at one moment, in the order of [`LOADS`], [`LATENCIES`] and [`QUANTILES`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct ModelRow {
     pub loads: [Option<f64>; 7],
     pub latencies: [[Option<f64>; 3]; 3],
@@ -56,6 +57,15 @@ pub struct ModelRow {
     pub slots: Option<f64>,
     /// Seconds with work pending and no progress, from `STALLED_AFTER` on.
     pub stalled: Option<f64>,
+    /// Over the percentiles' window, each under its name with control characters escaped.
+    pub objectives: Vec<(String, Attainment)>,
+}
+
+/// A share near 100%, to two decimals, and a dash for none. It is rounded down, so that a miss never reads as
+/// a hit.
+pub fn format_attainment(share: Option<f64>) -> String {
+    // The small addend keeps 0.57, which is stored as a little less, from becoming 56.99%.
+    share.map_or("-".to_owned(), |share| format!("{}%", (share * 1e4 + 1e-6).floor() / 100.0))
 }
 
 impl ModelRow {
@@ -78,6 +88,11 @@ impl ModelRow {
             trends: [&now.ttft, &now.tpot, &now.duration].map(|histogram| quantile(histogram, 0.9)),
             slots: now.slots.last,
             stalled: now.stall_time.last.filter(|seconds| *seconds >= STALLED_AFTER),
+            objectives: window
+                .objectives
+                .iter()
+                .map(|(name, counts)| (Printable(name).to_string(), *counts))
+                .collect(),
         })
     }
 }

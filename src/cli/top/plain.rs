@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit};
+use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit, format_attainment};
 use super::target_view::{TargetView, TargetViews};
 use super::watch::Updates;
 
@@ -41,5 +41,10 @@ fn key_values(model: &str, row: &ModelRow) -> String {
         }
     }
     add("stalled", Unit::Seconds, row.stalled);
+    for (name, attainment) in &row.objectives {
+        if let share @ Some(_) = attainment.share() {
+            line += &format!(" slo_{}={}", name.replace([' ', '"', '='], "_"), format_attainment(share));
+        }
+    }
     line
 }

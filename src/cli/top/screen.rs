@@ -9,7 +9,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Cell, HighlightSpacing, Paragraph, Row, Table, TableState, Wrap};
 
-use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit};
+use super::columns::{LATENCIES, LOADS, ModelRow, QUANTILES, Unit, format_attainment};
 use super::target_view::{RATE_SECONDS, TargetView};
 
 /// Without the full block, which would touch the line above.
@@ -168,7 +168,11 @@ impl Screen {
             let text = columns(column.label, values.map(|value| column.unit.format(value)));
             lines.push(line(text, column.unit, Color::Magenta, &|row| *row.trends.get(index)?));
         }
-        let rule = Block::new().borders(Borders::TOP).title(format!("─ {} ", model.name));
+        let mut title = format!("─ {} ", model.name);
+        for (name, attainment) in &model.now.objectives {
+            title += &format!("─ {name}: {} met ", format_attainment(attainment.share()));
+        }
+        let rule = Block::new().borders(Borders::TOP).title(title);
         frame.render_widget(Paragraph::new(lines).block(rule), area);
     }
 }
@@ -190,7 +194,16 @@ fn alerts(views: &[TargetView], models: &[Model]) -> Vec<Line<'static>> {
     let stalls = models.iter().filter_map(|Model { name, now, .. }| {
         Some(format!("{name} is stalled: work is pending, with no progress for {:.0}s", now.stalled?))
     });
-    problems.chain(stalls).map(Line::from).collect()
+    let misses = models.iter().flat_map(|model| {
+        model.now.objectives.iter().filter_map(move |(name, attainment)| {
+            if attainment.share()? >= attainment.target? {
+                return None;
+            }
+            let [share, target] = [attainment.share(), attainment.target].map(format_attainment);
+            Some(format!("{} misses the objective {name}: {share} met, of {target} wanted", model.name))
+        })
+    });
+    problems.chain(stalls).chain(misses).map(Line::from).collect()
 }
 
 /// Shortens a name from the left, since models of one family differ at the end of their names.

@@ -9,14 +9,19 @@ use super::columns::Unit;
 use super::plain::lines;
 use super::screen::{Colors, Screen, sparkline};
 use super::target_view::TargetView;
+use crate::engine::Engine;
+use crate::engine::tests::Rig;
 use crate::model::time::SECOND;
 use crate::summary::IntervalTracker;
 use crate::summary::testing::{START, engine};
 
 /// After scrapes a second apart, of the page that `page` gives for each second.
 fn target_after(seconds: u64, page: impl Fn(u64) -> String) -> TargetView {
+    watched_by(engine(START), seconds, page)
+}
+
+fn watched_by(mut engine: Engine, seconds: u64, page: impl Fn(u64) -> String) -> TargetView {
     let mut view = TargetView::new(&"http://server:8000/metrics".parse().unwrap(), Duration::from_secs(30));
-    let mut engine = engine(START);
     let mut tracker = IntervalTracker::new(START, START);
     for second in 0..=seconds {
         let now = START + second * SECOND;
@@ -114,6 +119,19 @@ fn an_outage_and_stats_that_are_off_are_said_in_words() {
     let view = target_after(2, |_| "python_info 1\n".to_owned());
     let shown = text(&draw(&view, &mut Screen::new(Colors::On), 80, 24));
     assert!(shown.contains("has its stats off") && shown.contains("--disable-log-stats"), "{shown}");
+}
+
+#[test]
+fn objectives_are_shown_and_a_missed_one_is_said_in_words() {
+    let rig =
+        Rig::new("objectives: [{name: in time, duration: 5s}, {name: quick, duration: 1s, target: 0.999}]");
+    let view = watched_by(rig.engine, 8, steady(1));
+    let line = lines(&view).concat();
+    assert!(line.ends_with(" slo_in_time=100% slo_quick=0%"), "{line}");
+    let shown = text(&draw(&view, &mut Screen::new(Colors::On), 80, 24));
+    assert!(shown.contains("─ m00 ─ in time: 100% met ─ quick: 0% met ─"), "{shown}");
+    assert!(shown.contains("m00 misses the objective quick: 0% met, of 99.9% wanted"), "{shown}");
+    assert_eq!(shown.matches("misses").count(), 1);
 }
 
 #[test]

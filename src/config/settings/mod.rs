@@ -11,6 +11,7 @@
 mod access;
 mod exporter;
 mod metrics;
+mod objective;
 mod target;
 
 use std::collections::BTreeMap;
@@ -24,6 +25,7 @@ use smart_default::SmartDefault;
 pub use self::access::*;
 pub use self::exporter::*;
 pub use self::metrics::*;
+pub use self::objective::*;
 pub use self::target::*;
 use super::notation::{Auto, InputPath, Interval, KIB, Listen, MIB, Notation, OutputPath, Size, Wait};
 
@@ -40,6 +42,8 @@ pub struct Settings {
     pub scrape: Scrape,
     /// Which metrics are made.
     pub metrics: Metrics,
+    /// Limits on latency that each request is held to.
+    pub objectives: Vec<Objective>,
     /// Where the servers' metric names are described.
     pub schemas: Schemas,
     /// Request spans that the server sends.

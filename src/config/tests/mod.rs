@@ -3,6 +3,7 @@
 mod declarations;
 mod files;
 mod layers;
+mod objectives;
 mod published;
 mod secrets;
 mod standard_variables;

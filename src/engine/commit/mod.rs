@@ -5,6 +5,7 @@ mod derived;
 mod feeds;
 mod first_tokens;
 mod gains;
+mod saturation;
 mod stalls;
 
 use feeds::{feed_stream, preferred};
@@ -66,6 +67,9 @@ impl Commit<'_> {
             } else if stream.metric.kind == Kind::Gauge {
                 stream.set_gauge(None);
             }
+        }
+        for watched in &plan.watched_gauges {
+            checkpoint.update_saturation(watched, self.interrupted, now);
         }
         for derivation in &plan.derivations {
             checkpoint.derive(derivation, from, now);

@@ -25,4 +25,4 @@ pub use correct::{OneTokenZeros, remove_infinite};
 pub use gaps::Size;
 pub use held::{COUNTED_LATER, Interval, Requests, SpanSample};
 pub use measured::Measured;
-pub use refined::{Placed, Refined};
+pub use refined::{Estimates, Placed, Refined};

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::bounds::MetricBounds;
 use super::held::{self, Interval, Requests, SpanSample};
 use super::place::Placer;
-use super::runs::{count_of, sum_of};
+use super::runs::{Runs, count_of, sum_of};
 use crate::config::Layout;
 use crate::model::{Bounds, Descriptor, Exemplar, Exponential, Histogram, Nanos, Totals, Value};
 use crate::state::record;
@@ -18,6 +18,24 @@ const MAX_HELD_INTERVALS: usize = 2048;
 pub struct Placed {
     pub exactly: u64,
     pub by_estimate: u64,
+}
+
+/// The values that one interval's requests were given, apart from those that came from spans.
+#[derive(Debug)]
+pub struct Estimates {
+    pub from: Nanos,
+    pub to: Nanos,
+    pub values: Runs,
+}
+
+impl Estimates {
+    pub fn count(&self) -> u64 {
+        count_of(&self.values)
+    }
+
+    pub fn mean(&self) -> f64 {
+        sum_of(&self.values) / self.count() as f64
+    }
 }
 
 /// The cumulative totals of one series, and the intervals that are not in them yet.
@@ -65,8 +83,12 @@ impl Refined {
     }
 
     pub fn into_server_layout(mut self) -> Histogram {
-        self.release(Nanos::MAX, &mut Placed::default());
+        self.release(Nanos::MAX, &mut Placed::default(), None);
         self.server
+    }
+
+    pub fn server_bounds(&self) -> &Bounds {
+        &self.server.bounds
     }
 
     pub fn exemplars(&self) -> &[Exemplar] {
@@ -102,16 +124,32 @@ impl Refined {
     pub fn add_uncounted(&mut self, exemplar: Exemplar, placed: &mut Placed) {
         let mut interval = Interval::new(exemplar.time, exemplar.time, Requests::Composed(Vec::new()));
         interval.exact.push(exemplar.value);
-        self.add(interval, placed);
+        self.add(interval, placed, |_, _| ());
         self.remember(exemplar);
     }
 
-    /// Adds to the totals each interval that ended by `deadline` or that needs no more spans.
-    pub fn release(&mut self, deadline: Nanos, placed: &mut Placed) {
+    /// Adds to the totals each interval that ended by `deadline` or that needs no more spans. What was
+    /// estimated for it is appended to `estimates`, if given.
+    pub fn release(
+        &mut self,
+        deadline: Nanos,
+        placed: &mut Placed,
+        mut estimates: Option<&mut Vec<Estimates>>,
+    ) {
         for waiting in (0..self.held.len()).rev() {
             let Some(interval) = self.held.pop_front() else { break };
             if interval.to <= deadline || waiting >= MAX_HELD_INTERVALS || interval.is_fully_matched() {
-                self.add(interval, placed);
+                let mut own = Estimates { from: interval.from, to: interval.to, values: Runs::new() };
+                self.add(interval, placed, |value, times| {
+                    if estimates.is_some() {
+                        own.values.push((value, times));
+                    }
+                });
+                if let Some(estimates) = &mut estimates
+                    && !own.values.is_empty()
+                {
+                    estimates.push(own);
+                }
             } else {
                 self.held.push_back(interval);
             }
@@ -119,7 +157,7 @@ impl Refined {
     }
 
     /// Estimates the requests that no span replaced, and adds the whole interval to each layout.
-    fn add(&mut self, interval: Interval, placed: &mut Placed) {
+    fn add(&mut self, interval: Interval, placed: &mut Placed, mut on_estimate: impl FnMut(f64, u64)) {
         let Self { server, explicit, exponential, placer, .. } = self;
         let mut sum = 0.0;
         let mut put = |value: f64, times: u64| {
@@ -130,6 +168,10 @@ impl Refined {
         for value in &interval.exact {
             put(*value, 1);
         }
+        let mut put_estimate = |value: f64, times: u64| {
+            put(value, times);
+            on_estimate(value, times);
+        };
         let exact_sum: f64 = interval.exact.iter().sum();
         let exactly = interval.exact.len() as u64;
         let totals = match interval.rest {
@@ -139,7 +181,7 @@ impl Refined {
                         &rest.bounds,
                         &rest.counts,
                         rest.totals.sum().map(|all| all - exact_sum),
-                        &mut put,
+                        &mut put_estimate,
                     );
                 }
                 if self.repairs_sum && rest.totals.sum().is_none() {
@@ -154,7 +196,7 @@ impl Refined {
             Requests::Composed(runs) => {
                 for &(value, times) in &runs {
                     if times > 0 {
-                        put(value, times);
+                        put_estimate(value, times);
                         server.place(value, times);
                     }
                 }

@@ -28,6 +28,7 @@ impl Planner<'_> {
         for (scope, scoped) in scopes {
             plan.activity.extend(streams_of(scoped, &ACTIVITY));
             plan.slots.extend(streams_of(scoped, &[names::SLOTS]));
+            self.plan_saturation(schema, scope, scoped, plan);
             let lengths = streams_of(scoped, &[names::OUTPUT_TOKENS]).first().copied();
             let corrected =
                 scoped.values().flatten().filter_map(|(stream, correction)| Some((*stream, (*correction)?)));

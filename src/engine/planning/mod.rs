@@ -13,6 +13,7 @@ mod labels;
 mod planner;
 mod room;
 mod routes;
+mod saturation;
 mod series;
 mod stalls;
 

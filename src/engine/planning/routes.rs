@@ -158,6 +158,11 @@ fn needed_inputs<'a>(schema: &'a Schema, policy: &Policy) -> HashSet<&'a str> {
     let mut needed = HashSet::default();
     for rule in schema.metrics.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group)) {
         needed.extend(rule.recipes.iter().flat_map(Recipe::inputs));
+        for (metric, gauge) in names::SATURATION {
+            if rule.metric.name == metric {
+                needed.insert(gauge);
+            }
+        }
         if rule.sources.iter().any(|source| source.correction == Some(Correction::ZeroForOneToken)) {
             needed.insert(names::OUTPUT_TOKENS);
         }

@@ -9,7 +9,7 @@ use super::error::{Invalid, LineError, at};
 use super::file::{Metric, Pairs};
 use super::names::check_name;
 use crate::model::text::nearest;
-use crate::model::{Attributes, Descriptor, Kind};
+use crate::model::{Attributes, Descriptor, Kind, names};
 use crate::schema::{Merge, Recipe, Rule, Schema};
 
 /// OpenTelemetry's limit for a unit.
@@ -111,6 +111,16 @@ impl Metrics {
             }
         }
         Ok(())
+    }
+
+    /// Gives every server that has one of their gauges the saturation metrics.
+    pub fn add_saturation(&self, rules: &mut Vec<Rule>) {
+        for (metric, gauge) in names::SATURATION {
+            if rules.iter().any(|rule| rule.metric.name == gauge) {
+                // The built-in files define these, so each is found.
+                let _ = self.rule(rules, metric, Attributes::default());
+            }
+        }
     }
 
     /// Updates each rule to its metric's last definition, which may come from a later file than the rule.

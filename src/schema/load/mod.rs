@@ -113,6 +113,7 @@ impl Loader {
                 });
             }
             facts.families.shrink_to_fit();
+            self.metrics.add_saturation(&mut schema.metrics);
             self.metrics.apply_last_definitions(&mut schema.metrics);
             schemas.push(schema);
         }

@@ -34,7 +34,7 @@ pub enum Cadence {
 pub struct Activity {
     pub busy: bool,
     pub stats_off: bool,
-    /// Some histogram gains from scrapes between exports.
+    /// Some histogram, objective or peak gains from scrapes between exports.
     pub refines: bool,
 }
 

@@ -89,7 +89,7 @@ impl SharedPage {
                 if let Some(target) = pipeline.targets.get(key)
                     && target.retired.is_none()
                 {
-                    self.page.add(*key, &target.engine.snapshot(layout, clock::now()));
+                    self.page.add(*key, &target.engine.snapshot_for_scrapers(layout, clock::now()));
                 }
             }
         }

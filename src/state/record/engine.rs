@@ -3,6 +3,7 @@
 use prost::{Message, Oneof};
 
 use super::latency::{Composer, OneTokenZeros, Refined};
+use super::objectives::ObjectiveScope;
 use super::value::{Attribute, Descriptor, Histogram};
 
 #[derive(Clone, PartialEq, Message)]
@@ -57,6 +58,8 @@ pub struct Checkpoint {
     /// Absent in a record converted from format 1, whose fingerprint was made in another way.
     #[prost(fixed64, optional, tag = "11")]
     pub policy_fingerprint: Option<u64>,
+    #[prost(message, repeated, tag = "15")]
+    pub objectives: Vec<ObjectiveScope>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -169,6 +172,19 @@ pub struct Stream {
     pub last_seen: u64,
     #[prost(message, optional, tag = "13")]
     pub derivation: Option<DerivationState>,
+    #[prost(message, optional, tag = "15")]
+    pub readings: Option<Readings>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Readings {
+    #[prost(double, optional, tag = "1")]
+    pub latest: Option<f64>,
+    /// Of `latest`.
+    #[prost(fixed64, tag = "2")]
+    pub time: u64,
+    #[prost(double, optional, tag = "3")]
+    pub peak: Option<f64>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]

@@ -10,11 +10,13 @@
 mod engine;
 mod export;
 mod latency;
+mod objectives;
 mod value;
 
 pub use engine::*;
 pub use export::*;
 pub use latency::*;
+pub use objectives::*;
 pub use value::*;
 
 /// A record whose checksum is right, but whose content no sidecar could have written.

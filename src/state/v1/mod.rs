@@ -68,6 +68,7 @@ fn checkpoint(input: &mut Input) -> Result<record::Checkpoint, Invalid> {
         server: input.read()?,
         several_engines: input.read()?,
         policy_fingerprint: None,
+        objectives: Vec::new(),
     };
     // It hashed `Debug` output, so it cannot be compared with today's.
     let _fingerprint: u64 = input.read()?;
@@ -125,6 +126,7 @@ fn blind_spots(input: &mut Input) -> Result<record::BlindSpots, Invalid> {
 
 fn stream(input: &mut Input) -> Result<record::Stream, Invalid> {
     Ok(record::Stream {
+        readings: None,
         id: input.read()?,
         metric: value::descriptor(input)?,
         attributes: input.list(value::attribute)?,

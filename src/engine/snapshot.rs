@@ -1,0 +1,89 @@
+//! An engine's totals as points.
+
+use std::sync::{Arc, LazyLock};
+
+use super::Engine;
+use super::stream::{Stream, stream_id};
+use crate::config::Layout;
+use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
+use crate::schema::StatsState;
+
+impl Engine {
+    pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
+        let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
+        let mut points: Vec<Point> =
+            exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
+        points.retain(|point| !self.policy.only_judges(&point.metric.name));
+        points.extend(self.objective_points());
+        points.sort_by(|a, b| {
+            (&a.metric.name, a.metric.kind, &a.attributes).cmp(&(
+                &b.metric.name,
+                b.metric.kind,
+                &b.attributes,
+            ))
+        });
+        let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
+        Snapshot { resource: self.identity.resource.clone(), time, points }
+    }
+
+    /// While stats are off, a total that the page lacks stops once it is delivered: a flat one would pass for
+    /// an idle server. It carries on from there when they come back.
+    fn shows(&self, stream: &Stream) -> bool {
+        let is_gone = Some(stream.last_seen) < self.checkpoint.last_good_scrape;
+        let has_stopped =
+            is_gone && stream.last_seen <= self.delivered && self.recognition.stats() != StatsState::On;
+        stream.exported && !stream.withheld && !has_stopped
+    }
+
+    /// For readers that keep their own time. Each peak also covers the time between the last two exports, so
+    /// that one who reads just after an export does not miss it.
+    pub fn snapshot_for_scrapers(&self, layout: Layout, now: Nanos) -> Snapshot {
+        let mut snapshot = self.snapshot(layout, now);
+        for point in &mut snapshot.points {
+            if let Value::Gauge(value) = &mut point.value
+                && let Some(stream) = self.checkpoint.streams.get(&point.id)
+                && let Some(earlier) = stream.readings.as_ref().and_then(|readings| readings.previous_peak)
+            {
+                *value = value.max(earlier);
+            }
+        }
+        snapshot
+    }
+
+    fn objective_points(&self) -> Vec<Point> {
+        let is_left_out = |id| self.checkpoint.streams.get(&id).is_none_or(|stream| !self.shows(stream));
+        let mut points = self.checkpoint.objectives.points(is_left_out);
+        points.retain(|point| self.policy.wants(&point.metric.name, ""));
+        points
+    }
+
+    fn info(&self) -> Option<Point> {
+        static METRIC: LazyLock<Arc<Descriptor>> = LazyLock::new(|| {
+            let description = "Always 1; the attributes say which server and version was recognised.".into();
+            Arc::new(Descriptor {
+                name: names::TARGET_INFO.into(),
+                kind: Kind::Gauge,
+                unit: String::new(),
+                description,
+            })
+        });
+        if !self.has_recognised {
+            return None;
+        }
+        let server = self.recognition.server().unwrap_or("unknown");
+        let version = self.recognition.server_version().unwrap_or("unknown");
+        let role = self.recognition.roles.of_page.map(|role| (names::ROLE, role.as_str()));
+        let attributes = [(names::PROVIDER, server), ("inference.server.version", version)]
+            .into_iter()
+            .chain(role)
+            .collect();
+        Some(Point {
+            id: stream_id(&METRIC, &attributes),
+            metric: METRIC.clone(),
+            attributes,
+            start: self.checkpoint.watching_since,
+            value: Value::Gauge(1.0),
+            exemplars: Vec::new(),
+        })
+    }
+}
