@@ -1,5 +1,6 @@
 //! What an engine keeps and gives up when its watch on a server is broken or moved.
 
+use super::plan::Plan;
 use super::{Checkpoint, Engine};
 use crate::model::Nanos;
 
@@ -32,5 +33,19 @@ impl Engine {
         other.resume(now);
         self.interrupted = true;
         self.plan.shape = None;
+    }
+
+    /// Ends every stream, since its points cannot go back in time. The baselines stay, so the new streams
+    /// begin exactly where the old ones ended.
+    pub fn step_back(&mut self, now: Nanos) {
+        let checkpoint = &mut self.checkpoint;
+        checkpoint.streams.clear();
+        self.delivered = self.delivered.min(now);
+        checkpoint.watching_since = checkpoint.watching_since.min(now);
+        checkpoint.last_good_scrape = checkpoint.last_good_scrape.map(|time| time.min(now));
+        for tracked in checkpoint.series.values_mut() {
+            tracked.last_seen = tracked.last_seen.min(now);
+        }
+        self.plan = Plan::default();
     }
 }

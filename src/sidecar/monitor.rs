@@ -40,6 +40,12 @@ impl Monitor {
         }
     }
 
+    /// Begins the sidecar's own streams anew, at a time before their last points.
+    pub fn step_back(&mut self, pipeline: &Pipeline, now: Nanos) {
+        self.telemetry.begin_anew(self.status(pipeline, now), now);
+        self.make_due();
+    }
+
     /// Puts the sidecar's own metrics in the next export, whether or not they are due.
     pub fn make_due(&mut self) {
         self.schedule = Schedule::default();

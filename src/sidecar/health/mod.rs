@@ -10,12 +10,14 @@ mod provider;
 mod reader;
 mod schedule;
 
+use std::collections::BTreeMap;
+
 use exporter::OtlpExporter;
 use provider::Provider;
 pub use schedule::Schedule;
 
 use crate::config::Settings;
-use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash};
+use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash, Value};
 use crate::sidecar::status::Status;
 
 /// The SDK and its request take several times the memory of the points, so a fleet goes through in groups.
@@ -35,19 +37,38 @@ pub struct Telemetry {
     provider: Option<Provider>,
     exporter: Option<OtlpExporter>,
     started: Nanos,
+    /// By stream: what each counter had reached at `started`, where that was not 0.
+    counted_before: BTreeMap<u64, f64>,
 }
 
 impl Telemetry {
     /// It allocates nothing until the first collection.
     pub fn new(now: Nanos) -> Self {
-        Self { provider: None, exporter: None, started: now }
+        Self { provider: None, exporter: None, started: now, counted_before: BTreeMap::new() }
+    }
+
+    /// Has the counters start from 0 at `now`.
+    pub fn begin_anew(&mut self, status: Status, now: Nanos) {
+        self.started = now;
+        for point in self.collect_in_groups(status).unwrap_or_default() {
+            if let Value::Counter(total) = point.value {
+                self.counted_before.insert(point.id, total);
+            }
+        }
     }
 
     pub fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
-        let points = self.collect_in_groups(status).unwrap_or_else(|error| {
+        let mut points = self.collect_in_groups(status).unwrap_or_else(|error| {
             tracing::warn!("the sidecar's own metrics cannot be read: {error}");
             Vec::new()
         });
+        for point in &mut points {
+            if let (Value::Counter(total), Some(before)) =
+                (&mut point.value, self.counted_before.get(&point.id))
+            {
+                *total = (*total - before).max(0.0);
+            }
+        }
         Snapshot { resource, time: now.max(self.started + 1), points }
     }
 

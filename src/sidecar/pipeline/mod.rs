@@ -2,6 +2,7 @@
 //!
 //! It is told the time and opens no socket, so a test can kill and restart it at any step.
 
+mod clock;
 mod exporting;
 mod history;
 mod identity;

@@ -9,6 +9,7 @@ mod port;
 mod scrape;
 mod shared;
 mod spans;
+mod step_back;
 mod task;
 
 use std::path::{Path, PathBuf};
@@ -166,6 +167,7 @@ impl Sidecar {
         }
         let memory_limit = settings.limits.max_memory.or_else(crate::budget::auto_limit);
         shared.pipeline.borrow_mut().set_memory_limit(memory_limit, clock::now());
+        step_back::if_due(shared);
         self.start_sources(&settings);
         self.senders.start(&self.shared);
     }
@@ -226,6 +228,7 @@ async fn export_every(shared: Rc<Shared>, interval: Duration) {
     loop {
         let due = shared.next_export.get();
         sleep_until(due).await;
+        step_back::if_due(&shared);
         shared.export_on_schedule().await;
         shared.next_export.set((due + interval).max(Instant::now() + interval / 2));
     }

@@ -72,6 +72,13 @@ impl Backend {
         total
     }
 
+    /// The clock has gone back: later points may be older, and each must begin a new stream.
+    pub fn end_streams(&mut self) {
+        for stream in self.streams.values_mut() {
+            stream.seen.clear();
+        }
+    }
+
     /// Returns how many points it refused.
     pub fn receive(&mut self, payload: &Payload, takes: Takes) -> u64 {
         let plain = payload.decompressed().unwrap();

@@ -17,6 +17,7 @@ const HOUR: Nanos = 3600 * SECOND;
 pub enum TargetFault {
     FailOver { server: usize, minutes_old: u64, requests: u64 },
     ClockStepsForward,
+    ClockStepsForwardAndBack { then: Then },
     ReadOnlyFolder { then: Then },
     DeletedFolder,
 }
@@ -34,6 +35,7 @@ pub fn target_fault(servers: usize) -> impl Strategy<Value = TargetFault> {
         4 => (0..servers, 10..2000_u64, prop_oneof![0..20_u64, 0..1_000_000_u64])
             .prop_map(|(server, minutes_old, requests)| TargetFault::FailOver { server, minutes_old, requests }),
         1 => Just(TargetFault::ClockStepsForward),
+        1 => then().prop_map(|then| TargetFault::ClockStepsForwardAndBack { then }),
         1 => then().prop_map(|then| TargetFault::ReadOnlyFolder { then }),
         1 => Just(TargetFault::DeletedFolder),
     ]
@@ -50,7 +52,12 @@ impl World {
             TargetFault::FailOver { server, minutes_old, requests } => {
                 self.fail_over(server, minutes_old, requests)
             }
-            TargetFault::ClockStepsForward => self.now += 8 * HOUR,
+            TargetFault::ClockStepsForward => {
+                // Queued deltas would become too old, and after a kill those are merged at the risk of a repeat.
+                self.heal();
+                self.now += 8 * HOUR;
+            }
+            TargetFault::ClockStepsForwardAndBack { then } => self.step_forward_and_back(then),
             TargetFault::ReadOnlyFolder { then } => self.make_read_only_for_a_while(then),
             TargetFault::DeletedFolder => {
                 self.heal();
@@ -97,6 +104,30 @@ impl World {
         self.servers[server].1.replace_with_replica(self.now - minutes_old * 60 * SECOND, requests);
         self.scrape_one(server);
         self.write_all();
+    }
+
+    fn step_forward_and_back(&mut self, then: Then) {
+        self.heal();
+        self.now += 8 * HOUR;
+        self.round(2);
+        self.deliver();
+        if then == Then::IsKilled {
+            self.restart_sidecar();
+        }
+        self.serve(1);
+        self.scrape();
+        assert!(self.pipeline.has_empty_queues(self.now));
+        self.pipeline.step_back(self.now, self.now - 8 * HOUR);
+        self.now -= 8 * HOUR;
+        self.write_all();
+        if then == Then::IsKilled {
+            self.restart_sidecar();
+        }
+        self.deliver();
+        for backend in self.backends.values_mut() {
+            backend.end_streams();
+        }
+        assert!(self.pipeline.exporters.last_export() < self.now + HOUR, "points are still ahead");
     }
 
     fn make_read_only_for_a_while(&mut self, then: Then) {
