@@ -11,7 +11,7 @@ use crate::config::Layout;
 use crate::engine::Engine;
 use crate::model::time::{MILLISECOND, seconds};
 use crate::model::{Descriptor, Nanos, Point, Value, names};
-use crate::schema::{Recipe, Recognition, Take};
+use crate::schema::{Meaning, Recipe, Recognition, Take};
 use crate::summary::{Distribution, GaugeSamples};
 
 /// Attributes that do not make a row of their own: a report adds up over them, or they never vary.
@@ -248,15 +248,22 @@ fn native_names(recognition: &Recognition) -> Vec<NativeName> {
     let mut wanted: BTreeSet<String> = retired.map(|family| family.full_name(&recognition.prefix)).collect();
     wanted.extend(recognition.coverage.mapped.iter().cloned());
     let mut names = Vec::new();
+    // Selecting among shares leaves the family's quantity; selecting by another label picks one of several.
+    let is_share = |label: &String| schema.labels.by_name(label) == Some(&Meaning::Share);
     for rule in &schema.metrics {
-        let plain = rule
-            .sources
-            .iter()
-            .filter(|source| source.take == Take::Whole && source.select.is_empty() && source.scale > 0.0);
+        let plain = rule.sources.iter().filter(|source| {
+            source.take == Take::Whole
+                && !source.adds
+                && source.select.keys().all(is_share)
+                && source.scale > 0.0
+        });
         for source in plain.filter(|source| source.offset == 0.0) {
             let family =
                 format!("{}{}", if source.prefixed { &*recognition.prefix } else { "" }, source.family);
-            if wanted.remove(&family) {
+            // A source for only some models leaves the name to the source for the others as well.
+            let is_for_all = source.beside.is_empty() && source.not_beside.is_empty();
+            let is_wanted = if is_for_all { wanted.remove(&family) } else { wanted.contains(&family) };
+            if is_wanted {
                 names.push(NativeName { family, metric: rule.metric.name.clone(), scale: source.scale });
             }
         }
