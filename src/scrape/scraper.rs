@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::description::Description;
@@ -30,6 +31,10 @@ const MAX_POOLED_BYTES: usize = 2 << 20;
 const SLOW_PLAN: Duration = Duration::from_millis(50);
 const REST_FACTOR: u32 = 30;
 const MAX_REST: Duration = Duration::from_secs(30);
+
+/// At most a group of scrapes starts in one turn of the event loop. When the thread falls behind, as while a
+/// fleet's first pages are planned, scrapes then wait here, and a probe waits only for a few pages.
+static STARTS: Semaphore = Semaphore::const_new(GROUP_SIZE);
 
 thread_local! {
     /// Targets share the buffers for their pages, since each needs one only during a scrape.
@@ -114,6 +119,9 @@ impl Scraper {
     }
 
     async fn scrape(&mut self, observer: &mut impl Observer) -> Option<Result<Scraped, ScrapeError>> {
+        let start = STARTS.acquire().await;
+        tokio::task::yield_now().await;
+        drop(start);
         let mut body = BUFFER_POOL.with_borrow_mut(Vec::pop).unwrap_or_default();
         let started = Instant::now();
         let handle = |scrape: Scrape| (Instant::now(), observer.handle_scrape(scrape, clock::now()));
