@@ -13,6 +13,7 @@ const SMALL_TARGET_BYTES: usize = 512 << 10;
 const LARGE_TARGETS_PERCENT: usize = 70;
 /// Small targets grow until all targets and queues take this much.
 const HELD_PERCENT: usize = 90;
+const MIN_QUEUES_PERCENT: usize = 10;
 const MIN_BUFFERS_PERCENT: usize = 8;
 
 /// A target is shed only above this percentage of its share, so that small changes shed nothing.
@@ -60,6 +61,12 @@ impl Shares {
     /// The size to shed a target to, if it holds too much.
     pub fn shed_to(&self, own: usize) -> Option<usize> {
         if own > percent(self.fair_share, TOLERATED_PERCENT) { Some(self.fair_share) } else { None }
+    }
+
+    /// For all queues together.
+    pub fn queue_room(&self) -> usize {
+        let unclaimed = percent(self.usable, LARGE_TARGETS_PERCENT).saturating_sub(self.targets);
+        unclaimed.max(percent(self.usable, MIN_QUEUES_PERCENT))
     }
 
     /// For all buffers together.

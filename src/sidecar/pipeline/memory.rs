@@ -39,6 +39,7 @@ impl Pipeline {
             shares: Shares::new(limit, Vec::new(), 0),
             last_review: now,
         });
+        self.exporters.set_memory_room(usize::MAX);
         budget::set_buffer_room(usize::MAX);
         self.review_memory(now);
     }
@@ -79,8 +80,7 @@ impl Pipeline {
     /// Sheds the targets that are above their share, and gives queues and buffers what is left.
     fn divide_memory(&mut self) {
         let Some(MemoryAccount { limit, cost_percent, costs, shares, .. }) = &mut self.memory else { return };
-        let queued: usize = self.exporters.status(0).iter().map(|exporter| exporter.queued_bytes).sum();
-        let queues = queued + self.spans.held_bytes();
+        let queues = self.exporters.queued_bytes() + self.spans.held_bytes();
         let before_shedding = Shares::new(*limit, costs.values().copied().collect(), queues);
         for (key, cost) in costs.iter_mut() {
             if let Some(share) = before_shedding.shed_to(*cost)
@@ -91,6 +91,7 @@ impl Pipeline {
             }
         }
         *shares = Shares::new(*limit, costs.values().copied().collect(), queues);
+        self.exporters.set_memory_room(shares.queue_room());
         budget::set_buffer_room(shares.buffer_room());
     }
 
