@@ -25,6 +25,7 @@ mod page;
 mod plan;
 mod planning;
 mod readings;
+mod remainder;
 mod repairs;
 mod resets;
 pub mod setup;
@@ -298,6 +299,14 @@ impl Engine {
     pub fn release_all(&mut self) {
         self.match_spans(Nanos::MAX);
         self.checkpoint.objectives.stop_waiting();
+    }
+
+    /// Says that no page will follow, as at the end of a recording.
+    pub fn finish(&mut self) {
+        self.release_all();
+        for remainder in &self.plan.remainders {
+            self.checkpoint.settle_remainder(remainder);
+        }
     }
 
     /// Clears the exemplars and peaks, and removes what has expired. Totals up to `delivered` are safe with the exporters.

@@ -31,6 +31,8 @@ pub struct Plan {
     pub process_start: Option<Cell>,
     pub corrections: Vec<PlannedCorrection>,
     pub derivations: Vec<Derivation>,
+    pub counts: Vec<PlannedCount>,
+    pub remainders: Vec<PlannedRemainder>,
     pub first_token_checks: Vec<FirstTokenCheck>,
     pub backlogs: Vec<Backlog>,
     pub stalls: Vec<StallDetector>,
@@ -95,6 +97,8 @@ pub struct Series {
     pub distribution: Option<Box<Distribution>>,
     /// Whether a counter or histogram is fed from it, so that it needs a baseline.
     pub counted: bool,
+    /// Its total went on under other labels while it was off the page.
+    pub inherits: bool,
     pub gain: Gain,
 }
 
@@ -179,6 +183,28 @@ pub struct WatchedGauge {
     /// The gauge's streams in one scope.
     pub gauges: Vec<u64>,
     pub merge: Merge,
+}
+
+/// The streams of a [`crate::schema::Count`].
+#[derive(Debug)]
+pub struct PlannedCount {
+    pub stream: u64,
+    /// Among the recipes that add to the stream.
+    pub place: usize,
+    pub of: Vec<u64>,
+    pub less: Vec<u64>,
+    pub at_least: Vec<u64>,
+    pub overlap_with: Vec<u64>,
+    pub overlap_at_most: Vec<u64>,
+    pub overlap_less: Vec<u64>,
+}
+
+#[derive(Debug)]
+pub struct PlannedRemainder {
+    pub stream: u64,
+    pub started: Vec<u64>,
+    pub finished: Vec<u64>,
+    pub open: Vec<u64>,
 }
 
 #[derive(Debug)]

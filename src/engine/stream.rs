@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::class::Class;
 use super::readings::Readings;
+use super::remainder::LostRequests;
 use crate::config::Layout;
 use crate::engine::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
@@ -44,12 +45,24 @@ pub enum Total {
 pub struct DerivationState {
     pub composer: Composer,
     pub zeros: OneTokenZeros,
+    /// One for each count that adds to the stream.
+    pub carries: Vec<Carry>,
+    pub lost_requests: Option<LostRequests>,
     /// For stall time: since when requests have been pending without progress.
     pub quiet_since: Option<Nanos>,
     /// For a count of arrivals: how many are still without an answer.
     pub unanswered: f64,
     /// For a share of slots: the least above 0 so far.
     pub least_share: Option<f64>,
+}
+
+/// What a derived count carries from one scrape to the next.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Carry {
+    /// What was to be taken out, and could not be yet.
+    pub owed: f64,
+    /// How many of the server's events have been taken for an overlap.
+    pub overlapped: f64,
 }
 
 /// What the latest scrape brought.
@@ -182,6 +195,13 @@ impl Stream {
         }
     }
 
+    /// Adds to a derived counter, which so exists from its first scrape.
+    pub fn add_derived(&mut self, gain: f64, now: Nanos) {
+        let before = if let Total::Counter(total) = self.total { total } else { 0.0 };
+        self.total = Total::Counter((before + gain.max(0.0)).min(f64::MAX));
+        self.last_seen = now;
+    }
+
     pub fn point(&self, id: u64, layout: Layout) -> Option<Point> {
         let peak = self.readings.as_ref().and_then(|readings| readings.peak);
         let (value, exemplars) = match &self.total {
@@ -256,6 +276,7 @@ impl From<&DerivationState> for record::DerivationState {
             composer: (&derivation.composer).into(),
             zeros: (&derivation.zeros).into(),
             quiet_since: derivation.quiet_since,
+            lost_requests: derivation.lost_requests.map(Into::into),
         }
     }
 }
@@ -266,6 +287,7 @@ impl From<record::DerivationState> for DerivationState {
             composer: stored.composer.into(),
             zeros: stored.zeros.into(),
             quiet_since: stored.quiet_since,
+            lost_requests: stored.lost_requests.map(Into::into),
             ..Self::default()
         }
     }

@@ -10,6 +10,7 @@ pub const INTER_TOKEN_LATENCY: &str = "inference.inter_token_latency";
 pub const OUTPUT_TOKENS: &str = "inference.request.output_tokens";
 pub const TOKENS: &str = "inference.tokens";
 pub const FINISHED: &str = "inference.requests.finished";
+pub const FAILED: &str = "inference.requests.failed";
 pub const RUNNING: &str = "inference.requests.running";
 pub const WAITING: &str = "inference.requests.waiting";
 pub const KV_CACHE: &str = "inference.kv_cache.utilization";

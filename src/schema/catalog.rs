@@ -34,6 +34,15 @@ pub(super) const BUILT_IN: &[(&str, &str)] = &embedded![
     "llamacpp.yaml",
     "tgi.yaml",
     "vllm/router.yaml",
+    "errors/common.yaml",
+    "errors/vllm.yaml",
+    "errors/triton.yaml",
+    "errors/sglang.yaml",
+    "errors/dynamo.yaml",
+    "errors/trtllm.yaml",
+    "errors/tgi.yaml",
+    "dcgm.yaml",
+    "amd_gpu.yaml",
 ];
 
 #[derive(Debug, Default)]

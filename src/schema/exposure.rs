@@ -126,7 +126,9 @@ impl<'a> Exposure<'a> {
         let outputs = rules.into_values().filter_map(|rule| {
             let metric = &rule.metric;
             let mut origins = self.measured(&metric.name);
-            origins.extend(rule.recipes.iter().filter_map(|recipe| self.composed(recipe)));
+            let namesakes = self.schema.metrics.iter().filter(|other| other.metric.name == metric.name);
+            origins
+                .extend(namesakes.flat_map(|rule| &rule.recipes).filter_map(|recipe| self.composed(recipe)));
             if metric.name == names::STALL_TIME {
                 origins.extend(self.stall_origins());
             }
@@ -161,11 +163,16 @@ impl<'a> Exposure<'a> {
     }
 
     fn measured(&self, metric: &str) -> Vec<Origin<'a>> {
-        let rules = self.schema.metrics.iter().filter(|rule| rule.metric.name == metric);
-        let families = rules.flat_map(|rule| &rule.sources).filter_map(|source| self.family_of(source));
-        families
-            .map(|family| Origin { derived: false, needs: self.schema.facts.flag_of(family, self.release) })
-            .collect()
+        let Schema { metrics, sign_rules, facts, .. } = self.schema;
+        let rules = metrics.iter().chain(sign_rules).filter(|rule| rule.metric.name == metric);
+        let origin = |source: &Source| {
+            // A recipe's input need not be among the families that the schema describes.
+            if facts.search(source.prefixed, &canonical(&source.family)).is_err() {
+                return (source.since <= self.release).then_some(Origin { derived: false, needs: None });
+            }
+            Some(Origin { derived: false, needs: facts.flag_of(self.family_of(source)?, self.release) })
+        };
+        rules.flat_map(|rule| &rule.sources).filter_map(origin).collect()
     }
 
     /// Stall time needs a sign of pending work, and a sign of progress that is a count.
@@ -184,6 +191,12 @@ impl<'a> Exposure<'a> {
     }
 
     fn composed(&self, recipe: &Recipe) -> Option<Origin<'a>> {
+        if !recipe.is_for(self.variant()) {
+            return None;
+        }
+        if let Recipe::Count(count) = recipe {
+            return count.of.iter().find_map(|input| self.measured(input).pop());
+        }
         let origin = self.made_from(&recipe.inputs())?;
         let is_limited = matches!(recipe, Recipe::Mean { synchronous_only: true, .. });
         Some(if is_limited { Origin { needs: Some(NEEDS_SYNCHRONOUS), ..origin } } else { origin })

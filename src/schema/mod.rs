@@ -6,6 +6,7 @@
 //! describe and compare releases.
 
 mod catalog;
+mod counters;
 mod coverage;
 mod drift;
 mod error;
@@ -27,6 +28,7 @@ pub mod tests;
 mod version;
 
 pub use catalog::Catalog;
+pub use counters::{Count, Per};
 pub use coverage::Coverage;
 pub use drift::Drift;
 pub use error::SchemaError;

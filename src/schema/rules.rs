@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::Version;
+use super::counters::{Count, Remainder};
 use super::facts::{Facts, Patterns};
 use super::labels::LabelRules;
 use super::spans::SpanRules;
 use super::stall::{SIGN_PREFIX, StallSigns};
 use super::version::Release;
-use crate::model::{Attributes, Descriptor};
+use crate::model::{Attributes, Descriptor, Kind};
 
 #[derive(Debug, Default)]
 pub struct Schema {
@@ -28,7 +29,7 @@ pub struct Schema {
     /// How long the server's gauges may show work that is already done.
     pub stall_grace: Duration,
     pub stall: StallSigns,
-    /// A rule for each stall sign that is a family.
+    /// A rule for each stall sign and each recipe's input that is a family.
     pub sign_rules: Vec<Rule>,
     /// One process answers at the metrics port, so a counter that falls is never another worker's.
     pub single_process: bool,
@@ -50,14 +51,19 @@ pub struct Rule {
     pub merge: Merge,
     /// Alternatives in order of preference: for each model, only the first on the page counts.
     pub sources: Vec<Source>,
-    /// For a histogram that no source gives: the first whose inputs are there is used.
+    /// For a histogram that no source gives: the first whose inputs are there is used. A counter's add up.
     pub recipes: Vec<Recipe>,
 }
 
 impl Rule {
-    /// Whether it only stands for a stall sign, and so is never exported.
+    /// Whether it only stands for a stall sign or a recipe's input, and so is never exported.
     pub fn is_sign(&self) -> bool {
         self.metric.name.starts_with(SIGN_PREFIX)
+    }
+
+    /// The recipes that compose a histogram.
+    pub fn compositions(&self) -> &[Recipe] {
+        if self.metric.kind == Kind::Histogram { &self.recipes } else { &[] }
     }
 
     /// Each source with its rank among the alternatives. Sources that add up share one.
@@ -131,6 +137,8 @@ pub struct Source {
     /// While this family is missing, a reading of 0 means "not counted".
     pub frozen_without: Option<String>,
     pub correction: Option<Correction>,
+    /// A series carries on the total of one with other labels, as a GPU's energy does from pod to pod.
+    pub inherits: bool,
     /// The first release whose family holds what this source takes. It never affects mapping.
     pub since: Release,
 }
@@ -154,6 +162,7 @@ impl Source {
             scale_before: None,
             frozen_without: None,
             correction: None,
+            inherits: false,
             since: 0,
         }
     }
@@ -194,17 +203,25 @@ pub enum Correction {
     InfinityForNoTokens,
 }
 
-/// How to compose a histogram. Inputs are output metrics' names.
+/// How to derive a histogram or a counter. Inputs are output metrics' names.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Recipe {
     /// For each request that decoded: the interval's decode time over its tokens after the first.
-    PerToken { time: String, tokens: String },
+    PerToken {
+        time: String,
+        tokens: String,
+    },
     /// For each request that decoded: the recent mean gap between tokens. `requests` is a
     /// histogram with a value for each finished request: output tokens, where there is one.
-    RecentGaps { gaps: String, requests: String },
+    RecentGaps {
+        gaps: String,
+        requests: String,
+    },
     /// For each request in the last histogram: its values in all of them, added.
-    Sum { of: Vec<String> },
+    Sum {
+        of: Vec<String>,
+    },
     /// For each request: the interval's time over its count, spread as the quantiles suggest.
     Mean {
         time: String,
@@ -213,16 +230,34 @@ pub enum Recipe {
         #[serde(default)]
         synchronous_only: bool,
     },
+    Count(Box<Count>),
+    Remainder(Box<Remainder>),
 }
 
 impl Recipe {
-    /// The inputs without which the recipe does not apply.
+    pub fn makes(&self) -> Kind {
+        if matches!(self, Self::Count(_) | Self::Remainder(_)) { Kind::Counter } else { Kind::Histogram }
+    }
+
+    /// Whether it suits this variant of its server. Where the variant is unknown, a limited one does not.
+    pub fn is_for(&self, variant: Option<&str>) -> bool {
+        let variants = match self {
+            Self::Count(count) => &count.variants,
+            Self::Remainder(remainder) => &remainder.variants,
+            _ => return true,
+        };
+        variants.is_empty() || variants.iter().any(|name| Some(name.as_str()) == variant)
+    }
+
+    /// The inputs without which a histogram's recipe does not apply, or all those of a counter's.
     pub fn inputs(&self) -> Vec<&str> {
         match self {
             Self::PerToken { time, tokens } => vec![time, tokens],
             Self::RecentGaps { gaps, requests } => vec![gaps, requests],
             Self::Sum { of } => of.iter().map(String::as_str).collect(),
             Self::Mean { time, count, .. } => vec![time, count],
+            Self::Count(count) => count.inputs().map(String::as_str).collect(),
+            Self::Remainder(remainder) => remainder.inputs().map(String::as_str).collect(),
         }
     }
 }

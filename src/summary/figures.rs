@@ -43,6 +43,7 @@ impl Interval {
 #[derive(Debug, Clone, Default)]
 pub struct Figures {
     pub finished: Option<f64>,
+    pub failed: Option<f64>,
     pub input_tokens: Option<f64>,
     pub output_tokens: Option<f64>,
     pub prefix_queries: Option<f64>,
@@ -87,6 +88,7 @@ impl Figures {
     fn extend(&mut self, next: &Self) {
         for (total, more) in [
             (&mut self.finished, next.finished),
+            (&mut self.failed, next.failed),
             (&mut self.input_tokens, next.input_tokens),
             (&mut self.output_tokens, next.output_tokens),
             (&mut self.prefix_queries, next.prefix_queries),

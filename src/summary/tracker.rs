@@ -17,8 +17,9 @@ const BATCHES: &str = "triton.executions";
 const CPU_CACHE: [&str; 2] = ["vllm.cpu_cache_usage_perc", "vllm.kv_offload_cpu_cache_usage_perc"];
 
 /// The metrics that [`Figures`] are made from, besides `CPU_CACHE`, `OBJECTIVES` and the request latencies.
-const TRACKED: [&str; 13] = [
+const TRACKED: [&str; 14] = [
     names::FINISHED,
+    names::FAILED,
     names::TOKENS,
     names::PREFIX_QUERIES,
     names::PREFIX_HITS,
@@ -106,6 +107,7 @@ impl IntervalTracker {
             (name, Some(Value::Counter(increase))) => {
                 let total = match (name, point.attributes.get(names::TOKEN_TYPE)) {
                     (names::FINISHED, _) => &mut figures.finished,
+                    (names::FAILED, _) => &mut figures.failed,
                     (names::TOKENS, Some("input")) => &mut figures.input_tokens,
                     (names::TOKENS, Some("output")) => &mut figures.output_tokens,
                     (names::PREFIX_QUERIES, _) => &mut figures.prefix_queries,
@@ -144,6 +146,10 @@ fn tracked_points(engine: &Engine, now: Nanos) -> Vec<Point> {
     let is_lengths = |point: &Point| point.metric.name == names::OUTPUT_TOKENS;
     let mut points = engine.snapshot(Layout::Exponential, now).points;
     points.retain(|point| is_tracked(&point.metric.name));
+    // A server with its stats off still counts its HTTP errors, which alone make no summary.
+    if points.iter().all(|point| point.metric.name == names::FAILED) {
+        points.clear();
+    }
     if points.iter().any(|point| is_lengths(point) && matches!(point.value, Value::Exponential(_))) {
         points.retain(|point| !is_lengths(point));
         points.extend(engine.snapshot(Layout::Server, now).points.into_iter().filter(is_lengths));

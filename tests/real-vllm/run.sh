@@ -2,7 +2,7 @@
 # Runs infertap beside a real vLLM 0.35 under load, with no GPU, and compares what arrives over OTLP with what the
 # client counted. CI does not run it: vLLM takes 6 GB and some minutes.
 #
-#   tests/real-vllm/run.sh                 a server, watched by one sidecar with spans and one without
+#   tests/real-vllm/run.sh                 a server under healthy traffic, then with errors and hang-ups
 #   tests/real-vllm/run.sh serve CMD...    the same, then CMD with the server at $VLLM_URL
 #   tests/real-vllm/run.sh offline         the recipe of docs/offline.md
 #
@@ -59,6 +59,8 @@ sidecar scrapes-alone --set admin.listen=off
 without_spans=$!
 sidecar with-spans --set admin.listen=off --set "spans.listen=$spans" --set "spans.forward=127.0.0.1:$backend_port"
 with_spans=$!
+sidecar errors --set admin.listen=off
+errors=$!
 
 export VLLM_URL=http://127.0.0.1:$port
 start vllm "$venv/bin/vllm" serve "$scratch/model" --served-model-name sleeper --host 127.0.0.1 --port "$port" \
@@ -76,4 +78,11 @@ stop "$without_spans"
 stop "$with_spans"
 grep -hv -e " INFO " -e "is down" "$scratch"/{scrapes-alone,with-spans}.log || true
 compare scrapes-alone with-spans
+
+# The client cannot know how many tokens a request that it left was given, so this traffic comes after the totals.
+"$python" "$here/load.py" "$VLLM_URL" "${REQUESTS:-300}" "${RATE:-3}" mixed >"$scratch/mixed"
+# An abort is counted two scrapes after it shows.
+sleep 12
+stop "$errors"
+"$python" "$here/compare_errors.py" "$scratch/arrived" errors "$scratch/client" "$scratch/mixed"
 "${@:2}"

@@ -149,7 +149,7 @@ impl Collector {
         let unpaired = self.assembler.expire(Nanos::MAX);
         self.requests.hold(unpaired, self.now, self.max_held_spans);
         self.admit_requests();
-        self.target.engine.release_all();
+        self.target.engine.finish();
         let caveats = self.caveats();
         self.warnings.extend(caveats);
         let collected = Collected {

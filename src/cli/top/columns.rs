@@ -31,7 +31,7 @@ const fn column(key: &'static str, heading: &'static str, label: &'static str, u
     Column { key, heading, label, unit }
 }
 
-pub const LOADS: [Column; 7] = [
+pub const LOADS: [Column; 8] = [
     column("requests/s", "REQ/S", "requests/s", Unit::Rate),
     column("input_tokens/s", "IN/S", "input tokens/s", Unit::Rate),
     column("output_tokens/s", "OUT/S", "output tokens/s", Unit::Rate),
@@ -39,6 +39,7 @@ pub const LOADS: [Column; 7] = [
     column("waiting", "WAIT", "waiting", Unit::Count),
     column("kv_cache", "KV", "KV cache", Unit::Share),
     column("cache_hits", "HITS", "cache hits", Unit::Share),
+    column("errors/s", "ERR/S", "errors/s", Unit::Rate),
 ];
 
 pub const LATENCIES: [Column; 3] = [
@@ -50,7 +51,7 @@ pub const LATENCIES: [Column; 3] = [
 /// One model at one moment, in the order of [`LOADS`], [`LATENCIES`] and [`QUANTILES`].
 #[derive(Debug, Clone)]
 pub struct ModelRow {
-    pub loads: [Option<f64>; 7],
+    pub loads: [Option<f64>; 8],
     pub latencies: [[Option<f64>; 3]; 3],
     /// Each latency's p90 over the rates' shorter time, which shows a change sooner.
     pub trends: [Option<f64>; 3],
@@ -82,6 +83,7 @@ impl ModelRow {
                 now.waiting.last,
                 now.kv_cache.last,
                 now.prefix_hit_share(),
+                recent.rate(now.failed),
             ],
             latencies: [&window.ttft, &window.tpot, &window.duration]
                 .map(|histogram| QUANTILES.map(|(_, q)| quantile(histogram, q))),

@@ -14,7 +14,7 @@ use super::target_view::{RATE_SECONDS, TargetView};
 
 /// Without the full block, which would touch the line above.
 const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
-const COLUMN_WIDTHS: [u16; 10] = [5, 5, 5, 4, 4, 4, 4, 6, 6, 6];
+const COLUMN_WIDTHS: [u16; 11] = [5, 5, 5, 4, 4, 4, 4, 5, 6, 6, 6];
 const NARROWEST_NAME: u16 = 12;
 /// A rule, the loads, a gap, a heading and the latencies.
 const DETAIL_HEIGHT: u16 = (LOADS.len() + LATENCIES.len()) as u16 + 3;

@@ -111,6 +111,15 @@ fn rates_follow_the_last_seconds_and_a_stall_is_shown() {
 }
 
 #[test]
+fn errors_are_shown_where_the_server_tells_them() {
+    let calls = r#"http_requests_total{handler="/v1/completions",method="POST",status="4xx"}"#;
+    let view = target_after(8, |second| format!("{}{calls} {}\n", steady(1)(second), 2 * second));
+    assert!(lines(&view).concat().contains("model=m00 output_tokens/s=100 running=3 errors/s=2.00 "));
+    assert!(text(&draw(&view, &mut Screen::new(Colors::On), 80, 24)).contains("ERR/S"));
+    assert!(!lines(&target_after(8, steady(1))).concat().contains("errors"));
+}
+
+#[test]
 fn an_outage_and_stats_that_are_off_are_said_in_words() {
     let mut view = target_after(2, steady(1));
     view.handle_failure(&crate::net::Error::Refused.into());

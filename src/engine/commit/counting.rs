@@ -63,7 +63,11 @@ impl Commit<'_> {
                     (tracked.was_absent && !was_unreachable) || page.process_start.is_some_and(began_watched)
                 }
             });
-            let is_new = is_new || self.counts_from_zero;
+            let mut is_new = is_new || self.counts_from_zero;
+            if series.inherits && Some(last_seen) != last_good_scrape {
+                tracked.baseline = None;
+                is_new = self.counts_from_zero && last_good_scrape.is_none();
+            }
             let first_reading = if is_new { FirstReading::CountWhole } else { FirstReading::TakeAsBaseline };
             series.gain = gain_of(series, cells, tracked, first_reading, &evidence, self.drops, self.repairs)
                 .unwrap_or_default();

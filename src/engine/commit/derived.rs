@@ -92,6 +92,7 @@ impl Checkpoint {
                     let quantiles: Vec<_> = derivation.quantiles.iter().filter_map(read).collect();
                     Some(composer.mean(gain(0), gain(1), &quantiles))
                 }
+                Recipe::Count(_) | Recipe::Remainder(_) => None,
             };
             stream.last_seen = now;
             if let (Some(runs), Some(refined)) = (runs.filter(|runs| !runs.is_empty()), stream.refined()) {

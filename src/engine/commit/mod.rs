@@ -1,5 +1,6 @@
 //! Applies a page that has been read into the plan's cells: series become gains, and gains become totals.
 
+mod counters;
 mod counting;
 mod derived;
 mod feeds;
@@ -73,6 +74,12 @@ impl Commit<'_> {
         }
         for derivation in &plan.derivations {
             checkpoint.derive(derivation, from, now);
+        }
+        for count in &plan.counts {
+            checkpoint.derive_count(count, now);
+        }
+        for remainder in &plan.remainders {
+            checkpoint.derive_remainder(remainder, now);
         }
         for check in &plan.first_token_checks {
             checkpoint.check_first_tokens(check);

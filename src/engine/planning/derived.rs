@@ -21,7 +21,7 @@ impl Planner<'_> {
     ) {
         let policy = self.policy;
         let wanted = || schema.metrics.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group));
-        let rules: Vec<&Rule> = wanted().filter(|rule| !rule.recipes.is_empty()).collect();
+        let rules: Vec<&Rule> = wanted().filter(|rule| !rule.compositions().is_empty()).collect();
         if let Some(rule) = wanted().find(|rule| rule.metric.name == names::STALL_TIME) {
             self.plan_stalls(rule, &schema.stall, scopes, plan);
         }

@@ -99,7 +99,7 @@ impl PageLabels {
         body: &[u8],
     ) -> Self {
         let mut survey = Self::default();
-        let recipes = recognition.rules().flat_map(|rule| &rule.recipes);
+        let recipes = recognition.rules().flat_map(Rule::compositions);
         let inputs: HashSet<&str> = recipes.flat_map(Recipe::inputs).collect();
         for gathered in found {
             let (Some(family), Some(routes)) =

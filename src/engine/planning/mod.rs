@@ -4,9 +4,10 @@
 //! 2. `gather` groups the lines into series, within the limits.
 //! 3. `labels` decides which series count, and which stay apart.
 //! 4. `binding` connects each series to its streams.
-//! 5. `derived` and `stalls` add the streams that are computed from others.
+//! 5. `derived`, `counters` and `stalls` add the streams that are computed from others.
 
 mod binding;
+mod counters;
 mod derived;
 mod gather;
 mod labels;
@@ -103,6 +104,8 @@ impl Planner<'_> {
             }
             series.counted =
                 plan.feeds.iter().skip(before).any(|feed| !matches!(feed.input, FeedInput::Gauge { .. }));
+            series.inherits =
+                routes.iter().any(|route| matches!(route, Route::Mapped { source, .. } if source.inherits));
             plan.series.push(series);
         }
         plan.feeds.sort_by_key(|feed| (feed.choice, feed.rank, feed.stream, feed.copy_group));
@@ -114,6 +117,10 @@ impl Planner<'_> {
             scopes = others;
             let mut planner = Planner { recognition: part, checkpoint: self.checkpoint, ..self };
             planner.plan_derived(schema, page, &own, &mut plan);
+            // A host, such as Dynamo, counts the calls of the engine that it runs.
+            if recognition.server() == Some(&schema.server) {
+                planner.plan_counters(schema, &own, &mut plan);
+            }
             own.retain(|_, scoped| scoped.keys().any(|metric| !metric.starts_with(SIGN_PREFIX)));
             plan.scopes.extend(own.into_keys());
         }

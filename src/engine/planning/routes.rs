@@ -51,7 +51,7 @@ impl Route<'_> {
 pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Policy) -> Vec<Vec<Route<'a>>> {
     let needed: HashSet<&str> =
         recognition.parts().flat_map(|(schema, _)| needed_inputs(schema, policy)).collect();
-    let recipes = recognition.rules().flat_map(|rule| &rule.recipes);
+    let recipes = recognition.rules().flat_map(Rule::compositions);
     let first_inputs: HashSet<&str> = recipes.filter_map(|recipe| recipe.inputs().first().copied()).collect();
     let by_key = candidates(page, recognition);
     let mut taken: HashSet<String> = recognition.rules().map(|rule| rule.metric.name.clone()).collect();

@@ -3,6 +3,8 @@
 mod allocations;
 mod counting;
 mod damage;
+mod energy;
+mod errors;
 mod labels;
 mod latency;
 mod latency_derived;

@@ -206,6 +206,7 @@ impl Mapper<'_> {
             scale_before: self.scale_before(entry)?.map(Box::new),
             frozen_without: entry.frozen_without.clone(),
             correction: entry.correction,
+            inherits: entry.inherits,
             since,
         };
         let position =
@@ -282,6 +283,8 @@ fn check_options(entry: &Entry, kind: Kind) -> Result<(), Invalid> {
         "`offset` and `min` are for gauges"
     } else if entry.split_over.is_some() && kind != Kind::Gauge {
         "`split_over` is for gauges"
+    } else if entry.inherits && kind == Kind::Gauge {
+        "`inherits` is for counters and histograms"
     } else if entry.correction.is_some() && kind != Kind::Histogram {
         "`correction` is for histograms"
     } else if entry.select.values().any(Vec::is_empty) {

@@ -51,6 +51,7 @@ pub struct File {
     pub switches: Vec<Switch>,
     pub spans: Option<SpanRules>,
     pub sections: Vec<Section>,
+    pub inputs: Pairs<FamilySign>,
     pub derived: Pairs<Vec<Spanned<Recipe>>>,
 }
 
@@ -80,6 +81,7 @@ impl File {
             self.replica_labels.len(),
             self.switches.len(),
             self.sections.len(),
+            self.inputs.0.len(),
             self.derived.0.len(),
         ];
         lists.iter().any(|length| *length > 0)
@@ -194,6 +196,7 @@ pub struct Entry {
     pub scale_before: Option<Box<ScaleBefore>>,
     pub frozen_without: Option<String>,
     pub correction: Option<Correction>,
+    pub inherits: bool,
     pub replace: bool,
 }
 
@@ -219,6 +222,7 @@ impl Entry {
             || self.take.is_some()
             || self.scale_before.is_some()
             || self.correction.is_some()
+            || self.inherits
             || self.replace
     }
 
@@ -264,6 +268,7 @@ pub enum StallSign {
 #[serde(deny_unknown_fields)]
 pub struct FamilySign {
     pub family: String,
+    pub since: Option<String>,
     pub prefixed: Option<bool>,
     #[serde(default)]
     pub select: BTreeMap<String, Vec<String>>,

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde_saphyr::Spanned;
-
-use super::error::{Invalid, LineError, at};
-use super::file::{Metric, Pairs};
+use super::error::Invalid;
+use super::file::Metric;
 use super::names::check_name;
 use crate::model::text::nearest;
 use crate::model::{Attributes, Descriptor, Kind, names};
-use crate::schema::{Merge, Recipe, Rule, Schema};
+use crate::schema::{Merge, Rule};
 
 /// OpenTelemetry's limit for a unit.
 const MAX_UNIT_BYTES: usize = 63;
@@ -92,27 +90,6 @@ impl Metrics {
         Ok(rules.len() - 1)
     }
 
-    /// Adds a file's recipes, ahead of earlier files'.
-    pub fn derive(&self, schema: &mut Schema, derived: Pairs<Vec<Spanned<Recipe>>>) -> Result<(), LineError> {
-        for (name, recipes) in derived.0 {
-            let position =
-                self.rule(&mut schema.metrics, &name.value, Attributes::default()).map_err(at(&name))?;
-            let kind = self.get(&name.value).map_err(at(&name))?.metric.kind;
-            for recipe in &recipes {
-                if kind != Kind::Histogram {
-                    let reason =
-                        format!("a recipe makes a histogram, but {} is a {}", name.value, kind.as_str());
-                    return Err(LineError::at(recipe, reason));
-                }
-                check_inputs(schema, &name.value, &recipe.value).map_err(at(recipe))?;
-            }
-            if let Some(rule) = schema.metrics.get_mut(position) {
-                rule.recipes.splice(0..0, recipes.into_iter().map(|recipe| recipe.value));
-            }
-        }
-        Ok(())
-    }
-
     /// Gives every server that has one of their gauges the saturation metrics.
     pub fn add_saturation(&self, rules: &mut Vec<Rule>) {
         for (metric, gauge) in names::SATURATION {
@@ -135,33 +112,4 @@ impl Metrics {
         }
         rules.shrink_to_fit();
     }
-}
-
-fn check_inputs(schema: &Schema, output: &str, recipe: &Recipe) -> Result<(), Invalid> {
-    let (kind, quantiles) = match recipe {
-        Recipe::Mean { quantiles, .. } => (Kind::Counter, quantiles.as_deref()),
-        Recipe::Sum { of } if of.is_empty() => {
-            return Err(Invalid("a sum needs at least one histogram".to_owned()));
-        }
-        _ => (Kind::Histogram, None),
-    };
-    let required = recipe.inputs().into_iter().map(|input| (input, kind));
-    let optional = quantiles.map(|input| (input, Kind::Gauge));
-    for (input, kind) in required.chain(optional) {
-        if input == output {
-            return Err(Invalid(format!("{output} cannot be made from itself")));
-        }
-        let rule = schema.metrics.iter().find(|rule| rule.metric.name == input && !rule.sources.is_empty());
-        let rule = rule.ok_or_else(|| {
-            Invalid(format!("no family of {} maps to the recipe's input {input}", schema.server))
-        })?;
-        if rule.metric.kind != kind {
-            return Err(Invalid(format!(
-                "the recipe needs a {}, but {input} is a {}",
-                kind.as_str(),
-                rule.metric.kind.as_str()
-            )));
-        }
-    }
-    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Schema files in, checked schemas out. Each file adds to what the files before it said.
 
+mod derived;
 mod error;
 mod families;
 mod file;
@@ -85,7 +86,7 @@ impl Loader {
         families::add(schema, &mut self.metrics, file.sections)?;
         server::add_clues(&mut schema.facts, file.clues)?;
         stall::add(schema, &file.stall.unwrap_or_default())?;
-        self.metrics.derive(schema, file.derived)
+        derived::add(schema, &self.metrics, file.inputs, file.derived)
     }
 
     /// Fills in what no file said. Returns the schemas, and the patterns of the runtime group.

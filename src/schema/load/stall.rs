@@ -31,7 +31,7 @@ pub fn add(schema: &mut Schema, stall: &Stall) -> Result<(), LineError> {
 /// The name of the sign's metric, which has to be of the `required` kind, if there is one.
 fn metric_of(schema: &mut Schema, sign: &StallSign, required: Option<Kind>) -> Result<String, Invalid> {
     let name = match sign {
-        StallSign::Family(sign) => return Ok(add_rule(schema, sign, required.unwrap_or(Kind::Counter))),
+        StallSign::Family(sign) => return add_rule(schema, sign, required.unwrap_or(Kind::Counter)),
         StallSign::Metric(name) => name,
     };
     let Some(rule) = schema.metrics.iter().find(|rule| rule.metric.name == *name && !rule.sources.is_empty())
@@ -52,11 +52,13 @@ fn metric_of(schema: &mut Schema, sign: &StallSign, required: Option<Kind>) -> R
 }
 
 /// Maps the family to a metric that is never exported, and returns that metric's name.
-fn add_rule(schema: &mut Schema, sign: &FamilySign, kind: Kind) -> String {
+pub fn add_rule(schema: &mut Schema, sign: &FamilySign, kind: Kind) -> Result<String, Invalid> {
+    let since = sign.since.as_ref().map_or(Ok(0), |release| schema.facts.releases.exact(release))?;
     let name = format!("{SIGN_PREFIX}{}.{}", schema.server, schema.sign_rules.len());
     // The page tells the family's type, and so which of these fits.
     let sources = [Take::Whole, Take::Count].map(|take| Source {
         select: sign.select.clone(),
+        since,
         ..Source::new(&sign.family, sign.prefixed.unwrap_or(true), take)
     });
     let metric = Descriptor { name: name.clone(), kind, unit: String::new(), description: String::new() };
@@ -68,5 +70,5 @@ fn add_rule(schema: &mut Schema, sign: &FamilySign, kind: Kind) -> String {
         sources: sources.into(),
         recipes: Vec::new(),
     });
-    name
+    Ok(name)
 }

@@ -134,7 +134,9 @@ fn vllm_gives_the_same_names_under_every_prefix() {
         for prefix in ["vllm_", "ray_vllm:", "ray_vllm_", ""] {
             let rig = assert_era(&page.replace("vllm:", prefix), "vllm", release, &wanted);
             let names = |snapshot: &crate::model::Snapshot| -> Vec<_> {
-                snapshot.points.iter().map(|point| point.metric.name.clone()).collect()
+                let names = snapshot.points.iter().map(|point| point.metric.name.clone());
+                // Aborts are not derived under Ray or NIM, whose pages do not tell V0 from V1.
+                names.filter(|name| name != crate::model::names::FAILED).collect()
             };
             assert_eq!(names(&rig.snapshot()), names(&usual), "{release} as {prefix:?}");
             assert!(names(&usual).iter().all(|name| is_legal(name)));

@@ -140,7 +140,7 @@ impl<Hook: FnMut(&Engine, Step)> Replay<Hook> {
                 format!("{spans} spans are left out ({reason}); any counts from scrapes are not affected");
             (self.hook)(&self.engine, Step::Skipped(&Problem::at(&folder.join("traces"), what)));
         }
-        self.engine.release_all();
+        self.engine.finish();
         Ok(Replayed { engine: self.engine, end: self.now })
     }
 }

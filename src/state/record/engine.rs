@@ -207,4 +207,18 @@ pub struct DerivationState {
     pub zeros: OneTokenZeros,
     #[prost(fixed64, optional, tag = "3")]
     pub quiet_since: Option<u64>,
+    #[prost(message, optional, tag = "4")]
+    pub lost_requests: Option<LostRequests>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct LostRequests {
+    #[prost(double, tag = "1")]
+    pub started: f64,
+    #[prost(double, tag = "2")]
+    pub finished: f64,
+    #[prost(double, tag = "3")]
+    pub closed: f64,
+    #[prost(double, tag = "4")]
+    pub accounted: f64,
 }

@@ -156,5 +156,6 @@ fn derivation_state(input: &mut Input) -> Result<record::DerivationState, Invali
         composer: latency::composer(input)?,
         zeros: latency::one_token_zeros(input)?,
         quiet_since: input.read()?,
+        lost_requests: None,
     })
 }
