@@ -29,6 +29,12 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
         }
         complete_endpoint(destination, METRICS_PATH, &given, env);
         check_access(&destination.access, &given);
+        if exporter.events && exporter.events_destination().is_none() {
+            given.get("events").error(
+                "needs an endpoint that ends in /v1/metrics, beside which /v1/logs is found; \
+                 set it to false, or push through a Collector",
+            );
+        }
     }
     complete_forward(&mut settings.spans.forward, &root.get("spans").get("forward"), env);
     check_distinct_targets(&settings.targets, &targets);

@@ -15,6 +15,16 @@ impl Engine {
         self.plan.shape = None;
     }
 
+    /// Whether a loopback port has refused a connection since the last page.
+    pub fn server_was_absent(&self) -> bool {
+        self.checkpoint.server_was_absent
+    }
+
+    /// The server's answer on its version route, unless another server may have taken its place since.
+    pub fn reported_version(&self) -> Option<&str> {
+        self.reported_version.as_deref()
+    }
+
     pub fn has_baselines(&self) -> bool {
         self.checkpoint.last_good_scrape.is_some()
     }

@@ -1,4 +1,4 @@
-//! Faults in a server's numbers that the engine works evidence. What it leaves out is a `DropReason`.
+//! Faults in a server's numbers that the engine works around. What it leaves out is a `DropReason`.
 
 use crate::model::drops::Counts;
 

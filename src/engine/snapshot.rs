@@ -26,6 +26,13 @@ impl Engine {
         Snapshot { resource: self.identity.resource.clone(), time, points }
     }
 
+    /// The longest of its engines' stall times, in seconds.
+    pub fn stall_time(&self) -> Option<f64> {
+        let streams = self.checkpoint.streams.values();
+        let stalls = streams.filter(|stream| stream.metric.name == names::STALL_TIME);
+        stalls.filter_map(|stream| stream.gauge()).reduce(f64::max)
+    }
+
     /// While stats are off, a total that the page lacks stops once it is delivered: a flat one would pass for
     /// an idle server. It carries on from there when they come back.
     fn shows(&self, stream: &Stream) -> bool {

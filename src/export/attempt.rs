@@ -15,6 +15,8 @@ pub enum Route {
     Metrics(u64),
     /// `spans.forward`.
     Spans,
+    /// The events of one of `exporters`, by its slot.
+    Events(u64),
 }
 
 impl Route {
@@ -22,6 +24,7 @@ impl Route {
         match self {
             Self::Metrics(_) => Signal::Metrics,
             Self::Spans => Signal::Traces,
+            Self::Events(_) => Signal::Logs,
         }
     }
 }
@@ -29,7 +32,7 @@ impl Route {
 /// Which of a route's queues a request is from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Lane {
-    /// The servers' metrics, or their spans.
+    /// The servers' metrics, spans or events.
     Main,
     /// The sidecar's own metrics.
     Health,

@@ -8,7 +8,7 @@ use super::attempt::{Attempt, Next, Route, Wakeups};
 use super::forwarder::Forwarder;
 use super::outbox::{ExporterStatus, Outbox};
 use super::source::Source;
-use super::transport::Outcome;
+use super::transport::{Outcome, Signal};
 use crate::model::drops::DropCounts;
 use crate::model::time::MILLISECOND;
 use crate::model::{Nanos, Snapshot};
@@ -19,7 +19,8 @@ use crate::state::Writer;
 pub struct Exporters {
     /// In the order of the settings.
     pub(super) outboxes: Vec<Outbox>,
-    pub(super) forwarder: Forwarder,
+    /// For spans and events.
+    pub(super) forwarders: BTreeMap<Route, Forwarder>,
     pub(super) writer: Option<Writer>,
     pub(super) last_export: Nanos,
     pub(super) dropped: DropCounts,
@@ -79,7 +80,7 @@ impl Exporters {
     }
 
     fn room_of_a_queue(&self) -> usize {
-        let queues = self.outboxes.len() + usize::from(self.forwarder.destination.is_some());
+        let queues = self.outboxes.len() + self.forwarders.len();
         self.memory_room.map_or(usize::MAX, |room| room / queues.max(1))
     }
 
@@ -89,7 +90,8 @@ impl Exporters {
     }
 
     pub fn queued_bytes(&self) -> usize {
-        self.outboxes.iter().map(Outbox::queued_bytes).sum::<usize>() + self.forwarder.queued_bytes()
+        let forwarded = self.forwarders.values().map(Forwarder::queued_bytes);
+        self.outboxes.iter().map(Outbox::queued_bytes).chain(forwarded).sum()
     }
 
     /// Follows the clock back to `now`. Call it between the old streams' last export and the new ones' first.
@@ -110,9 +112,21 @@ impl Exporters {
 
     /// Queues a trace request that holds `spans` spans, if `spans.forward` is set.
     pub fn forward_spans(&mut self, protobuf: &[u8], spans: u64, now: Nanos) {
-        if spans > 0 && self.forwarder.destination.is_some() {
-            self.forwarder.push(protobuf, spans, now, self.room_of_a_queue(), &mut self.dropped);
-            self.wakeups.queued.notify_waiters();
+        self.forward(Signal::Traces, protobuf, spans, now);
+    }
+
+    /// Queues a logs request that holds `events` events, for each exporter that takes them.
+    pub fn forward_events(&mut self, protobuf: &[u8], events: u64, now: Nanos) {
+        self.forward(Signal::Logs, protobuf, events, now);
+    }
+
+    fn forward(&mut self, signal: Signal, protobuf: &[u8], items: u64, now: Nanos) {
+        let room = self.room_of_a_queue();
+        for (route, forwarder) in &mut self.forwarders {
+            if items > 0 && route.signal() == signal {
+                forwarder.push(protobuf, items, now, room, &mut self.dropped);
+                self.wakeups.queued.notify_waiters();
+            }
         }
     }
 
@@ -130,11 +144,8 @@ impl Exporters {
 
     /// The routes that need a task. Those for metrics come first, in the order of the settings.
     pub fn routes(&self) -> Vec<Route> {
-        let mut routes: Vec<_> = self.outboxes.iter().map(|outbox| Route::Metrics(outbox.slot)).collect();
-        if self.forwarder.destination.is_some() || !self.forwarder.is_empty() {
-            routes.push(Route::Spans);
-        }
-        routes
+        let metrics = self.outboxes.iter().map(|outbox| Route::Metrics(outbox.slot));
+        metrics.chain(self.forwarders.keys().copied()).collect()
     }
 
     /// For [`send_forever`](super::send_forever).
@@ -148,7 +159,9 @@ impl Exporters {
             Route::Metrics(slot) => {
                 find(&mut self.outboxes, slot).map_or(Next::Idle, |outbox| outbox.next(&mut self.dropped))
             }
-            Route::Spans => self.forwarder.next(&mut self.dropped),
+            Route::Spans | Route::Events(_) => {
+                self.forwarders.get_mut(&route).map_or(Next::Idle, Forwarder::next)
+            }
         }
     }
 
@@ -159,7 +172,11 @@ impl Exporters {
                     outbox.on_response(attempt, outcome, now, &mut self.dropped);
                 }
             }
-            Route::Spans => self.forwarder.on_response(attempt, outcome, &mut self.dropped),
+            Route::Spans | Route::Events(_) => {
+                if let Some(forwarder) = self.forwarders.get_mut(&attempt.route) {
+                    forwarder.on_response(attempt, outcome, &mut self.dropped);
+                }
+            }
         }
     }
 
@@ -171,7 +188,11 @@ impl Exporters {
                     outbox.abandon_attempts();
                 }
             }
-            Route::Spans => self.forwarder.abandon_attempts(),
+            Route::Spans | Route::Events(_) => {
+                if let Some(forwarder) = self.forwarders.get_mut(&route) {
+                    forwarder.abandon_attempts();
+                }
+            }
         }
     }
 
@@ -197,8 +218,9 @@ impl Exporters {
         self.outboxes.iter().filter_map(|outbox| outbox.why_undelivered(time)).collect()
     }
 
-    pub fn has_queued_spans(&self) -> bool {
-        !self.forwarder.is_empty()
+    /// Whether no span or event waits.
+    pub fn has_forwarded_all(&self) -> bool {
+        self.forwarders.values().all(Forwarder::is_empty)
     }
 
     pub fn status(&self, now: Nanos) -> Vec<ExporterStatus> {

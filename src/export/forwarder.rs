@@ -1,4 +1,4 @@
-//! Spans that wait for `spans.forward`. They are held in memory only.
+//! Encoded spans or events that wait for a backend. They are held in memory only.
 
 use tracing::warn;
 
@@ -12,9 +12,13 @@ use crate::model::drops::{DropCounts, DropReason};
 
 const MAX_QUEUE_BYTES: usize = 8 << 20;
 
-#[derive(Default)]
 pub struct Forwarder {
-    pub destination: Option<Destination>,
+    route: Route,
+    /// The setting to name in the log.
+    setting: &'static str,
+    queue_full: DropReason,
+    rejected: DropReason,
+    pub destination: Destination,
     queue: Queue,
     next_sequence: u64,
     /// The latest attempt failed, and the log has said so.
@@ -22,6 +26,23 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
+    pub fn new(route: Route, destination: Destination) -> Self {
+        let (setting, queue_full, rejected) = match route {
+            Route::Spans => ("spans.forward", DropReason::SpanQueueFull, DropReason::SpanRejected),
+            _ => ("an exporter's events", DropReason::EventQueueFull, DropReason::EventRejected),
+        };
+        Self {
+            route,
+            setting,
+            queue_full,
+            rejected,
+            destination,
+            queue: Queue::default(),
+            next_sequence: 0,
+            is_failing: false,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
@@ -35,37 +56,34 @@ impl Forwarder {
         self.queue.abandon_attempts();
     }
 
-    /// Queues a trace request that holds `spans` spans. A queue beyond its cap or `room` drops old ones.
-    pub fn push(&mut self, protobuf: &[u8], spans: u64, now: Nanos, room: usize, dropped: &mut DropCounts) {
-        let Some(destination) = &self.destination else { return };
-        let payload = Payload::new(protobuf, destination.compression);
+    /// Queues a request that holds `items` spans or events. A queue beyond its cap or `room` drops old ones.
+    pub fn push(&mut self, protobuf: &[u8], items: u64, now: Nanos, room: usize, dropped: &mut DropCounts) {
+        let payload = Payload::new(protobuf, self.destination.compression);
         let export =
             Export { number: self.next_sequence, time: now, timestamp: now, temporality: Temporality::Delta };
-        self.queue.push(
-            &mut self.next_sequence,
-            export,
-            vec![Part { payload, items: spans }],
-            History::Untried,
-        );
+        self.queue.push(&mut self.next_sequence, export, vec![Part { payload, items }], History::Untried);
         for request in self.queue.drop_old_exports(MAX_QUEUE_BYTES.min(room), |_| true) {
-            if dropped.of(DropReason::SpanQueueFull) == 0 {
-                warn!("spans.forward is behind, so old spans are dropped; check its backend");
+            if dropped.of(self.queue_full) == 0 {
+                warn!("{}: the queue is full, so the oldest are dropped; check the backend", self.setting);
             }
-            dropped.add(DropReason::SpanQueueFull, request.items);
+            dropped.add(self.queue_full, request.items);
         }
     }
 
-    pub fn next(&mut self, dropped: &mut DropCounts) -> Next {
-        let Some(request) = self.queue.next_to_send() else { return Next::Idle };
-        let Some(destination) = &self.destination else {
+    /// For one that has left the settings.
+    pub fn discard(mut self, dropped: &mut DropCounts) {
+        if !self.is_empty() {
             self.report(Some("it is gone from the settings"));
-            dropped.add(DropReason::SpanRejected, std::mem::take(&mut self.queue).items());
-            return Next::Idle;
-        };
+            dropped.add(self.rejected, self.queue.items());
+        }
+    }
+
+    pub fn next(&mut self) -> Next {
+        let Some(request) = self.queue.next_to_send() else { return Next::Idle };
         request.is_in_flight = true;
         Next::Send(Attempt::new(
-            destination,
-            Route::Spans,
+            &self.destination,
+            self.route,
             Lane::Main,
             request.sequence,
             request.payload.clone(),
@@ -77,7 +95,7 @@ impl Forwarder {
         if matches!(outcome, Outcome::Retry { .. } | Outcome::Unconfirmed { .. }) {
             self.queue.abandon_attempts();
         } else if let Some(request) = self.queue.remove_sent(attempt.sequence) {
-            dropped.add(DropReason::SpanRejected, outcome.rejected_of(request.items));
+            dropped.add(self.rejected, outcome.rejected_of(request.items));
         }
     }
 
@@ -86,7 +104,7 @@ impl Forwarder {
         if let Some(error) = error
             && !self.is_failing
         {
-            warn!("spans.forward: {error}");
+            warn!("{}: {error}", self.setting);
         }
         self.is_failing = error.is_some();
     }

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::attempt::Route;
 use super::delta::DeltaTracker;
 use super::exporter_state::ExporterState;
 use super::exporters::Exporters;
+use super::forwarder::Forwarder;
 use super::outbox::Outbox;
 use super::queue::Queue;
 use super::source::Source;
@@ -60,7 +62,6 @@ impl Exporters {
 
     /// Takes new settings. Call [`Self::change_forms`] next, if [`Self::must_change_forms`].
     pub fn configure(&mut self, settings: &Settings, targets: &BTreeMap<u64, impl Source>, now: Nanos) {
-        self.forwarder.destination = settings.spans.forward.clone();
         let mut next_slot = self.outboxes.iter().map(|outbox| outbox.slot + 1).max().unwrap_or_default();
         let mut wanted = Vec::new();
         for (index, exporter) in settings.exporters.iter().enumerate() {
@@ -88,9 +89,29 @@ impl Exporters {
         for outbox in spare.into_values() {
             outbox.discard(&mut self.dropped);
         }
+        self.configure_forwarders(settings);
         self.barrier();
         // A corrected endpoint need not wait out the old one's back-off.
         self.cancel_backoff();
+    }
+
+    /// Events follow their exporter's slot, and so stay with its tenant.
+    fn configure_forwarders(&mut self, settings: &Settings) {
+        let mut wanted = BTreeMap::from([(Route::Spans, settings.spans.forward.clone())]);
+        for (outbox, exporter) in self.outboxes.iter().zip(&settings.exporters) {
+            wanted.insert(Route::Events(outbox.slot), exporter.events_destination());
+        }
+        let mut old = std::mem::take(&mut self.forwarders);
+        for (route, destination) in wanted {
+            let Some(destination) = destination else { continue };
+            let mut forwarder =
+                old.remove(&route).unwrap_or_else(|| Forwarder::new(route, destination.clone()));
+            forwarder.destination = destination;
+            self.forwarders.insert(route, forwarder);
+        }
+        for forwarder in old.into_values() {
+            forwarder.discard(&mut self.dropped);
+        }
     }
 
     /// Whether an exporter's settings ask for another temporality or layout than it has used so far.

@@ -58,6 +58,10 @@ pub enum DropReason {
     SpanQueueFull,
     /// Spans that `spans.forward` refused for good.
     SpanRejected,
+    /// Events that waited too long for their backend.
+    EventQueueFull,
+    /// Events that a backend refused for good, or whose exporter stopped taking them.
+    EventRejected,
     /// Files in `state_dir` that could not be written.
     StateWriteFailed,
     /// Files in `state_dir` that could not be used.

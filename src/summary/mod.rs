@@ -23,3 +23,6 @@ pub use figures::{Attainment, Interval};
 pub use gauge::{GaugeSamples, GaugeStats, merge_gauge};
 pub use stats::Stats;
 pub use tracker::IntervalTracker;
+
+/// Seconds without progress before a stall is reported. A long prefill also makes none, but ends sooner.
+pub const STALLED_AFTER: f64 = 10.0;

@@ -2,10 +2,7 @@
 
 use crate::model::Exponential;
 use crate::model::text::Printable;
-use crate::summary::{Attainment, Interval};
-
-/// Seconds without progress before a stall is shown. A long prefill also makes none, but ends sooner.
-const STALLED_AFTER: f64 = 10.0;
+use crate::summary::{Attainment, Interval, STALLED_AFTER};
 
 pub const QUANTILES: [(&str, f64); 3] = [("p50", 0.5), ("p90", 0.9), ("p99", 0.99)];
 

@@ -12,6 +12,7 @@ use crate::config::notation::{Auto, Endpoint, Interval, MIB, Notation, Size, Tim
 use crate::config::url::Url;
 
 pub(in crate::config) const METRICS_PATH: &str = "/v1/metrics";
+const LOGS_PATH: &str = "/v1/logs";
 const PROMETHEUS_PATH: &str = "/api/v1/otlp/v1/metrics";
 pub(in crate::config) const TRACES_PATH: &str = "/v1/traces";
 
@@ -27,6 +28,8 @@ pub struct Exporter {
     /// The buckets of refined histograms. `server` keeps the server's own.
     #[default(Layout::Explicit)]
     pub histograms: Layout,
+    /// Also send restarts, upgrades, stalls and drift, as OTLP logs.
+    pub events: bool,
     /// A push with more data points is split.
     #[default(1000)]
     #[schemars(range(min = 1))]
@@ -57,6 +60,19 @@ pub struct Exporter {
 }
 
 impl Exporter {
+    /// `None` if events are off, or if an HTTP endpoint has no path from which that of logs follows.
+    pub fn events_destination(&self) -> Option<Destination> {
+        if !self.events {
+            return None;
+        }
+        let mut destination = self.destination.clone();
+        if matches!(destination.protocol, Protocol::HttpProtobuf | Protocol::HttpJson) {
+            let base = destination.endpoint.path().trim_end_matches('/').strip_suffix(METRICS_PATH)?;
+            destination.endpoint = destination.endpoint.with_path(&format!("{base}{LOGS_PATH}")).ok()?;
+        }
+        Some(destination)
+    }
+
     pub fn sends_staleness_markers(&self) -> bool {
         self.staleness_markers.unwrap_or_else(|| self.destination.endpoint.path().ends_with(PROMETHEUS_PATH))
     }

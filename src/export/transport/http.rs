@@ -104,7 +104,7 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     }
 }
 
-/// A success's or a failure's body, for either signal.
+/// A success's or a failure's body, for any signal.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer {
@@ -117,6 +117,7 @@ struct Answer {
 #[serde(rename_all = "camelCase")]
 struct PartialSuccess {
     #[serde(alias = "rejected_data_points", alias = "rejectedSpans", alias = "rejected_spans")]
+    #[serde(alias = "rejectedLogRecords", alias = "rejected_log_records")]
     rejected_data_points: Option<Count>,
     #[serde(alias = "error_message")]
     error_message: Option<String>,

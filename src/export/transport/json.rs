@@ -1,5 +1,6 @@
 //! OTLP/JSON.
 
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
@@ -18,21 +19,26 @@ pub fn to_json(request: &ExportMetricsServiceRequest) -> Vec<u8> {
 pub(super) fn from_payload(payload: &Payload, signal: Signal) -> Result<Vec<u8>, Damaged> {
     let plain = payload.decompressed()?;
     match signal {
-        Signal::Metrics => ExportMetricsServiceRequest::decode(plain.stored()).map(|it| to_json(&it)),
-        Signal::Traces => ExportTraceServiceRequest::decode(plain.stored()).map(|it| serialize(&it)),
+        Signal::Metrics => {
+            ExportMetricsServiceRequest::decode(plain.stored()).map(|request| to_json(&request))
+        }
+        Signal::Traces => {
+            ExportTraceServiceRequest::decode(plain.stored()).map(|request| serialize(&request))
+        }
+        Signal::Logs => ExportLogsServiceRequest::decode(plain.stored()).map(|request| serialize(&request)),
     }
     .map_err(|_| Damaged)
 }
 
 fn serialize(request: &impl Serialize) -> Vec<u8> {
     // Only a map with keys that are not text could fail, and OTLP has none.
-    mend_nulls(&serde_json::to_vec(request).unwrap_or_default())
+    fix_nulls(&serde_json::to_vec(request).unwrap_or_default())
 }
 
 /// The messages' serializer writes `null` for an absent field, which some receivers refuse or read as
 /// zero, and for a number that is not finite. This leaves out the first and spells the second `"NaN"`.
-fn mend_nulls(json: &[u8]) -> Vec<u8> {
-    let mut mended = Vec::with_capacity(json.len() + 1);
+fn fix_nulls(json: &[u8]) -> Vec<u8> {
+    let mut fixed = Vec::with_capacity(json.len() + 1);
     let mut copied = 0;
     for at in memchr::memmem::find_iter(json, NULL_VALUE) {
         let before = &json[copied..at];
@@ -42,17 +48,17 @@ fn mend_nulls(json: &[u8]) -> Vec<u8> {
         let Some(head) = head.strip_suffix(b"\"").filter(|_| !key.is_empty()) else { continue };
         copied = at + NULL_VALUE.len();
         if matches!(key, b"asDouble" | b"doubleValue") {
-            mended.extend_from_slice(before);
-            mended.extend_from_slice(b"\":\"NaN\"");
+            fixed.extend_from_slice(before);
+            fixed.extend_from_slice(b"\":\"NaN\"");
             continue;
         }
-        mended.extend_from_slice(head);
-        if mended.pop_if(|byte| *byte == b',').is_none() && json.get(copied) == Some(&b',') {
+        fixed.extend_from_slice(head);
+        if fixed.pop_if(|byte| *byte == b',').is_none() && json.get(copied) == Some(&b',') {
             copied += 1;
         }
     }
-    mended.extend_from_slice(&json[copied..]);
-    mended
+    fixed.extend_from_slice(&json[copied..]);
+    fixed
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(86_400);
 pub enum Signal {
     Metrics,
     Traces,
+    Logs,
 }
 
 impl Signal {
@@ -38,6 +39,7 @@ impl Signal {
         match self {
             Self::Metrics => "/v1/metrics",
             Self::Traces => "/v1/traces",
+            Self::Logs => "/v1/logs",
         }
     }
 
@@ -45,6 +47,7 @@ impl Signal {
         match self {
             Self::Metrics => "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export",
             Self::Traces => "/opentelemetry.proto.collector.trace.v1.TraceService/Export",
+            Self::Logs => "/opentelemetry.proto.collector.logs.v1.LogsService/Export",
         }
     }
 }

@@ -122,7 +122,7 @@ impl Outcome {
         }
     }
 
-    /// The responses for metrics and for traces are the same on the wire.
+    /// The responses for all signals are the same on the wire.
     pub(super) fn from_protobuf(response: &[u8], peer: &Peer) -> Self {
         let response = ExportMetricsServiceResponse::decode(response).unwrap_or_default();
         let partial = response.partial_success.unwrap_or_default();

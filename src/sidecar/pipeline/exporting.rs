@@ -48,6 +48,7 @@ impl Pipeline {
     /// Opens an export for [`Self::export_step`] to make. Returns its time.
     pub fn begin_export(&mut self, now: Nanos) -> Nanos {
         self.finish_export(now);
+        self.queue_events(now);
         let time = self.exporters.begin_export(now);
         self.exporters.open_export(time);
         self.open_export = Some(OpenExport { time, rest: Bound::Unbounded });

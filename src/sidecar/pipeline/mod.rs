@@ -3,6 +3,7 @@
 //! It is told the time and opens no socket, so a test can kill and restart it at any step.
 
 mod clock;
+mod events;
 mod exporting;
 mod history;
 mod identity;
@@ -41,6 +42,7 @@ pub struct Pipeline {
     /// `None` without a state folder.
     pub writer: Option<Writer>,
     spans: Intake,
+    events: Option<events::Events>,
     /// `None` without a memory limit.
     memory: Option<memory::MemoryAccount>,
     history: DiscoveryHistory,
@@ -61,6 +63,7 @@ impl Pipeline {
             exporters: Exporters::default(),
             writer: None,
             spans: Intake::default(),
+            events: None,
             memory: None,
             history: DiscoveryHistory::default(),
             dropped: DropCounts::default(),
@@ -108,6 +111,7 @@ impl Pipeline {
         self.retire(|_| true, now);
         self.spans.reload();
         self.configure_exporters(now);
+        self.configure_events();
         self.history.configure(&self.setup.settings, now);
         self.watch_fixed(now);
     }
@@ -131,6 +135,7 @@ impl Pipeline {
     /// Returns `None` if there is no such target.
     pub fn handle_scrape(&mut self, key: u64, scrape: Scrape, now: Nanos) -> Option<Next> {
         self.review_memory_if_due(now);
+        self.begin_observing(key);
         let allowance = self.memory_allowance(key);
         let is_cheap = self.targets.len() <= MAX_TARGETS_STORED_EACH_SCRAPE;
         let target = self.targets.get_mut(&key)?;
@@ -143,6 +148,7 @@ impl Pipeline {
         if next.outcome.as_ref().is_ok_and(|page| page.reshaped) {
             self.measure_target(key);
         }
+        self.find_events(key, &next, now);
         Some(next)
     }
 

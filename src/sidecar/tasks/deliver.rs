@@ -64,8 +64,8 @@ pub async fn wait_for_delivery(shared: &Shared, time: Nanos, deadline: Instant) 
     undelivered
 }
 
-pub async fn wait_for_spans(shared: &Shared, deadline: Instant) {
-    shared.wait_until(deadline, |shared| !shared.pipeline.borrow().exporters.has_queued_spans()).await;
+pub async fn wait_for_spans_and_events(shared: &Shared, deadline: Instant) {
+    shared.wait_until(deadline, |shared| shared.pipeline.borrow().exporters.has_forwarded_all()).await;
 }
 
 async fn wait_for_disk(shared: &Shared, deadline: Instant) {

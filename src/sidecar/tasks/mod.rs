@@ -214,11 +214,12 @@ impl Sidecar {
         }
         self.sources.clear();
         let undelivered = flush::push_all(shared, deadline).await;
-        deliver::wait_for_spans(shared, deadline).await;
         for line in &undelivered {
             warn!("{line}");
         }
         shared.close_stats_log(deadline).await;
+        shared.pipeline.borrow_mut().queue_events(clock::now());
+        deliver::wait_for_spans_and_events(shared, deadline).await;
         self.senders.stop();
         undelivered.is_empty()
     }

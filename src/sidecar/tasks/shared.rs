@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use crate::engine::setup::Setup;
 use crate::model::drops::DropReason;
 use crate::model::{Nanos, RequestRecord, clock};
+use crate::sidecar::events::Event;
 use crate::sidecar::monitor::Monitor;
 use crate::sidecar::pipeline::Pipeline;
 use crate::sidecar::status::Status;
@@ -141,8 +142,25 @@ impl Shared {
 
     pub fn tick_stats_log(&self) {
         if let Some(log) = self.stats_log.borrow_mut().as_mut() {
-            log.tick(clock::now());
-            self.count_drop(DropReason::StatsLogWriteFailed, log.take_dropped());
+            let now = clock::now();
+            let mut pipeline = self.pipeline.borrow_mut();
+            let mut events = Vec::new();
+            log.tick(now, |target, summary| {
+                if pipeline.wants_events() {
+                    let attributes = serde_json::to_value(summary).unwrap_or_default();
+                    events.push((
+                        target.to_owned(),
+                        Event::info("infertap.stats", summary.to_string(), attributes),
+                    ));
+                }
+            });
+            for (label, event) in events {
+                if let Some(target) = pipeline.targets.values().find(|target| target.label == label) {
+                    let resource = target.engine.identity().resource.clone();
+                    pipeline.add_event(event, &resource, now);
+                }
+            }
+            pipeline.count_drop(DropReason::StatsLogWriteFailed, log.take_dropped());
         }
     }
 

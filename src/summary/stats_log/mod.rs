@@ -71,19 +71,21 @@ impl StatsLog {
     }
 
     /// Writes a summary of each target that was scraped since the last call. To be called at each interval and
-    /// at shutdown.
-    pub fn tick(&mut self, now: Nanos) {
+    /// at shutdown. `also` is shown each summary, with its target.
+    pub fn tick(&mut self, now: Nanos, mut also: impl FnMut(&str, &Summary)) {
         self.last_tick = now;
         for (target, log) in &mut self.targets {
-            log.write_summaries(target, self.logs_line, self.file.as_mut());
+            log.write_summaries(target, self.logs_line, self.file.as_mut(), &mut also);
         }
-        self.file.iter_mut().for_each(LogFile::close);
+        if let Some(file) = &mut self.file {
+            file.close();
+        }
     }
 
     /// Writes the last summary of a target that is gone.
     pub fn forget(&mut self, target: &str) {
         if let Some(mut log) = self.targets.remove(target) {
-            log.write_summaries(target, self.logs_line, self.file.as_mut());
+            log.write_summaries(target, self.logs_line, self.file.as_mut(), |_, _| {});
         }
     }
 
@@ -109,7 +111,13 @@ impl StatsLog {
 }
 
 impl TargetLog {
-    fn write_summaries(&mut self, target: &str, logs_line: bool, mut file: Option<&mut LogFile>) {
+    fn write_summaries(
+        &mut self,
+        target: &str,
+        logs_line: bool,
+        mut file: Option<&mut LogFile>,
+        mut also: impl FnMut(&str, &Summary),
+    ) {
         if self.pending.scrapes == 0 {
             return;
         }
@@ -125,7 +133,10 @@ impl TargetLog {
             if logs_line {
                 tracing::info!("{summary}");
             }
-            file.iter_mut().for_each(|file| file.append(&summary));
+            if let Some(file) = &mut file {
+                file.append(&summary);
+            }
+            also(target, &summary);
         }
     }
 }

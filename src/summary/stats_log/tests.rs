@@ -38,11 +38,11 @@ fn run(workload: Workload, span_every: Option<usize>) -> (Vec<Value>, Vec<Reques
             truth.push(request);
         }
         if second % 10 == 0 {
-            log.tick(scraped.now);
+            log.tick(scraped.now, |_, _| {});
         }
     }
     log.forget("t");
-    log.tick(scraped.now);
+    log.tick(scraped.now, |_, _| {});
     wait_for(&log);
     (lines_of(&path), truth)
 }

@@ -4,6 +4,7 @@ mod admin;
 mod budget;
 mod counting;
 mod delivery;
+mod events;
 mod health;
 mod identity;
 mod output;
