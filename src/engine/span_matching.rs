@@ -145,6 +145,7 @@ impl SpanMatcher<'_> {
             && let Some(refined) = stream.refined()
         {
             refined.remember(span.sample.exemplar);
+            self.checkpoint.objectives.add_unmatched_span(stream, span.request);
         }
         true
     }

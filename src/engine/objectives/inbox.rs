@@ -11,6 +11,8 @@ pub struct Inbox {
     pub histogram: Option<SourceHistogram>,
     /// The requests whose value of this latency came from their spans.
     pub spans: Vec<Latencies>,
+    /// Those whose span fitted no counted request, as when the server's value lies just across a bound.
+    pub unmatched_spans: Vec<Latencies>,
     /// The other requests' values, for each interval in turn.
     pub estimates: Vec<Estimates>,
 }

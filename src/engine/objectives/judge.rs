@@ -11,6 +11,9 @@ use crate::model::Nanos;
 use crate::model::time::{nanos, seconds};
 use crate::state::record;
 
+/// Further unmatched spans leave their requests to the estimate.
+const MAX_UNMATCHED_SPANS: usize = 16;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Criterion {
     One(Latency),
@@ -49,6 +52,8 @@ pub struct Judge {
     pub counters: Vec<Counter>,
     limits: Latencies,
     pairing: Pairing,
+    /// Each stands in for the next finish that has no span, which is most likely its own. They are not stored.
+    unmatched_spans: Vec<Latencies>,
     /// Finishes less TPOTs: how many requests may turn out to have no TPOT.
     tpots_owed: i64,
 }
@@ -109,17 +114,22 @@ impl Judge {
                 self.count(Criterion::One(latency), Verdicts { requests: 1, missed });
             }
         }
-        let mut with_tpot = 0;
+        self.owe_tpots(0, inboxes.tpot.spans.len() as u64);
         for request in &inboxes[finishing_latency(inboxes)].spans {
-            let missed = Latency::EACH.into_iter().any(|latency| misses(request, &limits, latency)).into();
-            self.count(Criterion::All, Verdicts { requests: 1, missed });
-            if request.tpot.is_some() {
-                with_tpot += 1;
-            } else {
-                self.count(Criterion::One(Latency::Tpot), Verdicts { requests: 1, missed: 0 });
-            }
+            self.judge_finish(request);
         }
-        self.owe_tpots(with_tpot, inboxes.tpot.spans.len() as u64);
+        let room = MAX_UNMATCHED_SPANS.saturating_sub(self.unmatched_spans.len());
+        self.unmatched_spans.extend(inboxes.duration.unmatched_spans.iter().take(room));
+    }
+
+    fn judge_finish(&mut self, request: &Latencies) {
+        let missed = Latency::EACH.into_iter().any(|latency| misses(request, &self.limits, latency)).into();
+        self.count(Criterion::All, Verdicts { requests: 1, missed });
+        if request.tpot.is_some() {
+            self.owe_tpots(1, 0);
+        } else {
+            self.count(Criterion::One(Latency::Tpot), Verdicts { requests: 1, missed: 0 });
+        }
     }
 
     /// Judges the other requests, interval by interval.
@@ -146,12 +156,25 @@ impl Judge {
         }
     }
 
-    /// Settles the finishes that wait for another family, as an interval without requests does.
-    pub fn stop_waiting(&mut self) {
+    /// Takes an interval without requests.
+    pub fn pass_quiet_interval(&mut self) {
         self.pair(Interval::default(), 0);
     }
 
-    fn pair(&mut self, interval: Interval, finished: u64) {
+    /// Settles the finishes that wait for another family.
+    pub fn stop_waiting(&mut self) {
+        while self.pairing.is_waiting() {
+            self.pass_quiet_interval();
+        }
+    }
+
+    fn pair(&mut self, interval: Interval, mut finished: u64) {
+        while finished > 0
+            && let Some(request) = self.unmatched_spans.pop()
+        {
+            self.judge_finish(&request);
+            finished -= 1;
+        }
         self.owe_tpots(finished, interval.tpot.map_or(0, Estimates::count));
         let settled = self.pairing.add(interval, finished, &self.limits);
         self.count(Criterion::All, settled.verdicts);
@@ -216,6 +239,7 @@ impl From<record::Judge> for Judge {
             counters: stored.counters.into_iter().filter_map(counter).collect(),
             limits: Latencies::default(),
             pairing: stored.pairing.into(),
+            unmatched_spans: Vec::new(),
             tpots_owed: stored.tpots_owed,
         }
     }

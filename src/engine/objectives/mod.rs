@@ -58,6 +58,13 @@ impl Objectives {
         }
     }
 
+    /// Takes a request whose span has fitted none that `stream` counted.
+    pub fn add_unmatched_span(&mut self, stream: &Stream, request: Latencies) {
+        if let Some(inbox) = self.inbox_of(stream) {
+            inbox.unmatched_spans.push(request);
+        }
+    }
+
     /// Where the stream's estimates go, if it is judged. Each round must call this for every stream.
     pub fn estimates_of(&mut self, id: u64, stream: &Stream) -> Option<&mut Vec<Estimates>> {
         let inbox = self.inbox_of(stream)?;
@@ -85,7 +92,7 @@ impl Objectives {
             scope.judge(previous_scrape.unwrap_or(watching_since));
             if was_quiet {
                 for judge in &mut scope.judges {
-                    judge.stop_waiting();
+                    judge.pass_quiet_interval();
                 }
             }
         }

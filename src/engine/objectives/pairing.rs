@@ -15,6 +15,9 @@ use crate::state::record;
 
 /// Beyond this many, the two oldest batches of first tokens are merged.
 const MAX_BATCHES: usize = 256;
+/// How long finishes wait for a first token or a TPOT. A page that is written while a request is counted shows
+/// one family ahead of another, and a busy server can do so on several pages in a row.
+const MAX_WAIT_INTERVALS: u32 = 3;
 
 #[derive(Debug, Default)]
 pub struct Pairing {
@@ -24,9 +27,8 @@ pub struct Pairing {
     latest_first_tokens: Verdicts,
     /// TPOTs that a page showed ahead of their finishes.
     early_tpots: Verdicts,
-    /// Finishes that lack a first token or a TPOT. They wait for one more interval, since a page that is
-    /// written while a request is counted can show one family ahead of another.
-    waiting: Option<Finishes>,
+    /// Finishes that lack a first token or a TPOT, the oldest first.
+    waiting: Vec<Finishes>,
     /// Error diffusion: how many more requests were expected to meet every limit than were counted so.
     rounding_carry: f64,
 }
@@ -45,13 +47,27 @@ struct Finishes {
     durations: Verdicts,
     /// Of those among them that have a TPOT.
     tpots: Verdicts,
+    /// Of those among them that have been paired with a first token.
+    ttfts: Verdicts,
     /// When the longest of them can have arrived.
     earliest_arrival: Nanos,
+    /// In intervals.
+    waited: u32,
 }
 
 impl Finishes {
     fn without_tpot(&self) -> u64 {
         self.durations.requests.saturating_sub(self.tpots.requests)
+    }
+
+    fn without_ttft(&self) -> u64 {
+        self.durations.requests.saturating_sub(self.ttfts.requests)
+    }
+
+    fn should_wait(&self, limits: &Latencies) -> bool {
+        let lacks_tpots = limits.tpot.is_some() && self.without_tpot() > 0;
+        let lacks_ttfts = limits.ttft.is_some() && self.without_ttft() > 0;
+        (lacks_tpots || lacks_ttfts) && self.waited < MAX_WAIT_INTERVALS
     }
 }
 
@@ -77,38 +93,44 @@ impl Pairing {
         let new_tpots = Verdicts::of(values_of(interval.tpot), limits.tpot);
         let mut tpots = new_tpots;
         tpots += self.early_tpots;
-        let too_long = Verdicts::of(values_of(interval.duration), limits.duration).missed;
-        let finishes = Finishes {
+        let too_long = Verdicts::of(values_of(interval.duration), limits.duration).take(finished).missed;
+        let mut finishes = Finishes {
             durations: Verdicts { requests: finished, missed: too_long },
             tpots: tpots.take(finished),
+            ttfts: Verdicts::default(),
             earliest_arrival: interval.duration.map_or(0, earliest_arrival),
+            waited: 0,
         };
+        self.take_first_tokens(&mut finishes);
 
-        let mut settled = Settled::default();
-        if let Some(mut overdue) = self.waiting.take() {
-            let late_tpots = tpots.take(overdue.without_tpot());
-            overdue.tpots += late_tpots;
-            self.settle(&overdue, limits, &mut settled);
+        // Earlier finishes get only what this interval's own leave over, since most have no TPOT to come.
+        let mut waiting = std::mem::take(&mut self.waiting);
+        for earlier in &mut waiting {
+            let late_tpots = tpots.take(earlier.without_tpot());
+            earlier.tpots += late_tpots;
+            self.take_first_tokens(earlier);
+            earlier.waited = earlier.waited.saturating_add(1);
         }
         self.early_tpots = tpots.take(new_tpots.requests);
-        let lacks_tpots = limits.tpot.is_some() && finishes.without_tpot() > 0;
-        let lacks_first_tokens = limits.ttft.is_some() && self.queued() < finished;
-        if lacks_tpots || lacks_first_tokens {
-            self.waiting = Some(finishes);
-        } else {
-            self.settle(&finishes, limits, &mut settled);
+        let mut settled = Settled::default();
+        for finishes in waiting.into_iter().chain([finishes]) {
+            if finishes.should_wait(limits) {
+                self.waiting.push(finishes);
+            } else {
+                self.settle(&finishes, limits, &mut settled);
+            }
         }
         settled
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     /// For when the limit on TTFT is removed.
     pub fn forget_first_tokens(&mut self) {
         self.first_tokens.clear();
         self.latest_first_tokens = Verdicts::default();
-    }
-
-    fn queued(&self) -> u64 {
-        self.first_tokens.iter().fold(0, |all, batch| all.saturating_add(batch.verdicts.requests))
     }
 
     fn queue_first_tokens(&mut self, estimates: &Estimates, limits: &Latencies) {
@@ -126,23 +148,18 @@ impl Pairing {
 
     /// Takes the oldest first tokens that can belong to these finishes, and then the newest of those that seem
     /// too old. Passing over the old ones keeps aborted requests from shifting the pairing ever further.
-    fn take_first_tokens(&mut self, finishes: &Finishes) -> Verdicts {
-        let wanted = finishes.durations.requests;
-        let mut taken = Verdicts::default();
-        while taken.requests < wanted && !self.first_tokens.is_empty() {
+    fn take_first_tokens(&mut self, finishes: &mut Finishes) {
+        while finishes.without_ttft() > 0 && !self.first_tokens.is_empty() {
             let fitting =
                 self.first_tokens.iter().position(|batch| batch.arrived >= finishes.earliest_arrival);
             let index = fitting.unwrap_or(self.first_tokens.len() - 1);
             let batch = &mut self.first_tokens[index].verdicts;
-            taken += batch.take(wanted - taken.requests);
+            let taken = batch.take(finishes.without_ttft());
+            finishes.ttfts += taken;
             if batch.requests == 0 {
                 self.first_tokens.remove(index);
             }
         }
-        let unseen = wanted - taken.requests;
-        let missed = (unseen as f64 * self.latest_first_tokens.missed_share()).round() as u64;
-        taken += Verdicts { requests: unseen, missed: missed.min(unseen) };
-        taken
     }
 
     fn settle(&mut self, finishes: &Finishes, limits: &Latencies, settled: &mut Settled) {
@@ -152,8 +169,9 @@ impl Pairing {
         if requests == 0 || knows_no_ttft {
             return;
         }
-        let misses =
-            [self.take_first_tokens(finishes).missed, finishes.tpots.missed, finishes.durations.missed];
+        let unseen_misses = finishes.without_ttft() as f64 * self.latest_first_tokens.missed_share();
+        let late = finishes.ttfts.missed.saturating_add(unseen_misses.round() as u64);
+        let misses = [late, finishes.tpots.missed, finishes.durations.missed];
         let share: f64 = misses.iter().map(|missed| 1.0 - *missed as f64 / requests as f64).product();
         let expected = share * requests as f64 + self.rounding_carry;
         // The Fréchet bounds: the misses of different limits fall on different requests, or on the same ones.
@@ -187,11 +205,17 @@ impl From<&Pairing> for record::Pairing {
             first_tokens: pairing.first_tokens.iter().map(batch).collect(),
             latest_first_tokens: pairing.latest_first_tokens.into(),
             early_tpots: pairing.early_tpots.into(),
-            waiting: pairing.waiting.as_ref().map(|finishes| record::Finishes {
-                durations: finishes.durations.into(),
-                tpots: finishes.tpots.into(),
-                earliest_arrival: finishes.earliest_arrival,
-            }),
+            waiting: pairing
+                .waiting
+                .iter()
+                .map(|finishes| record::Finishes {
+                    durations: finishes.durations.into(),
+                    tpots: finishes.tpots.into(),
+                    ttfts: finishes.ttfts.into(),
+                    earliest_arrival: finishes.earliest_arrival,
+                    waited: finishes.waited,
+                })
+                .collect(),
             rounding_carry: pairing.rounding_carry,
         }
     }
@@ -207,11 +231,17 @@ impl From<record::Pairing> for Pairing {
             first_tokens: stored.first_tokens.into_iter().map(batch).collect(),
             latest_first_tokens: stored.latest_first_tokens.into(),
             early_tpots: stored.early_tpots.into(),
-            waiting: stored.waiting.map(|finishes| Finishes {
-                durations: finishes.durations.into(),
-                tpots: finishes.tpots.into(),
-                earliest_arrival: finishes.earliest_arrival,
-            }),
+            waiting: stored
+                .waiting
+                .into_iter()
+                .map(|finishes| Finishes {
+                    durations: finishes.durations.into(),
+                    tpots: finishes.tpots.into(),
+                    ttfts: finishes.ttfts.into(),
+                    earliest_arrival: finishes.earliest_arrival,
+                    waited: finishes.waited,
+                })
+                .collect(),
             rounding_carry: if stored.rounding_carry.is_finite() { stored.rounding_carry } else { 0.0 },
         }
     }

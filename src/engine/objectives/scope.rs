@@ -70,6 +70,7 @@ impl Scope {
         }
         for latency in Latency::EACH {
             self.inboxes[latency].spans.clear();
+            self.inboxes[latency].unmatched_spans.clear();
             self.inboxes[latency].estimates.clear();
         }
     }

@@ -51,7 +51,7 @@ impl Rig {
         while !recount.is_done() {
             self.scrape(recount, 1);
         }
-        self.scrape(recount, 1).snapshot()
+        self.scrape(recount, 3).snapshot()
     }
 }
 
@@ -111,17 +111,41 @@ fn a_request_without_a_tpot_meets_that_limit() {
     );
 }
 
+/// A page on which every TPOT is 2 s.
+fn slow_tpots(tpots: u64, finishes: u64) -> String {
+    histogram("vllm:request_time_per_output_token_seconds", [0, tpots, tpots], 2 * tpots)
+        + &histogram("vllm:e2e_request_latency_seconds", [0, finishes, finishes], 4 * finishes)
+}
+
 #[test]
 fn a_family_that_is_a_scrape_ahead_or_behind_changes_no_verdict() {
-    let page = |tpots: u64, finishes: u64| {
-        histogram("vllm:request_time_per_output_token_seconds", [0, tpots, tpots], 2 * tpots)
-            + &histogram("vllm:e2e_request_latency_seconds", [0, finishes, finishes], 4 * finishes)
-    };
+    let page = slow_tpots;
     for torn in [page(1, 0), page(0, 1)] {
         let mut rig = Rig::new("objectives: [{name: chat, tpot: 1s}]");
         let snapshot = rig.feed(page(0, 0)).feed(torn).feed(page(1, 1)).feed(page(1, 1)).snapshot();
         assert_eq!([counts(&snapshot, "tpot"), counts(&snapshot, "all")], [(1, 0); 2]);
     }
+}
+
+#[test]
+fn a_tpot_that_lags_on_several_pages_is_not_taken_for_a_request_without_one() {
+    let mut rig = Rig::new("objectives: [{name: chat, tpot: 1s}]");
+    for (tpots, finishes) in [(0, 0), (2, 3), (5, 6), (7, 8), (9, 9)] {
+        rig.feed(slow_tpots(tpots, finishes));
+    }
+    assert_eq!([counts(&rig.snapshot(), "tpot"), counts(&rig.snapshot(), "all")], [(9, 0); 2]);
+}
+
+#[test]
+fn a_span_whose_duration_lies_across_a_bound_still_gives_its_verdict() {
+    let counted = RequestRecord { duration: 1.0001, ..request(1.0, 0.2, Some(0.04)) };
+    let mut recount = Recount::new(std::slice::from_ref(&counted));
+    let mut rig = Rig::new(&format!("{CHAT}spans: {{listen: '127.0.0.1:4317'}}"));
+    rig.scrape(&mut recount, 3);
+    rig.engine.add_request(&RequestRecord { duration: 0.9999, ..counted }, rig.now);
+    let snapshot = rig.scrape(&mut recount, 20).snapshot();
+    assert_eq!(rig.drops(DropReason::UnmatchedSpan), 1);
+    assert_eq!(["ttft", "tpot", "all"].map(|criterion| counts(&snapshot, criterion)), [(1, 1); 3]);
 }
 
 #[test]

@@ -55,8 +55,8 @@ pub struct Pairing {
     pub latest_first_tokens: Verdicts,
     #[prost(message, required, tag = "3")]
     pub early_tpots: Verdicts,
-    #[prost(message, optional, tag = "4")]
-    pub waiting: Option<Finishes>,
+    #[prost(message, repeated, tag = "4")]
+    pub waiting: Vec<Finishes>,
     #[prost(double, tag = "5")]
     pub rounding_carry: f64,
 }
@@ -77,4 +77,8 @@ pub struct Finishes {
     pub tpots: Verdicts,
     #[prost(fixed64, tag = "3")]
     pub earliest_arrival: u64,
+    #[prost(message, required, tag = "4")]
+    pub ttfts: Verdicts,
+    #[prost(uint32, tag = "5")]
+    pub waited: u32,
 }
