@@ -22,7 +22,14 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.observability:9090
-        query: sum(avg_over_time(inference_requests_waiting{gen_ai_request_model="Qwen/Qwen3-0.6B"}[1m]))
+        # The chart names each replica NAMESPACE.POD, so this is the Deployment `chat` in the namespace `default`.
+        # That name is `instance` where Prometheus is pushed to, and `service_instance_id` elsewhere. Of a Triton
+        # ensemble's models, only the longest queue counts.
+        query: >-
+          sum(max by (instance, service_instance_id) (sum by (instance, service_instance_id, gen_ai_request_model) (
+          avg_over_time(inference_requests_waiting{instance=~"default[.]chat-[^-]+-[^-]+(-[0-9a-f]{12})?"}[2m]) or
+          avg_over_time(inference_requests_waiting{service_instance_id=~"default[.]chat-[^-]+-[^-]+(-[0-9a-f]{12})?"}[2m])
+          )))
         threshold: "5"
         # No data means that monitoring is broken, not that the queue is empty.
         ignoreNullValues: "false"

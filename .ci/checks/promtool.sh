@@ -31,7 +31,7 @@ start pages python3 -m http.server --bind 127.0.0.1 --directory "$scratch/pages"
 wait_for 30 "the pages" curl -fsS "http://127.0.0.1:$port/"
 
 start sidecar "$infertap" run "${targets[@]}" --set exporters=[] --set metrics.groups.runtime=true \
-  --set "admin.listen=$admin"
+  --set "objectives=[{name: chat, ttft: 500ms, tpot: 50ms, target: 0.99}]" --set "admin.listen=$admin"
 
 all_up() {
   "$infertap" flush --admin "$admin" && curl -fsS "http://$admin/metrics" >"$scratch/page" &&

@@ -60,6 +60,6 @@ jobs:
 
       - name: Publish the release
         run: |
-          cp monitoring/dashboard.json monitoring/alerts.yaml dist/
+          cp monitoring/dashboard*.json monitoring/alerts*.yaml dist/
           (cd dist && sha256sum -- * >../SHA256SUMS)
           gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes dist/* SHA256SUMS
