@@ -137,7 +137,7 @@ start sidecar env "INFERTAP_CONFIG=$mount/infertap.yaml" "$infertap" "${argument
 wait_for 30 "a healthy sidecar under bad settings" "$infertap" health --admin "$admin"
 check "lifecycle: under bad settings it stays up and says why" grep -q 'scrap .*is unknown' "$scratch/sidecar.log"
 ln -sfn good "$mount/..data"
-wait_for 30 "the mended settings to load" grep -q "is up" "$scratch/sidecar.log"
+wait_for 30 "the fixed settings to load" grep -q "is up" "$scratch/sidecar.log"
 if grep -q inference.requests "$scratch/sidecar.log"; then fail "it pushed before the hook ran"; fi
 check "lifecycle: the preStop hook runs" "${hook[@]}"
 check "lifecycle: the hook has flushed" grep -q inference.requests "$scratch/sidecar.log"

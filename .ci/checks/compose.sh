@@ -8,7 +8,7 @@ need_conda docker-compose
 end_of_installs
 need_infertap
 
-# An unknown variable is only a warning to infertap, but a mistake here.
+# An unknown variable is only a warning to infertap, but an error here.
 settings_load() {
   local output
   output=$(env -i "$@" "$infertap" config check 2>&1) && ! grep WARN <<<"$output" && return

@@ -45,13 +45,13 @@ impl Setup {
     pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, ConfigErrors> {
         let files = read_schemas(&settings.schemas.dirs).map_err(|problem| ConfigErrors(vec![problem]))?;
         let catalog = Catalog::load(&files).map_err(|error| ConfigErrors(vec![error.to_string()]))?;
-        let mistakes = unknown_names(&settings, &catalog);
-        if mistakes.is_empty() {
+        let errors = unknown_names(&settings, &catalog);
+        if errors.is_empty() {
             let files = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
             let schemas = StableHash::of("").and_pairs(files).finish();
             Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas, is_idle: false })
         } else {
-            Err(ConfigErrors(mistakes))
+            Err(ConfigErrors(errors))
         }
     }
 
@@ -83,7 +83,7 @@ impl Setup {
 fn read_schemas(dirs: &[PathBuf]) -> Result<Vec<(String, String)>, String> {
     let unreadable = |path: &Path, error: io::Error| {
         let path = path.to_string_lossy();
-        format!("schemas.dirs: cannot read {} ({error}); mend it or take it out", Printable(&path))
+        format!("schemas.dirs: cannot read {} ({error}); fix it or take it out", Printable(&path))
     };
     let mut files = Vec::new();
     for dir in dirs.iter().filter(|dir| dir.exists()) {
@@ -126,5 +126,5 @@ fn unknown_names(settings: &Settings, catalog: &Catalog) -> Vec<String> {
         let problem = catalog.check_pins(target.server.as_deref(), target.version.as_deref()).err()?;
         Some(format!("targets.{index}: {problem}"))
     });
-    of_groups.chain(of_pins).map(|mistake| Printable(&mistake).to_string()).collect()
+    of_groups.chain(of_pins).map(|error| Printable(&error).to_string()).collect()
 }

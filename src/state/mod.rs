@@ -26,12 +26,10 @@ mod writer;
 
 use std::io;
 
+#[cfg(test)]
+pub use self::disk::Stale;
 #[cfg(any(test, feature = "internals"))]
-pub use self::{
-    disk::{Disk, Stale},
-    store::Store,
-    writer::Worker,
-};
+pub use self::{disk::Disk, store::Store, writer::Worker};
 use name::{Format, Name};
 pub use read::{Stored, StoredExporter};
 pub use store::Copies;

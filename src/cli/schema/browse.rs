@@ -64,7 +64,9 @@ impl Show {
         let schema = catalog.named(&self.server).map_err(Failure::usage)?;
         let exposure = expose(schema, self.version.as_deref(), self.variant.as_deref())?;
         let families = exposure.families();
-        let outputs = exposure.outputs();
+        let mut outputs = exposure.outputs();
+        // What the server measures itself comes first.
+        outputs.sort_by_key(|output| output.derived);
         let mut text = Text::default();
         text.line(&format!("{} {}", schema.facts.title, label(&exposure)));
         note_substitute_release(&mut text, &exposure, self.version.as_deref());
