@@ -13,6 +13,7 @@ use super::sources::otel;
 use super::url::Url;
 use super::validate::{is_nil, origin_of};
 
+const MIN_USEFUL_MEMORY: usize = 16 << 20;
 const GRPC_ENDPOINT: &str = "http://127.0.0.1:4317";
 
 /// `tree` is the validated one from which `settings` came.
@@ -40,6 +41,11 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
     check_distinct_targets(&settings.targets, &targets);
     check_distinct_listeners(settings, &root);
     check_objectives(&root.get("objectives"));
+    if settings.limits.max_memory.is_some_and(|bytes| bytes < MIN_USEFUL_MEMORY) {
+        root.get("limits")
+            .get("max_memory")
+            .warn("is less than the process itself needs; write a size with its unit, such as 128MiB");
+    }
 }
 
 /// What the user wrote for one key. It tells a default from a set value, and gives a message its origin.

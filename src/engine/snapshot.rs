@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::Engine;
 use super::stream::{Stream, stream_id};
 use crate::config::Layout;
-use crate::model::{Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
+use crate::model::{Attributes, Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::schema::StatsState;
 
 impl Engine {
@@ -26,11 +26,13 @@ impl Engine {
         Snapshot { resource: self.identity.resource.clone(), time, points }
     }
 
-    /// The longest of its engines' stall times, in seconds.
-    pub fn stall_time(&self) -> Option<f64> {
+    /// The longest of its engines' stall times, in seconds, with that engine's attributes.
+    pub fn longest_stall(&self) -> Option<(f64, &Attributes)> {
         let streams = self.checkpoint.streams.values();
         let stalls = streams.filter(|stream| stream.metric.name == names::STALL_TIME);
-        stalls.filter_map(|stream| stream.gauge()).reduce(f64::max)
+        stalls
+            .filter_map(|stream| Some((stream.gauge()?, &stream.attributes)))
+            .max_by(|a, b| a.0.total_cmp(&b.0))
     }
 
     /// While stats are off, a total that the page lacks stops once it is delivered: a flat one would pass for

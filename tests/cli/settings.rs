@@ -31,3 +31,12 @@ fn the_variables_that_kubernetes_injects_are_harmless() {
 fn completions_know_the_commands() {
     assert!(run(&["completions", "bash"]).stdout.contains("doctor"));
 }
+
+#[test]
+fn a_memory_limit_without_its_unit_draws_a_warning() {
+    let warns = |size: &str| {
+        let checked = run(&["config", "check", &format!("--set=limits.max_memory={size}")]);
+        checked.stderr.contains("limits.max_memory")
+    };
+    assert_eq!([warns("100"), warns("100MiB")], [true, false]);
+}

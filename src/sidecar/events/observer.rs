@@ -5,7 +5,7 @@ use serde_json::json;
 use super::event::Event;
 use crate::engine::{Engine, Repair, Scraped};
 use crate::model::time::SECOND;
-use crate::model::{Nanos, StableHash};
+use crate::model::{Nanos, StableHash, names};
 use crate::scrape::{Next, Target, TargetState};
 use crate::summary::STALLED_AFTER;
 
@@ -95,7 +95,7 @@ impl ServerObserver {
     }
 
     fn stall(&mut self, engine: &Engine) -> Option<Event> {
-        let seconds = engine.stall_time()?;
+        let (seconds, of_engine) = engine.longest_stall()?;
         let is_stalled = seconds >= STALLED_AFTER;
         if is_stalled == std::mem::replace(&mut self.is_stalled, is_stalled) {
             return None;
@@ -104,7 +104,11 @@ impl ServerObserver {
             return Some(recovered("stalled", "no engine is stalled any more"));
         }
         let body = format!("an engine has had work and made no progress for {seconds:.0} s");
-        Some(Event::warning("infertap.server.stalled", body, json!({"inference.engine.stall_time": seconds})))
+        let mut attributes = json!({names::STALL_TIME: seconds});
+        for (key, value) in of_engine.iter() {
+            attributes[key] = json!(value);
+        }
+        Some(Event::warning("infertap.server.stalled", body, attributes))
     }
 
     fn drift(&mut self, target: &Target, scraped: Scraped, now: Nanos) -> Option<Event> {

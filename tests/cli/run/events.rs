@@ -105,7 +105,9 @@ fn a_stall_and_its_end_are_told() {
     eventually("a stall", || !named(&backend, "infertap.server.stalled").is_empty());
     server.state().running = 0;
     sidecar.stop();
-    assert_eq!(named(&backend, "infertap.server.stalled").len(), 1);
+    let stalled = named(&backend, "infertap.server.stalled");
+    assert_eq!(stalled.len(), 1);
+    assert_eq!(attribute(&stalled[0], "gen_ai.request.model"), text("m"));
     let recovered = named(&backend, "infertap.server.recovered");
     assert_eq!(recovered.len(), 1);
     assert_eq!(attribute(&recovered[0], "infertap.recovered_from"), text("stalled"));
