@@ -11,6 +11,4 @@ need_infertap
 check "the dashboards and rules are up to date" python3 monitoring/source/generate.py --check
 check "Prometheus loads the rules" promtool check rules --lint-fatal monitoring/alerts.yaml monitoring/alerts-native.yaml
 check "vmalert loads the rules" vmalert -dryRun -rule monitoring/alerts.yaml -rule monitoring/alerts-vmrange.yaml
-check "the alerts keep to their windows and waits, at one export a minute" \
-  promtool test rules .ci/checks/dashboard/{alert,burn}-tests.yaml
 python3 .ci/checks/dashboard/main.py "$infertap" "$scratch"

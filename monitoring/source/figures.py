@@ -16,6 +16,7 @@ from promql import (
     TRITON,
     Source,
     aggregate,
+    for_each_model,
     listed,
     over_models,
     relabel,
@@ -54,7 +55,7 @@ def calls(source: Source, labels: str, metric: m.Metric) -> str:
         every_role = replace(others, one_role=False)
         handled = source.unfiltered().where(FRONTEND).last(m.HANDLED)
         frontends = f"{present(every_role.where(FRONTEND))} and on ({REPLICA}) {handled}"
-        replicas = f"({frontends} or on ({MODEL}) {present(every_role.where(NOT_PREFILL))})"
+        replicas = for_each_model(frontends, otherwise=present(every_role.where(NOT_PREFILL)))
     triton = source.where(TRITON).rate(metric)
     return over_models(labels, triton, f"{named} or ({unnamed} and on ({REPLICA}) {replicas})")
 

@@ -54,6 +54,11 @@ def with_replica(series: str) -> str:
     return relabel(relabel(series, "replica", "instance"), "replica", "service_instance_id")
 
 
+def for_each_model(preferred: str, otherwise: str) -> str:
+    """`or on (model)` means the same, but VictoriaMetrics then compares every pair of a model's series."""
+    return f"({preferred} or ({otherwise} unless on ({MODEL}) {aggregate('group', MODEL, preferred)}))"
+
+
 def over_models(labels: str, triton: str, others: str) -> str:
     """Adds up requests. Each step of a Triton ensemble repeats them, so a Triton gives its largest model's count."""
     by_replica = listed(labels, REPLICA)
@@ -96,7 +101,7 @@ class Source:
 
         if not self.one_role:
             return call("")
-        return f"({call(FRONTEND)} or on ({MODEL}) {call(NOT_PREFILL)})"
+        return for_each_model(call(FRONTEND), otherwise=call(NOT_PREFILL))
 
     def rate(self, name: Metric | str) -> str:
         return self.read("rate", name)

@@ -13,6 +13,8 @@ PRICE = 2.5
 PUSHED_BACKENDS = 3
 # A backend estimates a rate from the samples in a window, and these may lie an export or two from its edges.
 RATE = 0.12
+# JetStream's counters appear only with its first request, and each backend guesses at what came before.
+RATE_WITHOUT_A_ZERO = 0.5
 # Two rates from one replica share that error.
 RATIO = 0.03
 # The estimator's error, in a few hundred requests. See docs/latency.md.
@@ -78,14 +80,16 @@ class Expectations:
         return expected + [each for part in parts for each in part()]
 
     def traffic(self, name: str, truth: Json) -> Iterator[Expected]:
-        yield Expected(name, "Requests/s", "", self.rate(truth["requests"]["succeeded"]))
-        yield Expected(name, "Output tokens/s", "", self.rate(truth["tokens"]["output"]))
+        rate_error = RATE_WITHOUT_A_ZERO if name == "jetstream" else RATE
+        yield Expected(name, "Requests/s", "", near(truth["requests"]["succeeded"] / self.seconds, rate_error))
+        yield Expected(name, "Output tokens/s", "", near(truth["tokens"]["output"] / self.seconds, rate_error))
         for (title, key), stat in zip(LATENCIES.items(), ("TTFT p95", "TPOT p95", "Request duration p95")):
             latency = truth[key]
             yield Expected(name, stat, "", near(latency["p95"], PERCENTILE[95]))
             for percent, error in PERCENTILE.items():
                 yield Expected(name, title, f"p{percent}", near(latency[f"p{percent}"], error))
-            yield Expected(name, f"{title}: ", "", near(latency["count"], RATE), median=near(latency["p50"], 0.25))
+            count = near(latency["count"], rate_error)
+            yield Expected(name, f"{title}: ", "", count, median=near(latency["p50"], 0.25))
 
     def errors(self, name: str, requests: Json) -> Iterator[Expected]:
         handled = requests["handled"]

@@ -6,7 +6,7 @@ import threading
 import time
 import urllib.request
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -64,8 +64,10 @@ class Processes(ExitStack):
                 self.send_response(status)
                 self.send_header("Content-Type", content_type)
                 self.send_header("Content-Length", str(len(text.encode())))
-                self.end_headers()
-                self.wfile.write(text.encode())
+                # A sidecar may be stopped in the middle of a request.
+                with suppress(ConnectionError):
+                    self.end_headers()
+                    self.wfile.write(text.encode())
 
             do_POST = do_GET
 

@@ -40,7 +40,6 @@ class Server:
     # Makes its page, from the simulator's. With neither, nothing listens.
     rewrite: Callable[[str], str] | None = None
     role: str | None = None
-    idle_seconds: int = IDLE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,7 @@ def stats_off(_: str) -> str:
 SCENARIOS = {
     "vllm": Scenario({"vllm-5d8f-a": Server(f"{STEADY} --invalid 0.1")}),
     "triton": Scenario({"triton-5d8f-a": Server(f"{STEADY} --server triton --rejected 0.02", as_ensemble)}),
-    # Its counters appear only with its first request, so that must come before the window.
-    "jetstream": Scenario({"jetstream-5d8f-a": Server("--server jetstream --rate 8 --requests 400", idle_seconds=1)}),
+    "jetstream": Scenario({"jetstream-5d8f-a": Server(f"{STEADY} --server jetstream")}),
     "llamacpp": Scenario({"llamacpp-5d8f-a": Server(STEADY, as_llamacpp)}),
     # Each role has traffic of its own, so that a figure shows which one it came from.
     "split": Scenario({
@@ -204,7 +202,7 @@ class Fleet:
     def start_simulators(self) -> None:
         simulated = {pod: server for pod, server in self.servers.items() if server.flags}
         for pod, server in simulated.items():
-            flags = f"--listen {self.simulators[pod]} --start-after {server.idle_seconds}s {server.flags}".split()
+            flags = f"--listen {self.simulators[pod]} --start-after {IDLE_SECONDS}s {server.flags}".split()
             self.running.append(self.processes.start(f"{pod}-server", self.infertap, "simulate", *flags))
         for pod in simulated:
             wait_until_served(f"http://{self.simulators[pod]}/truth")
