@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import otlp_bridge
 from processes import Processes, fetch, wait_until_served
-from scenarios import EXPORT_SECONDS, NAMESPACE
+from scenarios import NAMESPACE
 
 Json = dict[str, Any]
 
@@ -58,7 +58,8 @@ def scraping_prometheus(processes: Processes, admin_addresses: dict[str, str]) -
         {"job_name": name, "static_configs": [{"targets": [admin]}], "metric_relabel_configs": [own_job]}
         for name, admin in admin_addresses.items()
     ]
-    settings = {"global": {"scrape_interval": f"{EXPORT_SECONDS}s"}, "scrape_configs": jobs}
+    # A scrape times out at its interval, and a busy machine can take seconds.
+    settings = {"global": {"scrape_interval": "5s"}, "scrape_configs": jobs}
     name = "prometheus-scraping"
     return Backend(name, start_prometheus(processes, name, settings), "", "job", None)
 

@@ -81,8 +81,13 @@ class Expectations:
 
     def traffic(self, name: str, truth: Json) -> Iterator[Expected]:
         rate_error = RATE_WITHOUT_A_ZERO if name == "jetstream" else RATE
-        yield Expected(name, "Requests/s", "", near(truth["requests"]["succeeded"] / self.seconds, rate_error))
-        yield Expected(name, "Output tokens/s", "", near(truth["tokens"]["output"] / self.seconds, rate_error))
+        totals = {"Requests/s": truth["requests"]["succeeded"], "Output tokens/s": truth["tokens"]["output"]}
+        for title, total in totals.items():
+            rate = near(total / self.seconds, rate_error)
+            if name == "jetstream":
+                # VictoriaMetrics divides by the time for which the series has existed, and not by the window.
+                rate = Between(rate.least, total / (self.seconds - IDLE_SECONDS))
+            yield Expected(name, title, "", rate)
         for (title, key), stat in zip(LATENCIES.items(), ("TTFT p95", "TPOT p95", "Request duration p95")):
             latency = truth[key]
             yield Expected(name, stat, "", near(latency["p95"], PERCENTILE[95]))

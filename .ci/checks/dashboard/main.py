@@ -15,6 +15,8 @@ from panels import Dashboard
 from processes import Processes
 from scenarios import IDLE_SECONDS, NAMESPACE, SCENARIOS, Fleet
 
+# How much of the window precedes the traffic. A busy machine may lose several samples, and a rate needs one at 0.
+QUIET_SECONDS = 18
 # From the first request until every figure has been exported.
 TRAFFIC_SECONDS = 48
 RULE = re.compile(r"- alert: (\w+)\n +expr: \|-\n(.*?)\n +for: .*?summary: (.*?)\n", re.DOTALL)
@@ -87,7 +89,7 @@ def run(processes: Processes, infertap: str) -> bool:
     fleet.start_sidecars([backend.exporter for backend in every_backend if backend.exporter])
 
     # One window holds all the traffic. Everything is asked about its end, so the questions may take their time.
-    start = int(time.time()) + IDLE_SECONDS - 6
+    start = int(time.time()) + IDLE_SECONDS - QUIET_SECONDS
     fleet.start_simulators()
     end = int(time.time()) + IDLE_SECONDS + TRAFFIC_SECONDS
     time.sleep(end + 5 - time.time())

@@ -17,7 +17,7 @@ Json = dict[str, Any]
 NAMESPACE = "shop"
 EXPORT_SECONDS = 3
 # The servers are idle for this long, so that every backend has their counters at 0. Then most work for 30 s.
-IDLE_SECONDS = 20
+IDLE_SECONDS = 30
 STEADY = "--rate 8 --requests 240"
 GPU_WATTS = 300
 # In seconds. The `mixed` servers miss each of the tight limits now and then.
