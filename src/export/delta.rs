@@ -15,6 +15,8 @@ const MAX_ABSENT: usize = 256;
 pub struct DeltaTracker {
     totals: BTreeMap<u64, ExportedTotal>,
     most_points: usize,
+    /// No stream's first delta starts earlier.
+    earliest_start: Nanos,
 }
 
 #[derive(Debug)]
@@ -64,6 +66,12 @@ impl DeltaTracker {
         for total in self.totals.values_mut() {
             total.time = total.time.max(time);
         }
+    }
+
+    /// For a target that may have been here before. Merging stretches its old deltas to `time`, and those
+    /// of a stream that begins again must not overlap them.
+    pub fn start_no_earlier_than(&mut self, time: Nanos) {
+        self.earliest_start = time;
     }
 
     pub fn rewind(&mut self, now: Nanos) {
@@ -121,7 +129,7 @@ impl DeltaTracker {
         }
         let entry = || ExportedTotal { start: point.start, time, value: point.value.clone() };
         let (start, value) = match self.totals.get_mut(&point.id).filter(|last| last.start == point.start) {
-            None => (point.start, point.value.clone()),
+            None => (point.start.max(self.earliest_start), point.value.clone()),
             Some(last) if std::mem::discriminant(&last.value) != std::mem::discriminant(&point.value) => {
                 *last = entry();
                 return None;
@@ -166,7 +174,7 @@ impl From<record::DeltaTracker> for DeltaTracker {
                 ExportedTotal { start: total.start, time: total.time, value: total.value?.into() },
             ))
         });
-        Self { totals: entries.collect(), most_points: 0 }
+        Self { totals: entries.collect(), ..Self::default() }
     }
 }
 

@@ -96,8 +96,9 @@ impl Outbox {
         }
         let mut snapshot = target.snapshot(self.state.layout, open.timestamp);
         if self.state.is_delta() {
-            snapshot =
-                self.state.trackers.entry(key).or_default().advance(&snapshot, self.spacing.empty_delta);
+            let tracker = self.state.trackers.entry(key).or_default();
+            tracker.start_no_earlier_than(self.merged_until);
+            snapshot = tracker.advance(&snapshot, self.spacing.empty_delta);
         } else if let Some(tracker) = self.state.trackers.get_mut(&key) {
             tracker.subtract_from(&mut snapshot);
         }
