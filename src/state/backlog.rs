@@ -36,6 +36,8 @@ struct Group {
     changes: BTreeMap<Key, Change>,
     /// By slot: the first request that this group saves. It stays until the whole group is written.
     first_requests: BTreeMap<u64, u64>,
+    /// Slots that may send nothing until the whole group is written.
+    held_slots: BTreeSet<u64>,
     /// It takes no more changes.
     is_closed: bool,
 }
@@ -91,6 +93,13 @@ impl Backlog {
         }
     }
 
+    /// None of the exporter's requests is sendable until the changes that wait now are made.
+    pub fn hold_requests(&mut self, slot: u64) {
+        if let Some(group) = self.groups.back_mut() {
+            group.held_slots.insert(slot);
+        }
+    }
+
     /// The next change to make. Call [`Self::finish`] once it is made.
     pub fn start(&mut self) -> Option<(Key, Change)> {
         if let Some(&(slot, sequence)) = self.removals.first() {
@@ -120,6 +129,7 @@ impl Backlog {
     /// other.
     pub fn is_sendable(&self, slot: u64, sequence: u64) -> bool {
         self.first_unwritten(slot).is_none_or(|first| sequence < first)
+            && !self.groups.iter().any(|group| group.held_slots.contains(&slot))
             && self.removals.range((slot, 0)..(slot, sequence)).next().is_none()
     }
 

@@ -166,6 +166,11 @@ impl Writer {
         self.shared.lock().backlog.barrier();
     }
 
+    /// None of the exporter's requests is sendable until the changes that wait now are made.
+    pub fn hold_requests(&self, slot: u64) {
+        self.shared.lock().backlog.hold_requests(slot);
+    }
+
     /// The changes of one call land in one group.
     fn push(&self, changes: impl IntoIterator<Item = (Key, Change)>) {
         let mut inner = self.shared.lock();

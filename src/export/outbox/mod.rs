@@ -63,6 +63,8 @@ pub struct Outbox {
     removed_below: u64,
     /// Every request that replaces one of `state.replaced` has a lower sequence number.
     replacements_below: u64,
+    /// The saved record says which requests the backend does not have, so none of them may be sent.
+    lists_refusals: bool,
     /// Attempts, by outcome.
     attempts: BTreeMap<&'static str, u64>,
 }
@@ -95,6 +97,7 @@ impl Outbox {
             merged_until: state.timestamp,
             backlog_since: queue.front().map(|request| request.export.time),
             last_answered: if queue.is_empty() { state.exported } else { 0 },
+            lists_refusals: !state.refused.is_empty(),
             state,
             settings,
             interval: 0,
@@ -130,7 +133,7 @@ impl Outbox {
         self.settings = settings.clone();
         self.interval = nanos(interval);
         self.spacing = Spacing::new(settings, interval);
-        self.recall_refusals(now);
+        self.recall_refusals();
         self.merge_aged_deltas(now, dropped);
         self.save(self.state.next_sequence);
     }

@@ -125,6 +125,12 @@ impl Outbox {
         let Some(sequence) = self.queue_mut(lane).next_to_send().map(|request| request.sequence) else {
             return Next::Idle;
         };
+        if lane == Lane::Main && self.lists_refusals {
+            if self.open.is_some() {
+                return Next::Idle;
+            }
+            self.withdraw_refusals();
+        }
         if lane == Lane::Main
             && let Some(wait) = self.wait_for_disk(sequence)
         {
@@ -181,6 +187,9 @@ impl Outbox {
         }
         self.report(attempt, outcome);
         self.merge_aged_deltas(now, dropped);
+        if attempt.lane == Lane::Main && matches!(outcome, Outcome::Retry { .. }) {
+            self.save_refusals();
+        }
     }
 
     fn settle(&mut self, attempt: &Attempt, outcome: &Outcome, now: Nanos, dropped: &mut DropCounts) {

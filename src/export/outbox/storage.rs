@@ -2,13 +2,15 @@
 //!
 //! When requests are split or merged, the new ones are written first, then the exporter's record, which
 //! lists the old ones as replaced. Only then are those removed. So a restart finds either set, never both.
+//!
+//! The record also lists the requests that the backend is known not to have, which a restart may merge. The
+//! method is write-ahead: that list is withdrawn on disk before any of them is sent again.
 
 use tracing::warn;
 
 use super::Outbox;
 use crate::export::attempt::Next;
 use crate::export::queue::{History, Request};
-use crate::model::Nanos;
 use crate::model::drops::{DropCounts, DropReason};
 use crate::state::record;
 
@@ -19,7 +21,7 @@ impl Outbox {
         self.state.closing_exports.retain(|number| *number >= oldest);
         let Some(writer) = &self.writer else { return };
         let mut exporter = record::Exporter::from(&self.state);
-        if self.error.is_some() {
+        if self.lists_refusals {
             for request in self.queue.first_export() {
                 if !request.is_in_flight && request.history != History::Unconfirmed {
                     exporter.refused.push(request.sequence);
@@ -71,13 +73,32 @@ impl Outbox {
         Some(Next::WaitForDisk { writer: writer.clone(), slot: self.slot, sequence })
     }
 
-    /// After a restart, the first export may have been stored. But if it is too old to be taken as it is,
-    /// and the backend was refusing it when the record was saved, its amounts are better merged than lost.
-    pub(super) fn recall_refusals(&mut self, now: Nanos) {
+    /// For when the backend has turned a request away. Only deltas are ever merged for their age.
+    pub(super) fn save_refusals(&mut self) {
+        let is_delta = self.queue.front().is_some_and(|request| request.export.is_delta());
+        if self.writer.is_some() && is_delta && self.queue.in_flight() == 0 {
+            self.lists_refusals = true;
+            // An open export saves the record when it is finished.
+            if self.open.is_none() {
+                self.save(self.state.next_sequence);
+            }
+        }
+    }
+
+    /// Saves the record without refusals, and holds every request back until that is on disk.
+    pub(super) fn withdraw_refusals(&mut self) {
+        self.lists_refusals = false;
+        self.save(self.state.next_sequence);
+        if let Some(writer) = &self.writer {
+            writer.hold_requests(self.slot);
+        }
+    }
+
+    /// After a restart, the first export may have been stored, except for what the record lists as refused.
+    pub(super) fn recall_refusals(&mut self) {
         let refused = std::mem::take(&mut self.state.refused);
-        let oldest_allowed = self.oldest_allowed_delta(now);
         for request in self.queue.first_export_mut() {
-            if request.export.timestamp < oldest_allowed && refused.contains(&request.sequence) {
+            if refused.contains(&request.sequence) {
                 request.history = History::Refused;
             }
         }

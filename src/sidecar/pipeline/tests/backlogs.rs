@@ -7,7 +7,7 @@ use opentelemetry_proto::tonic::metrics::v1::{NumberDataPoint, metric::Data};
 use prost::Message;
 
 use super::network::{Answer, Network};
-use super::world::{World, setup};
+use super::world::{Reply, World, setup};
 use crate::export::transport::Payload;
 use crate::model::time::SECOND;
 use crate::model::{Nanos, names};
@@ -131,6 +131,34 @@ fn a_delta_that_may_have_been_stored_is_never_merged() {
     outage(&mut network, 3, HOUR);
     network.deliver();
     network.world.assert_exact("the backend recognises the repeat");
+}
+
+#[test]
+fn a_refused_delta_that_is_then_stored_counts_once_after_a_kill() {
+    for reply in [Reply::Lose, Reply::Die, Reply::Accept] {
+        for disk_is_slow in [false, true] {
+            let mut network = network("delta", &[]);
+            outage(&mut network, 3, SECOND);
+            let world = &mut network.world;
+            world.now += 3 * HOUR;
+            world.disk_is_slow = disk_is_slow;
+            assert_eq!(world.attempt(0, reply), !disk_is_slow, "it waits for the disk");
+            world.restart_sidecar();
+            world.heal();
+            world.assert_exact(&format!("{reply:?}"));
+        }
+    }
+}
+
+#[test]
+fn a_refused_delta_is_kept_fresh_when_the_outage_outlasts_a_restart() {
+    let mut network = network("delta", &[]);
+    outage(&mut network, 3, SECOND);
+    network.world.restart_sidecar();
+    outage(&mut network, 3, HOUR);
+    network.deliver();
+    network.world.assert_exact("after the outage");
+    assert!(times(&network.stored).iter().all(|time| *time > network.world.now - HOUR));
 }
 
 #[test]

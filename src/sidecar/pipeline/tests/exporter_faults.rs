@@ -152,7 +152,7 @@ fn run(first: &Setup, schedule: Vec<(u64, Step)>) {
     assert_eq!(network.world.pipeline.exporters.queued_bytes(), 0);
 }
 
-fn check_schedules(options: &str, seed: u64, is_wanted: fn(&Step) -> bool) {
+fn check_schedules(options: &str, seed: u64) {
     let first = tenants(options);
     let config = Config {
         cases: SCHEDULES,
@@ -160,25 +160,21 @@ fn check_schedules(options: &str, seed: u64, is_wanted: fn(&Step) -> bool) {
         failure_persistence: None,
         ..Config::default()
     };
-    let schedules =
-        prop::collection::vec((0..3_u64, step().prop_filter("unwanted", is_wanted)), 0..=MAX_STEPS);
+    let schedules = prop::collection::vec((0..3_u64, step()), 0..=MAX_STEPS);
     proptest!(config, |(schedule in schedules)| run(&first, schedule));
 }
 
 #[test]
 fn every_tenant_gets_exact_totals() {
-    check_schedules("max_request_points: 4", 11, |_| true);
+    check_schedules("max_request_points: 4", 11);
 }
 
 #[test]
 fn every_tenant_gets_exact_totals_with_queues_that_are_always_full() {
-    check_schedules("max_queue_bytes: 1KiB", 12, |_| true);
+    check_schedules("max_queue_bytes: 1KiB", 12);
 }
 
-/// Without kills: one in the moment that a backend returns, with a restart past that age, repeats a request.
 #[test]
 fn every_tenant_gets_exact_totals_with_deltas_that_soon_grow_too_old() {
-    check_schedules("max_request_points: 4, max_delta_age: 8s", 13, |step| {
-        !matches!(step, Step::Restart { .. } | Step::KillInWrite { .. })
-    });
+    check_schedules("max_request_points: 4, max_delta_age: 8s", 13);
 }

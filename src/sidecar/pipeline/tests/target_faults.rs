@@ -52,11 +52,7 @@ impl World {
             TargetFault::FailOver { server, minutes_old, requests } => {
                 self.fail_over(server, minutes_old, requests)
             }
-            TargetFault::ClockStepsForward => {
-                // Queued deltas would become too old, and after a kill those are merged at the risk of a repeat.
-                self.heal();
-                self.now += 8 * HOUR;
-            }
+            TargetFault::ClockStepsForward => self.now += 8 * HOUR,
             TargetFault::ClockStepsForwardAndBack { then } => self.step_forward_and_back(then),
             TargetFault::ReadOnlyFolder { then } => self.make_read_only_for_a_while(then),
             TargetFault::DeletedFolder => {
