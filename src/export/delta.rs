@@ -68,8 +68,8 @@ impl DeltaTracker {
         }
     }
 
-    /// For a target that may have been here before. Merging stretches its old deltas to `time`, and those
-    /// of a stream that begins again must not overlap them.
+    /// Takes the time of the exporter's latest points. A new stream may continue a series that has deltas
+    /// up to then, as when a target returns, and must not overlap them.
     pub fn start_no_earlier_than(&mut self, time: Nanos) {
         self.earliest_start = time;
     }

@@ -96,7 +96,6 @@ impl Outbox {
             return;
         }
         self.state.timestamp = self.spacing.after(self.state.timestamp, now);
-        self.merged_until = self.state.timestamp;
         for tracker in self.state.trackers.values_mut() {
             tracker.extend_to(self.state.timestamp);
         }

@@ -97,7 +97,7 @@ impl Outbox {
         let mut snapshot = target.snapshot(self.state.layout, open.timestamp);
         if self.state.is_delta() {
             let tracker = self.state.trackers.entry(key).or_default();
-            tracker.start_no_earlier_than(self.merged_until);
+            tracker.start_no_earlier_than(self.state.timestamp);
             snapshot = tracker.advance(&snapshot, self.spacing.empty_delta);
         } else if let Some(tracker) = self.state.trackers.get_mut(&key) {
             tracker.subtract_from(&mut snapshot);

@@ -47,8 +47,6 @@ pub struct Outbox {
     health: HealthLane,
     /// What went wrong with the latest attempt from `queue`.
     error: Option<String>,
-    /// Queued deltas may have been stretched to this time, for their age.
-    merged_until: Nanos,
     /// An export was left out for want of room.
     is_behind: bool,
     /// When the queue was last empty, if it is not now.
@@ -94,7 +92,6 @@ impl Outbox {
     ) -> Self {
         Self {
             slot,
-            merged_until: state.timestamp,
             backlog_since: queue.front().map(|request| request.export.time),
             last_answered: if queue.is_empty() { state.exported } else { 0 },
             lists_refusals: !state.refused.is_empty(),
@@ -179,7 +176,6 @@ impl Outbox {
     /// Follows the clock back. What is queued keeps its points, and is never joined with what follows.
     pub fn rewind(&mut self, now: Nanos) {
         self.close_streams();
-        self.merged_until = self.merged_until.min(now);
         let Self { state, health, last_refused, last_answered, backlog_since, .. } = self;
         let times =
             [&mut state.exported, &mut state.timestamp, &mut health.timestamp, last_refused, last_answered];
