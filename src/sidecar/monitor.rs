@@ -6,7 +6,7 @@ use super::pipeline::Pipeline;
 use super::status::Status;
 use crate::engine::setup::host_name;
 use crate::model::drops::DropReason;
-use crate::model::{Nanos, Snapshot};
+use crate::model::{Nanos, Point, Snapshot};
 
 pub struct Monitor {
     /// Why the latest settings are not in force.
@@ -61,7 +61,19 @@ impl Monitor {
         self.schedule.is_due(&status, settings.export.interval).then_some(status)
     }
 
-    pub fn metrics(&mut self, pipeline: &Pipeline, status: Status, time: Nanos) -> Snapshot {
-        self.telemetry.collect(status, health::resource(pipeline.settings(), &host_name()), time)
+    /// See [`Telemetry::collect_group`].
+    pub fn metrics_of_group(&mut self, status: &mut Status) -> Option<Vec<Point>> {
+        self.telemetry.collect_group(status)
+    }
+
+    /// `points` are those of the groups that have been taken out of `status`.
+    pub fn metrics(
+        &mut self,
+        pipeline: &Pipeline,
+        status: Status,
+        points: Vec<Point>,
+        time: Nanos,
+    ) -> Snapshot {
+        self.telemetry.collect_rest(status, points, health::resource(pipeline.settings(), &host_name()), time)
     }
 }

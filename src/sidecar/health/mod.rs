@@ -21,7 +21,7 @@ use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash, Value};
 use crate::sidecar::status::Status;
 
 /// The SDK and its request take several times the memory of the points, so a fleet goes through in groups.
-const TARGETS_AT_ONCE: usize = 64;
+const TARGETS_AT_ONCE: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 enum CollectError {
@@ -50,18 +50,32 @@ impl Telemetry {
     /// Has the counters start from 0 at `now`.
     pub fn begin_anew(&mut self, status: Status, now: Nanos) {
         self.started = now;
-        for point in self.collect_in_groups(status).unwrap_or_default() {
+        for point in self.collect_in_groups(status, Vec::new()) {
             if let Value::Counter(total) = point.value {
                 self.counted_before.insert(point.id, total);
             }
         }
     }
 
-    pub fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
-        let mut points = self.collect_in_groups(status).unwrap_or_else(|error| {
-            tracing::warn!("the sidecar's own metrics cannot be read: {error}");
-            Vec::new()
-        });
+    /// Takes a group of targets out of a status that has more than one, and returns their points. A caller
+    /// can so let other tasks run between the groups, and then give the rest to [`Self::collect_rest`].
+    pub fn collect_group(&mut self, status: &mut Status) -> Option<Vec<Point>> {
+        let rest = status.targets.len().checked_sub(TARGETS_AT_ONCE).filter(|rest| *rest > 0)?;
+        let targets = status.targets.split_off(rest);
+        let mut points = self.collect_or_warn(Status { targets, ..Status::default() });
+        points.retain(|point| point.attributes.get("server.address").is_some());
+        Some(points)
+    }
+
+    /// `points` are those of the groups that have been taken out of `status`.
+    pub fn collect_rest(
+        &mut self,
+        status: Status,
+        points: Vec<Point>,
+        resource: Attributes,
+        now: Nanos,
+    ) -> Snapshot {
+        let mut points = self.collect_in_groups(status, points);
         for point in &mut points {
             if let (Value::Counter(total), Some(before)) =
                 (&mut point.value, self.counted_before.get(&point.id))
@@ -72,18 +86,22 @@ impl Telemetry {
         Snapshot { resource, time: now.max(self.started + 1), points }
     }
 
-    fn collect_in_groups(&mut self, mut status: Status) -> Result<Vec<Point>, CollectError> {
-        let mut points = Vec::new();
-        while status.targets.len() > TARGETS_AT_ONCE {
-            let targets = status.targets.split_off(status.targets.len() - TARGETS_AT_ONCE);
-            let group = self.collect_points(Status { targets, ..Status::default() })?;
-            points.extend(group.into_iter().filter(|point| point.attributes.get("server.address").is_some()));
+    fn collect_or_warn(&mut self, status: Status) -> Vec<Point> {
+        self.collect_points(status).unwrap_or_else(|error| {
+            tracing::warn!("the sidecar's own metrics cannot be read: {error}");
+            Vec::new()
+        })
+    }
+
+    fn collect_in_groups(&mut self, mut status: Status, mut points: Vec<Point>) -> Vec<Point> {
+        while let Some(mut group) = self.collect_group(&mut status) {
+            points.append(&mut group);
         }
-        points.append(&mut self.collect_points(status)?);
+        points.append(&mut self.collect_or_warn(status));
         points.sort_unstable_by(|a, b| (&a.metric.name, a.id).cmp(&(&b.metric.name, b.id)));
         // Targets whose URLs differ only in the query have the same attributes.
         points.dedup_by_key(|point| point.id);
-        Ok(points)
+        points
     }
 
     fn collect_points(&mut self, status: Status) -> Result<Vec<Point>, CollectError> {
@@ -116,6 +134,12 @@ mod tests {
     use super::*;
     use crate::model::Value;
     use crate::sidecar::status::ExporterStatus;
+
+    impl Telemetry {
+        fn collect(&mut self, status: Status, resource: Attributes, now: Nanos) -> Snapshot {
+            self.collect_rest(status, Vec::new(), resource, now)
+        }
+    }
 
     #[test]
     fn the_docs_list_every_instrument() {

@@ -18,7 +18,7 @@ const MAX_RETIRED: usize = 1024;
 const RETIREMENT_GRACE: Nanos = 120 * SECOND;
 
 /// A few milliseconds of work.
-const TARGETS_PER_STEP: usize = 32;
+const TARGETS_PER_STEP: usize = 16;
 
 /// An export that is made in steps, so that probes and scrapes need not wait for a whole fleet's.
 pub struct OpenExport {

@@ -76,8 +76,10 @@ impl SharedPage {
             return;
         }
         self.page = Page::default();
-        let status = shared.status();
-        let own = shared.monitor.borrow_mut().metrics(&shared.pipeline.borrow(), status, clock::now());
+        let mut status = shared.status();
+        let points = shared.own_metrics_of_groups(&mut status).await;
+        let own =
+            shared.monitor.borrow_mut().metrics(&shared.pipeline.borrow(), status, points, clock::now());
         self.page.add(OWN_METRICS_KEY, &own);
         drop(own);
         let keys: Vec<u64> = shared.pipeline.borrow().targets.keys().copied().collect();

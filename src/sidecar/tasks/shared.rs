@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::engine::setup::Setup;
 use crate::model::drops::DropReason;
-use crate::model::{Nanos, RequestRecord, clock};
+use crate::model::{Nanos, Point, RequestRecord, clock};
 use crate::sidecar::events::Event;
 use crate::sidecar::monitor::Monitor;
 use crate::sidecar::pipeline::Pipeline;
@@ -107,19 +107,33 @@ impl Shared {
         self.monitor.borrow_mut().make_due();
         let (time, status) = self.begin_export();
         self.pipeline.borrow_mut().finish_export(clock::now());
-        self.export_health(status, time);
+        self.export_health(status, Vec::new(), time);
         time
     }
 
     /// The same, but other tasks run meanwhile, and the sidecar's own metrics go only if they are due.
     pub async fn export_on_schedule(&self) {
-        let (time, status) = self.begin_export();
+        let (time, mut status) = self.begin_export();
         while self.pipeline.borrow_mut().export_step(clock::now()) {
             tokio::task::yield_now().await;
         }
+        let points = match &mut status {
+            Some(status) => self.own_metrics_of_groups(status).await,
+            None => Vec::new(),
+        };
         // A flush that came meanwhile has sent newer ones.
         if self.pipeline.borrow().exporters.last_export() == time {
-            self.export_health(status, time);
+            self.export_health(status, points, time);
+        }
+    }
+
+    /// Takes all but the last group of a fleet's targets out of `status`. Other tasks run between the groups.
+    pub async fn own_metrics_of_groups(&self, status: &mut Status) -> Vec<Point> {
+        let mut points = Vec::new();
+        loop {
+            let Some(mut group) = self.monitor.borrow_mut().metrics_of_group(status) else { return points };
+            points.append(&mut group);
+            tokio::task::yield_now().await;
         }
     }
 
@@ -132,10 +146,10 @@ impl Shared {
         (pipeline.begin_export(clock::now()), status)
     }
 
-    fn export_health(&self, status: Option<Status>, time: Nanos) {
+    fn export_health(&self, status: Option<Status>, points: Vec<Point>, time: Nanos) {
         if let Some(status) = status {
             let mut pipeline = self.pipeline.borrow_mut();
-            let health = self.monitor.borrow_mut().metrics(&pipeline, status, time);
+            let health = self.monitor.borrow_mut().metrics(&pipeline, status, points, time);
             pipeline.exporters.export_health(&health, time);
         }
     }
