@@ -20,9 +20,11 @@ mod staleness;
 mod tenant;
 pub mod transport;
 
+#[cfg(any(test, feature = "internals"))]
+pub use attempt::Next;
 #[cfg(test)]
 pub use attempt::Wakeups;
-pub use attempt::{Attempt, Next, Route};
+pub use attempt::{Attempt, Route};
 pub use exporters::Exporters;
 pub use outbox::ExporterStatus;
 pub use sender::send_forever;
