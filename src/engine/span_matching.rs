@@ -166,7 +166,7 @@ impl SpanMatcher<'_> {
             return;
         };
         let mut planner = Planner { policy, identity, recognition, checkpoint, now: span.received };
-        // Until a model has streamed an answer, it has no first token and is not known to be a chat model.
+        // Until a model has streamed an answer or counted tokens, it is not known to be a chat model.
         let (id, stream) = if !span.is_whole_answer || has_first_tokens(planner.checkpoint, scope) {
             planner.rule_stream(rule, scope, &[], Origin::Derived)
         } else if span.metric == names::DURATION {
@@ -184,10 +184,16 @@ impl SpanMatcher<'_> {
     }
 }
 
+/// Whether the model has had a TTFT, or the server has counted output tokens for it.
 fn has_first_tokens(checkpoint: &Checkpoint, scope: &Attributes) -> bool {
-    checkpoint.streams.values().any(|stream| {
-        stream.metric.name == names::TTFT
-            && !stream.withheld
-            && stream.attributes.get(names::MODEL) == scope.get(names::MODEL)
+    let streams = checkpoint.streams.values();
+    let mut of_model =
+        streams.filter(|stream| stream.attributes.get(names::MODEL) == scope.get(names::MODEL));
+    of_model.any(|stream| match stream.metric.name.as_str() {
+        names::TTFT => !stream.withheld,
+        names::TOKENS => {
+            stream.attributes.get(names::TOKEN_TYPE) == Some("output") && stream.latest.level > 0.0
+        }
+        _ => false,
     })
 }
