@@ -102,7 +102,7 @@ impl DeltaTracker {
             .filter_map(|point| self.delta(point, snapshot.time, empty_spacing))
             .collect();
         self.most_points = self.most_points.max(snapshot.points.len());
-        if self.totals.len() > snapshot.points.len() + self.max_absent() {
+        if self.totals.len() > snapshot.points.len().saturating_add(self.max_absent()) {
             self.forget_oldest_absent(snapshot);
         }
         Snapshot { resource: snapshot.resource.clone(), time: snapshot.time, points }
@@ -162,7 +162,7 @@ impl From<&DeltaTracker> for record::DeltaTracker {
             time: entry.time,
             value: Some((&entry.value).into()),
         });
-        Self { streams: streams.collect() }
+        Self { streams: streams.collect(), most_points: tracker.most_points as u64 }
     }
 }
 
@@ -174,7 +174,7 @@ impl From<record::DeltaTracker> for DeltaTracker {
                 ExportedTotal { start: total.start, time: total.time, value: total.value?.into() },
             ))
         });
-        Self { totals: entries.collect(), ..Self::default() }
+        Self { totals: entries.collect(), most_points: stored.most_points as usize, earliest_start: 0 }
     }
 }
 
@@ -236,6 +236,9 @@ mod tests {
         };
         let mut tracker = DeltaTracker::starting_from(&snapshot(10, 3 * MAX_ABSENT));
         tracker.advance(&snapshot(20, 0), 0);
+        // The sidecar restarts while they are away.
+        let mut tracker = DeltaTracker::from(record::DeltaTracker::from(&tracker));
+        tracker.advance(&snapshot(25, 0), 0);
         let returned = tracker.advance(&snapshot(30, 3 * MAX_ABSENT), 0);
         assert_eq!(returned.points.iter().filter_map(|point| point.value.number()).sum::<f64>(), 0.0);
     }

@@ -85,6 +85,9 @@ impl Exporter {
 pub struct DeltaTracker {
     #[prost(message, repeated, tag = "1")]
     pub streams: Vec<ExportedTotal>,
+    /// The most points that the target has had in one export.
+    #[prost(uint64, tag = "2")]
+    pub most_points: u64,
 }
 
 /// A stream's total when its latest delta was made.

@@ -43,7 +43,9 @@ pub fn request(content: &[u8]) -> Result<record::Request, Invalid> {
 }
 
 fn tracker_of_target(input: &mut Input) -> Result<(u64, record::DeltaTracker), Invalid> {
-    Ok((input.read()?, record::DeltaTracker { streams: input.list(exported_total)? }))
+    let target = input.read()?;
+    let streams = input.list(exported_total)?;
+    Ok((target, record::DeltaTracker { most_points: streams.len() as u64, streams }))
 }
 
 fn exported_total(input: &mut Input) -> Result<record::ExportedTotal, Invalid> {
