@@ -26,7 +26,7 @@ clean_up() {
   for ((index = ${#started[@]} - 1; index >= 0; index--)); do
     stop "${started[index]}" || true
   done
-  if ((status != 0)); then
+  if ((status != 0 && status != SKIPPED)); then
     for log in "$scratch"/*.log; do
       if [[ -s $log ]]; then tail -v -n 10 "$log" >&2; fi
     done
@@ -38,6 +38,15 @@ trap clean_up EXIT
 fail() {
   echo "FAILED: $*" >&2
   exit 1
+}
+
+# The exit status by which a check tells .ci/run that it neither passed nor failed.
+readonly SKIPPED=77
+
+# skip WHY: this machine cannot host the check.
+skip() {
+  echo "SKIPPED: $*"
+  exit "$SKIPPED"
 }
 
 have() { command -v "$1" >/dev/null; }
