@@ -20,9 +20,12 @@ export -n INFERTAP_BIN INFERTAP_STATIC_BIN INFERTAP_CI_TOOLS INFERTAP_SHARED
 
 scratch=$(mktemp -d)
 started=()
+# Functions to call first when the check ends, each with its exit status.
+at_exit=()
 
 clean_up() {
-  local status=$? index log
+  local status=$? action index log
+  for action in "${at_exit[@]}"; do "$action" "$status" || true; done
   for ((index = ${#started[@]} - 1; index >= 0; index--)); do
     stop "${started[index]}" || true
   done
