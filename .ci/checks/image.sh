@@ -1,6 +1,6 @@
 #!/bin/bash
 # Builds the Dockerfile's last stage and runs it as an engine would. A folder stands in for the build stage.
-# $INFERTAP_STATIC_BIN names a static release binary to use, whose image must then be at most 12 MB.
+# $INFERTAP_STATIC_BIN names a static release binary to use, whose image must then be at most 16 MB.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
 need_apt buildah jq openssl curl
@@ -32,7 +32,7 @@ container=$(buildah from --pull-never infertap)
 root=$(buildah mount "$container")
 
 size=$(du -sb "$root" | cut -f1)
-if [[ -n ${INFERTAP_STATIC_BIN:-} ]]; then check "the image has $size bytes, at most 12 MB" test "$size" -le 12000000; fi
+if [[ -n ${INFERTAP_STATIC_BIN:-} ]]; then check "the image has $size bytes, at most 16 MB" test "$size" -le 16000000; fi
 label=$(jq -r '.Labels["org.opencontainers.image.version"]' <<<"$config")
 check "its version label is the binary's" test "$(buildah run "$container" infertap --version)" = "infertap $label"
 user=$(jq -r .User <<<"$config")

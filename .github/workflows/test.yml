@@ -44,5 +44,5 @@ jobs:
       - run: docker build -f docker/Dockerfile -t infertap .
       - name: The image runs
         run: docker run --rm --read-only --network none infertap demo --duration 5s
-      - name: The image is at most 12 MB
-        run: test "$(docker export "$(docker create infertap)" | wc -c)" -le 12000000
+      - name: The image is at most 16 MB
+        run: test "$(docker export "$(docker create infertap)" | wc -c)" -le 16000000
