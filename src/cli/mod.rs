@@ -1,6 +1,6 @@
 //! The command line: a file or a folder for each command, which exports its `Args` and `run`.
 //!
-//! In a folder, start at `command.rs`. `support`, `simulation` and `watching` serve several commands.
+//! In a folder, start at `command.rs`. `supervise` is part of `run`. `support`, `simulation` and `watching` serve several commands.
 
 mod completions;
 mod config;
@@ -14,6 +14,7 @@ mod run;
 mod schema;
 mod simulate;
 mod simulation;
+mod supervise;
 mod support;
 mod top;
 mod watching;

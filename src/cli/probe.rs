@@ -27,14 +27,19 @@ pub struct HealthArgs {
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits 0 once every exporter has delivered, and 1 if one could not.
+With --drain it does not wait for a slow backend, and exits 0 once the sidecar holds the totals.
 
 Examples:
   ./batch-job.sh; infertap flush
+  infertap flush --drain 60s
   infertap flush --admin 127.0.0.1:19464")]
 pub struct FlushArgs {
     #[command(flatten)]
     address: AdminAddress,
-    /// How long to wait for the answer
+    /// First wait up to this long for the servers to have nothing running or waiting
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    drain: Option<Duration>,
+    /// How long to wait for the answer, on top of --drain
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     timeout: Duration,
 }
@@ -57,7 +62,9 @@ pub fn health(args: HealthArgs) -> Outcome {
 }
 
 pub fn flush(args: FlushArgs) -> Outcome {
-    call(args.address, Method::POST, "/flush", args.timeout)
+    let query = args.drain.map(|limit| format!("?drain={}ms", limit.as_millis().max(1))).unwrap_or_default();
+    let timeout = args.timeout + args.drain.unwrap_or_default();
+    call(args.address, Method::POST, &format!("/flush{query}"), timeout)
 }
 
 impl AdminAddress {

@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Overrides;
 use crate::engine::setup::Setup;
+pub use crate::model::time::{InvalidDuration, parse_duration};
 
 pub type Outcome = Result<ExitCode, Failure>;
 
@@ -76,16 +76,4 @@ pub fn stop_requested() -> Result<impl Future<Output = ()>, Failure> {
             _ = interrupt.recv() => {}
         }
     })
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("write a time above 0, such as 500ms, 30s or 5m")]
-pub struct InvalidDuration;
-
-/// For clap: `500ms`, `2m`, `1.5s`, or a bare number of seconds. At most a year.
-pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
-    let bare = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = bare.or_else(|| humantime::parse_duration(&text.to_lowercase()).ok());
-    let in_range = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= 366 * 86_400;
-    duration.filter(in_range).ok_or(InvalidDuration)
 }

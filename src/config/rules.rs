@@ -40,6 +40,7 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
     complete_forward(&mut settings.spans.forward, &root.get("spans").get("forward"), env);
     check_distinct_targets(&settings.targets, &targets);
     check_distinct_listeners(settings, &root);
+    leave_port_to_target(settings, &root.get("admin").get("listen"));
     check_objectives(&root.get("objectives"));
     if settings.limits.max_memory.is_some_and(|bytes| bytes < MIN_USEFUL_MEMORY) {
         root.get("limits")
@@ -128,6 +129,19 @@ fn check_distinct_listeners(settings: &Settings, root: &Given<'_>) {
     let is_shared = settings.admin.listen.as_ref() == Some(address);
     if is_shared && !takes_free_port && !root.get("admin").get("listen").is_refused() {
         root.get("spans").get("listen").error("is also admin.listen; give it a port of its own");
+    }
+}
+
+/// The sidecar starts first, so a server on its default port would never get that.
+fn leave_port_to_target(settings: &mut Settings, listen: &Given<'_>) {
+    let Some(address) = settings.admin.listen.as_ref().filter(|_| !listen.is_set()) else { return };
+    let has_port = |url: &Url| {
+        matches!(url.host(), "127.0.0.1" | "localhost" | "0.0.0.0")
+            && address.ends_with(&format!(":{}", url.port()))
+    };
+    if settings.targets.iter().any(|target| has_port(&target.url)) {
+        listen.warn("is off, since a target has its default port; choose another, or nothing can flush");
+        settings.admin.listen = None;
     }
 }
 

@@ -34,6 +34,7 @@ mod span_matching;
 mod stream;
 #[cfg(test)]
 pub mod tests;
+mod work;
 
 use std::sync::Arc;
 
@@ -46,6 +47,7 @@ use plan::{PageStats, Plan};
 use planning::Planner;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
+pub use work::{STALLED_AFTER, Work};
 
 use crate::engine::latency::Placed;
 use crate::model::drops::{DropCounts, DropReason};

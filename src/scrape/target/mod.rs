@@ -19,11 +19,14 @@ use version::VersionCheck;
 use super::description::{Description, Location, TargetKeys};
 use super::outcome::{Page, Scrape, ScrapeError};
 use crate::engine::setup::Setup;
-use crate::engine::{Engine, Repair, ScrapeFailure, Scraped};
+use crate::engine::{Engine, Repair, ScrapeFailure, Scraped, Work};
 use crate::model::Nanos;
 use crate::net;
 use crate::schema::{Catalog, StatsState};
 use crate::state::{Copies, Writer, record};
+
+/// About ten seconds, at the default pace.
+const REFUSALS_BEFORE_ADVICE: u64 = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,6 +90,8 @@ pub struct Target {
     pub order: u64,
     /// The number of the latest flush that it has been scraped for.
     pub flushed: u64,
+    /// Whether its latest good page was [busy](Scraped::busy).
+    is_busy: bool,
     is_loopback: bool,
     catalog: Arc<Catalog>,
     pace: Pace,
@@ -117,6 +122,7 @@ impl Target {
             retired: None,
             order: 0,
             flushed: 0,
+            is_busy: false,
             is_loopback: false,
             catalog: setup.catalog.clone(),
             pace: Pace::new(&setup.settings, Cadence::Steady),
@@ -170,9 +176,18 @@ impl Target {
     /// Logs what is new after a scrape. Commands with a display of their own do not call it.
     pub fn log_changes(&mut self, next: &Next, now: Nanos) {
         let (label, recognition) = (&self.label, self.engine.recognition());
+        let has_only_refused = self.errors.get(net::Error::Refused.reason()) == Some(&self.scrapes);
         match (&next.outcome, &self.failure) {
             (Ok(_), _) if next.state_changed => self.log.came_up(label, recognition, now),
             (Ok(scraped), _) if scraped.reshaped => self.log.reshaped(label, recognition, now),
+            // A server that loads its model has no port yet, which is no cause for a warning.
+            (Err(error), Some(failure)) if has_only_refused => match self.scrapes {
+                1 => tracing::info!("{label} is down: {error}. Waiting for it to start"),
+                REFUSALS_BEFORE_ADVICE => {
+                    tracing::info!("{label}, unless it is still starting: {}", failure.message)
+                }
+                _ => {}
+            },
             (Err(_), Some(failure)) if next.state_changed => {
                 tracing::warn!("{label} is down: {}", failure.message);
             }
@@ -197,6 +212,15 @@ impl Target {
     pub fn is_over_budget(&self) -> bool {
         let reason = self.failure.as_ref().map(|failure| failure.reason);
         self.engine.is_short_of_memory() || reason == Some(net::Error::OverBudget.reason())
+    }
+
+    /// What its latest scrape says about the server's work.
+    pub fn work(&self) -> Work {
+        match &self.failure {
+            None if self.is_busy => self.engine.work_of_busy_page(),
+            Some(failure) if failure.reason != net::Error::Refused.reason() => Work::Unclear,
+            _ => Work::None,
+        }
     }
 
     fn changes_of_server(&self) -> u64 {
@@ -234,6 +258,7 @@ impl Target {
         let stats = self.engine.recognition().stats();
         self.state = if stats == StatsState::On { TargetState::Up } else { TargetState::StatsOff };
         self.failure = None;
+        self.is_busy = scraped.busy;
         let only_server_layout = self.pace.cadence() == Cadence::Adaptive { only_server_layout: true };
         let activity = Activity {
             busy: scraped.busy,

@@ -32,7 +32,7 @@ pub enum LoadError {
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnFirstError {
     Exit,
-    /// Stay up and healthy, and do nothing.
+    /// Stay up and healthy, and do nothing. If only the admin port is taken, work without that.
     Idle,
 }
 
@@ -59,6 +59,7 @@ impl Reloader {
         stop: impl Future<Output = ()>,
     ) -> Result<(), LoadError> {
         let mut stop = std::pin::pin!(stop);
+        self.sidecar.admin_is_optional = on_first_error == OnFirstError::Idle;
         // Read a second time, a pipe would be empty, and so mean the defaults.
         let can_reload = !self.file_metadata().is_some_and(|file| file.file_type().is_fifo());
         loop {
@@ -78,6 +79,7 @@ impl Reloader {
                 // Whoever sends SIGHUP gets an answer in the log, even if it is the same error.
                 _ = hangup.recv(), if can_reload => self.logged_error = None,
                 () = changed => {}
+                () = self.sidecar.await_admin_port(RETRY_INTERVAL) => {}
                 () = tokio::time::sleep(RETRY_INTERVAL), if is_blocked && can_reload => {}
             }
         }

@@ -2,17 +2,18 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use http::{HeaderValue, Method, Request, Response, header};
 use http_body_util::Either;
 use hyper::body::Incoming;
 use tokio::net::TcpListener;
-use tokio::time::Instant;
 
-use super::flush;
 use super::large_answers::{self, Answer, MetricsReaders};
 use super::shared::Shared;
+use super::{drain, flush};
 use crate::model::drops::DropReason;
+use crate::model::time::{InvalidDuration, parse_duration};
 use crate::net::{self, Body};
 
 const MAX_LISTED_TARGETS: usize = 20;
@@ -46,7 +47,10 @@ async fn route(
         "/flush" if !peer.ip().is_loopback() => {
             text(403, "/flush is for loopback only; call it from inside the pod or host")
         }
-        "/flush" if request.method() == Method::POST => flush_now(&shared).await,
+        "/flush" if request.method() == Method::POST => match drain_limit(request.uri().query()) {
+            Ok(limit) => flush_now(&shared, limit).await,
+            Err(remedy) => text(400, &format!("drain is no time; {remedy}")),
+        },
         "/flush" => wrong_method("POST"),
         "/healthz" | "/readyz" | "/status" | "/metrics" => wrong_method("GET, HEAD"),
         _ => text(404, "no such route; there are /healthz, /readyz, /status, /metrics and POST /flush"),
@@ -64,7 +68,14 @@ fn wrong_method(allowed: &'static str) -> Response<Body> {
     response
 }
 
-async fn flush_now(shared: &Shared) -> Response<Body> {
+fn drain_limit(query: Option<&str>) -> Result<Option<Duration>, InvalidDuration> {
+    let mut pairs =
+        query.unwrap_or_default().split('&').map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let Some((_, limit)) = pairs.find(|(key, _)| *key == "drain") else { return Ok(None) };
+    parse_duration(&percent_encoding::percent_decode_str(limit).decode_utf8_lossy()).map(Some)
+}
+
+async fn flush_now(shared: &Shared, drain_limit: Option<Duration>) -> Response<Body> {
     if shared.pipeline.borrow().setup().is_idle
         && let Some(error) = &shared.monitor.borrow().settings_error
     {
@@ -73,12 +84,15 @@ async fn flush_now(shared: &Shared) -> Response<Body> {
     if !shared.settings(|settings| settings.enabled) {
         return text(200, "nothing to flush: the sidecar is switched off");
     }
-    // Twice the timeout, since one scrape may be under way and ours follows it.
-    flush::scrape_all(shared, shared.settings(|settings| settings.scrape.timeout) * 2).await;
-    let deadline = Instant::now() + shared.settings(|settings| settings.export.shutdown_timeout);
-    let undelivered = flush::push_all(shared, deadline).await;
-    let (status, mut lines) =
-        if undelivered.is_empty() { (200, vec!["flushed".into()]) } else { (503, undelivered) };
+    let (status, mut lines) = match drain_limit {
+        // A hook that fails can stop a shutdown, and the backend's state is no reason for that.
+        Some(limit) => (200, drain::run(shared, limit).await),
+        None => {
+            flush::scrape_in_full(shared).await;
+            let undelivered = flush::push_in_full(shared).await;
+            if undelivered.is_empty() { (200, vec!["flushed".into()]) } else { (503, undelivered) }
+        }
+    };
     let pipeline = shared.pipeline.borrow();
     let down = pipeline.live_targets().filter_map(|target| {
         let failure = target.failure.as_ref()?;

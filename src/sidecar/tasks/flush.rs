@@ -17,6 +17,12 @@ pub async fn scrape_all(shared: &Shared, timeout: Duration) -> bool {
     await_scrapes(shared, Instant::now() + timeout).await
 }
 
+/// The same, for as long as a scrape may take.
+pub async fn scrape_in_full(shared: &Shared) {
+    // Twice the timeout, since one scrape may be under way and ours follows it.
+    scrape_all(shared, shared.settings(|settings| settings.scrape.timeout) * 2).await;
+}
+
 /// Has the targets scraped a last time, if the `next` settings lack any of them.
 pub async fn scrape_departing(shared: &Shared, next: &Settings) {
     let stays = |old: &config::Target| {
@@ -41,4 +47,9 @@ pub async fn push_all(shared: &Shared, deadline: Instant) -> Vec<String> {
     shared.pipeline.borrow_mut().release_all();
     let time = shared.export();
     super::deliver::wait_for_delivery(shared, time, deadline).await
+}
+
+/// The same, within `export.shutdown_timeout`.
+pub async fn push_in_full(shared: &Shared) -> Vec<String> {
+    push_all(shared, Instant::now() + shared.settings(|settings| settings.export.shutdown_timeout)).await
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod deliver;
 mod discover;
+mod drain;
 mod flush;
 mod large_answers;
 mod port;
@@ -50,6 +51,8 @@ pub struct Sidecar {
     /// The folder in use, if any. It is fixed when the sidecar is first switched on.
     state_dir: Option<Option<PathBuf>>,
     was_switched_off: bool,
+    /// Whether to carry on without an admin port that is taken, as by another sidecar on the host's network.
+    pub admin_is_optional: bool,
 }
 
 impl Sidecar {
@@ -71,6 +74,7 @@ impl Sidecar {
             senders: Senders::default(),
             state_dir: None,
             was_switched_off: false,
+            admin_is_optional: false,
         }
     }
 
@@ -120,7 +124,26 @@ impl Sidecar {
         if settings.enabled {
             self.open_state(settings).await?;
         }
-        Ok((self.spans.prepare(settings).await?, self.admin.prepare(settings).await?))
+        let spans = self.spans.prepare(settings).await?;
+        let had_admin = self.admin.address().is_some();
+        match self.admin.prepare(settings).await {
+            Err(why) if self.admin_is_optional && !had_admin => {
+                warn!("{why}. Until it is free, nothing can flush this sidecar");
+                Ok((spans, Change::Keep))
+            }
+            admin => Ok((spans, admin?)),
+        }
+    }
+
+    /// Tries at each `interval` to open an admin port that was taken. Never returns.
+    pub async fn await_admin_port(&mut self, interval: Duration) {
+        while self.admin.address().is_none() && self.shared.settings(|it| it.admin.listen.is_some()) {
+            sleep(interval).await;
+            if let Ok(change) = self.admin.prepare(&self.shared.settings(Settings::clone)).await {
+                self.admin.commit(&self.shared, change);
+            }
+        }
+        std::future::pending().await
     }
 
     async fn open_state(&mut self, settings: &Settings) -> Result<(), ApplyError> {
@@ -205,6 +228,7 @@ impl Sidecar {
         }
         let timeout = shared.settings(|settings| settings.export.shutdown_timeout);
         let deadline = Instant::now() + timeout;
+        drain::await_open_drains(shared, Instant::now() + timeout / 4).await;
         if !flush::scrape_all(shared, timeout / 2).await {
             // A slow server gets most of the time, but what is already counted does not wait for it.
             shared.export();

@@ -32,6 +32,8 @@ pub struct Shared {
     pub flushes: Flushes,
     /// From scrape and delivery tasks to [`Self::wait_until`]: a scrape or an attempt to push has ended.
     pub progress: Notify,
+    /// From the drains to the shutdown: how many have yet to answer.
+    pub open_drains: Cell<usize>,
 }
 
 /// Requests to scrape every target at once. They are numbered, so that a scrape which began before a
@@ -69,6 +71,7 @@ impl Shared {
             next_export: Instant::now().into(),
             flushes: Flushes::default(),
             progress: Notify::new(),
+            open_drains: 0.into(),
         })
     }
 

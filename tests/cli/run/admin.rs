@@ -91,6 +91,28 @@ fn a_taken_admin_port_is_named() {
 }
 
 #[test]
+fn beside_a_server_the_sidecar_works_without_its_admin_port_until_that_is_free() {
+    let (server, backend) = (Server::busy(), Backend::start());
+    let holder = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = format!("admin.listen={}", holder.local_addr().unwrap());
+    let sidecar = Sidecar::spawn(between(&server.url(), &backend.url(), &[&taken]).arg("--idle-on-error"));
+    sidecar.await_log("is up", 1);
+    sidecar.await_log("nothing can flush", 1);
+    server.serve(2);
+    drop(holder);
+    sidecar.await_log("admin.listen is at", 1);
+    sidecar.flush();
+    backend.assert_counted(2);
+}
+
+#[test]
+fn the_default_admin_port_is_left_to_a_server_that_has_it() {
+    let shown = run(&["config", "print", "--target", "127.0.0.1:9464"]);
+    assert!(!shown.stdout.contains("listen: 127.0.0.1:9464"), "{shown:?}");
+    assert!(shown.stderr.contains("a target has its default port"), "{shown:?}");
+}
+
+#[test]
 fn secrets_reach_their_own_peer_and_nothing_else() {
     let (server, backend, (_socket, closed)) = (Server::busy(), Backend::start(), refusing());
     let guarded = |url: String| url.replace("//", "//user:s3cret-1@") + "?key=s3cret-2";

@@ -52,6 +52,7 @@ fn a_server_whose_port_refused_until_now_is_counted_whole() {
     let sidecar = Sidecar::start(&mut between(&url, &backend.url(), &[]));
     sidecar.flush();
     assert_eq!(backend.named("infertap.target.up")[0].value, 0.0);
+    sidecar.await_log("unless it is still starting", 1);
     let _server = Server::on(listen(socket), State { finished: 12, ..State::default() });
     sidecar.await_log("is up", 1);
     let log = sidecar.stop().stderr;
@@ -59,6 +60,7 @@ fn a_server_whose_port_refused_until_now_is_counted_whole() {
     assert_eq!(backend.named("infertap.target.up").last().unwrap().value, 1.0);
     assert_eq!(log.matches("is down").count(), 1, "{log}");
     assert!(log.contains("--allow-metrics") && log.contains("prometheus_port"), "{log}");
+    assert!(!log.lines().any(|line| line.contains("WARN") && line.contains("refused")), "{log}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod admin;
 mod budget;
 mod counting;
 mod delivery;
+mod drain;
 mod events;
 mod health;
 mod identity;
@@ -13,6 +14,7 @@ mod refusals;
 mod reload;
 mod spans;
 mod state;
+mod supervise;
 mod upgrade;
 
 use std::process::Command;

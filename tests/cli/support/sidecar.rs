@@ -127,8 +127,12 @@ impl Sidecar {
         assert_eq!(status, 200, "{text}");
     }
 
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.pid(), signal).unwrap();
     }
 
     pub fn exit(mut self) -> Finished {
