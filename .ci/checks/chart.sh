@@ -65,7 +65,7 @@ install_in() {
 }
 
 harmless='.spec | .volumes as $volumes | .initContainers[] | select(.name == "infertap")
-  | .restartPolicy == "Always" and (.args | index("--idle-on-error")) and (keys | all(endswith("Probe") | not))
+  | .restartPolicy == "Always" and (.args | index("--supervise")) and (keys | all(endswith("Probe") | not))
     and (.volumeMounts | all(has("subPath") | not))
     and ([.env[].valueFrom.secretKeyRef, ($volumes[] | select(.name | startswith("infertap")) | .configMap, .secret)]
       | all(. == null or .optional))'
@@ -79,6 +79,9 @@ refuses "spans from JetStream are refused" "sends no spans" render -f $chart/exa
 refuses "the pod's attributes cannot be replaced" "settings.resource" \
   render --set 'env[0].name=OTEL_RESOURCE_ATTRIBUTES,env[0].value=team=ml'
 check "a digest takes no tag" grep -q 'i@sha256:ab"' <(render --set image.repository=r/i@sha256:ab)
+check "the admin port moves for a server on 9464" grep -q 'listen: 127.0.0.1:29464' <(render --set settings.targets=localhost:9464)
+check "a service.namespace of the user's stays" grep -q 'service.namespace: ml' \
+  <(render --set 'settings.resource.service\.namespace=ml')
 refuses "standalone needs a target" "nothing to scrape" render --set mode=standalone
 refuses "a PodMonitor needs a reachable port" "cannot reach" \
   render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464
@@ -89,13 +92,17 @@ install_in defaults $chart
 refuses "Pod Security is in force" "would violate PodSecurity" admit $chart --set securityContext.runAsNonRoot=false
 check "the admin port can be off" admit $chart --set settings.admin.listen=off
 check "optional values can be null" admit $chart --set env=null,secretMounts=null,settings=null,pod.labels=null
+check "an example's fields can be null" \
+  admit $chart "$vllm" --set server.livenessProbe=null,server.lifecycle.preStop=null,server.args=null,pod.tolerations=null,drain=null
 
 for example in "$chart"/examples/*.yaml; do
   name=$(basename "$example" .yaml)
   install_in "$name" $chart -f "$example"
   grep -q '^server:' "$example" || continue
   check "$name: the sidecar cannot hold back the server" pod_is "$harmless"
-  check "$name: the server flushes before it stops" pod_is '.spec.containers[0].lifecycle.preStop.exec.command[2] | test("/flush")'
+  check "$name: the sidecar asks for no port" pod_is '.spec.initContainers[0].ports == null'
+  check "$name: the server drains before it stops" \
+    pod_is '.spec.containers[0].lifecycle.preStop.exec.command[2] | contains("/flush?drain=40s")'
 done
 
 for name in vllm triton; do
@@ -111,6 +118,7 @@ check "plain: infertap is an ordinary container" \
 install_in secrets $chart "$vllm" --set 'podMonitor.enabled=true,secretMounts={otlp}' \
   --set-json 'env=[{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "otlp", "key": "key"}}}]'
 check "a missing Secret cannot hold back the server" pod_is "$harmless"
+check "the PodMonitor's port is declared" pod_is '.spec.initContainers[0].ports[0] | .name == "infertap" and .containerPort == 9464'
 selector=$(kubectl get podmonitor infertap -o json | jq -c .spec.selector.matchLabels)
 check "the PodMonitor selects the pods" pod_is ".metadata.labels | contains($selector)"
 
@@ -123,7 +131,7 @@ check "new settings roll no pods" diff <(echo "$before") <(pod)
 # What a kubelet would do with the pod: run the sidecar's arguments and, later, the server's hook.
 server=127.0.0.1:$(free_port) admin=127.0.0.1:$(free_port)
 install_in lifecycle $chart "$vllm" --set "settings.admin.listen=$admin,settings.state_dir=$scratch/state" \
-  --set "settings.targets[0].url=$server,settings.exporters[0].protocol=stdout,settings.export.interval=1h"
+  --set "settings.targets[0].url=$server,settings.exporters[0].protocol=stdout,settings.export.interval=1h,drain.seconds=1"
 mapfile -t arguments < <(pod | jq -r '.spec.initContainers[0].args[]')
 mapfile -t hook < <(pod | jq -r '.spec.containers[0].lifecycle.preStop.exec.command[]')
 mount=$scratch/mount
@@ -140,7 +148,7 @@ ln -sfn good "$mount/..data"
 wait_for 30 "the fixed settings to load" grep -q "is up" "$scratch/sidecar.log"
 if grep -q inference.requests "$scratch/sidecar.log"; then fail "it pushed before the hook ran"; fi
 check "lifecycle: the preStop hook runs" "${hook[@]}"
-check "lifecycle: the hook has flushed" grep -q inference.requests "$scratch/sidecar.log"
+wait_for 30 "the hook's push" grep -q inference.requests "$scratch/sidecar.log"
 
 cp -r $fixtures/parent "$scratch/parent"
 mkdir "$scratch/parent/charts"
@@ -152,7 +160,7 @@ expected=$(pod)
 # The patch as it is once its optional preStop hook is switched on.
 mkdir "$scratch/kustomize"
 cp -r helm/patch $fixtures/deployment.yaml "$scratch/kustomize"
-sed -i -E '/^ +# To flush/d; s/^( +)#/\1/' "$scratch/kustomize/patch/sidecar.yaml"
+sed -i -E '/^ +# To count/d; s/^( +)#/\1/' "$scratch/kustomize/patch/sidecar.yaml"
 printf 'resources: [deployment.yaml]\ncomponents: [patch]\n' >"$scratch/kustomize/kustomization.yaml"
 enter kustomize
 check "kustomize: applies under Pod Security restricted" kubectl apply --warnings-as-errors -k "$scratch/kustomize"

@@ -42,6 +42,13 @@ securityContext:
 # false: a plain container, for Kubernetes before 1.29.
 nativeSidecar: true
 
+# The server's preStop hook, which waits for its requests to end and then has them counted.
+drain:
+  # The longest wait. Empty: two thirds of pod.terminationGracePeriodSeconds, which is 30 unless set.
+  seconds:
+  # What runs in the server's container: its own python3, or, for any image, a copy of infertap in a shared volume.
+  hook: python3
+
 # For the Prometheus Operator. Opens the admin port to the pod's network.
 podMonitor:
   enabled: false
@@ -72,7 +79,8 @@ server:
 
 # The pods that the chart makes. It also takes these fields of a pod's spec: volumes, nodeSelector, tolerations,
 # affinity, topologySpreadConstraints, securityContext, serviceAccountName, imagePullSecrets, priorityClassName,
-# runtimeClassName, schedulerName, terminationGracePeriodSeconds and automountServiceAccountToken.
+# runtimeClassName, schedulerName, terminationGracePeriodSeconds, automountServiceAccountToken, dnsPolicy and
+# hostNetwork. In mode `existing`, repeat your pods' terminationGracePeriodSeconds and hostNetwork here.
 pod:
   labels: {}
   annotations: {}

@@ -3,3 +3,5 @@ targets:
 exporters:
   - endpoint: http://otel-collector.observability:4318
 state_dir: /var/lib/infertap
+resource:
+  service.namespace: ${K8S_NAMESPACE_NAME:-default}

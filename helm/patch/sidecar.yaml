@@ -14,21 +14,21 @@ spec:
         - name: infertap
           image: infertap:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [run, --idle-on-error]
+          args: [run, --supervise, --idle-on-error]
           restartPolicy: Always
           env:
             - name: INFERTAP_CONFIG
               value: /etc/infertap/infertap.yaml
             - name: K8S_POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: K8S_POD_UID
+              valueFrom: {fieldRef: {fieldPath: metadata.uid}}
             - name: K8S_NAMESPACE_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: K8S_NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: OTEL_RESOURCE_ATTRIBUTES
-              value: k8s.pod.name=$(K8S_POD_NAME),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
-          ports:
-            - {name: infertap, containerPort: 9464}
+              value: k8s.pod.name=$(K8S_POD_NAME),k8s.pod.uid=$(K8S_POD_UID),k8s.namespace.name=$(K8S_NAMESPACE_NAME),k8s.node.name=$(K8S_NODE_NAME),service.instance.id=$(K8S_NAMESPACE_NAME).$(K8S_POD_NAME)
           resources:
             requests: {cpu: 10m, memory: 32Mi}
             limits: {cpu: 250m, memory: 128Mi}
@@ -43,7 +43,7 @@ spec:
           volumeMounts:
             - {name: infertap-settings, mountPath: /etc/infertap, readOnly: true}
             - {name: infertap-state, mountPath: /var/lib/infertap}
-      # To flush before the server stops, remove each # below and name the server's container.
+      # To count the requests that are running when the pod stops, remove each # below and name the server's container.
       #containers:
       #  - name: vllm
       #    lifecycle:
@@ -52,7 +52,7 @@ spec:
       #          command:
       #            - python3
       #            - -c
-      #            - import http.client as h; c = h.HTTPConnection("127.0.0.1", 9464, timeout=10); c.request("POST", "/flush"); c.getresponse()
+      #            - import http.client as h; c = h.HTTPConnection("127.0.0.1", 9464, timeout=35); c.request("POST", "/flush?drain=20s"); c.getresponse()
       volumes:
         - name: infertap-settings
           configMap: {name: infertap, optional: true}

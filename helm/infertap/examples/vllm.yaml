@@ -12,10 +12,12 @@ server:
   args: [Qwen/Qwen3-0.6B, --port=8000]
   # true: exact latencies, from vLLM's request spans.
   spans: false
+  # The image's own account, vllm. Its caches are writable for group 0.
+  securityContext: {runAsUser: 2000, runAsGroup: 0}
   env:
-    # The image has no account for the non-root user, so its name and home are given here.
-    - {name: USER, value: server}
-    - {name: HOME, value: /home/server}
+    # For an older image, which has no such account.
+    - {name: USER, value: vllm}
+    - {name: HOME, value: /home/vllm}
     - name: HF_TOKEN
       valueFrom: {secretKeyRef: {name: huggingface, key: token, optional: true}}
   ports:
@@ -28,7 +30,7 @@ server:
   readinessProbe: {httpGet: {path: /health, port: http}, timeoutSeconds: 5}
   livenessProbe: {httpGet: {path: /health, port: http}, timeoutSeconds: 5, failureThreshold: 6}
   volumeMounts:
-    - {name: home, mountPath: /home/server}
+    - {name: home, mountPath: /home/vllm}
     - {name: shm, mountPath: /dev/shm}
 
 pod:

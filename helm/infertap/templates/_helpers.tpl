@@ -23,16 +23,44 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{/* The user's settings over those that the other values imply. */}}
 {{- define "infertap.settings" -}}
 {{- $implied := dict "state_dir" "/var/lib/infertap" }}
+{{- $adminPort := include "infertap.freePort" (list . 9464 20000) }}
 {{- if .Values.podMonitor.enabled }}
-{{- $_ := set $implied "admin" (dict "listen" "0.0.0.0:9464") }}
+{{- $_ := set $implied "admin" (dict "listen" (print "0.0.0.0:" $adminPort)) }}
+{{- else if ne $adminPort "9464" }}
+{{- $_ := set $implied "admin" (dict "listen" (print "127.0.0.1:" $adminPort)) }}
+{{- end }}
+{{- if has .Values.mode (list "sidecar" "existing") }}
+{{- /* Prometheus keeps it, in `job`, and drops k8s.namespace.name. */}}
+{{- $_ := set $implied "resource" (dict "service.namespace" .Release.Namespace) }}
 {{- end }}
 {{- if eq .Values.mode "sidecar" }}
-{{- $_ := set $implied "resource" (dict "service.name" .Release.Name) }}
+{{- $_ := set $implied.resource "service.name" .Release.Name }}
 {{- if .Values.server.spans }}
-{{- $_ := set $implied "spans" (dict "listen" "127.0.0.1:4319") }}
+{{- $_ := set $implied "spans" (dict "listen" (print "127.0.0.1:" (include "infertap.freePort" (list . 4319 10000)))) }}
 {{- end }}
 {{- end }}
 {{- mergeOverwrite $implied (.Values.settings | default dict | deepCopy) | toYaml }}
+{{- end }}
+
+{{/* The ports that the values show to be the server's, with spaces between them. */}}
+{{- define "infertap.serverPorts" -}}
+{{- $targets := (.Values.settings | default dict).targets | toJson }}
+{{- range regexFindAll `(127\.0\.0\.1|localhost|\[::1\]):[0-9]+` $targets -1 }}{{ regexFind "[0-9]+$" . }} {{ end }}
+{{- if eq .Values.mode "sidecar" }}{{ range .Values.server.ports }}{{ int .containerPort }} {{ end }}{{ end }}
+{{- end }}
+
+{{/*
+Takes (list CONTEXT USUAL BASE). Gives the usual port, unless the server has it or the pod shares its node's network.
+Then it is BASE plus the last four digits of the server's port, which no other server on the node can have.
+*/}}
+{{- define "infertap.freePort" -}}
+{{- $usual := index . 1 | toString }}
+{{- $taken := include "infertap.serverPorts" (first .) | splitList " " | compact }}
+{{- if or (has $usual $taken) ((first .).Values.pod | default dict).hostNetwork }}
+{{- mod (first $taken | default 8000) 10000 | add (last .) }}
+{{- else }}
+{{- $usual }}
+{{- end }}
 {{- end }}
 
 {{/* Takes (list CONTEXT SECTION DEFAULT). Gives the port of SECTION.listen, or nothing if that is off. */}}
@@ -49,6 +77,22 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 
 {{- define "infertap.adminPort" -}}
 {{ include "infertap.port" (list . "admin" "127.0.0.1:9464") }}
+{{- end }}
+
+{{/* The rest of the grace period is the server's, for requests that began late, and then the last push's. */}}
+{{- define "infertap.drainSeconds" -}}
+{{- $grace := (.Values.pod | default dict).terminationGracePeriodSeconds | default 30 }}
+{{- (.Values.drain | default dict).seconds | default (div (mul $grace 2) 3) | max 1 }}
+{{- end }}
+
+{{/* The arguments of infertap that drain the server. */}}
+{{- define "infertap.drainArgs" -}}
+flush, --drain={{ include "infertap.drainSeconds" . }}s, --timeout=15s, "--admin=127.0.0.1:{{ include "infertap.adminPort" . }}"
+{{- end }}
+
+{{/* Not empty if the server's hook runs a copy of infertap. */}}
+{{- define "infertap.copiesItself" -}}
+{{ if eq ((.Values.drain | default dict).hook | toString) "infertap" }}true{{ end }}
 {{- end }}
 
 {{- define "infertap.spanFlags" -}}
@@ -78,7 +122,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $simulate := list "simulate" "--listen=0.0.0.0:8000" (print "--server=" .Values.server.kind) }}
 {{- $_ := set $server "args" (concat $simulate ($server.args | default list)) }}
 {{- if $hook }}
-{{- $_ := set $hook.preStop.exec "command" (list "infertap" "flush" (print "--admin=127.0.0.1:" (include "infertap.adminPort" .))) }}
+{{- $_ := set $hook.preStop.exec "command" (printf "[infertap, %s]" (include "infertap.drainArgs" .) | fromYamlArray) }}
 {{- end }}
 {{- end }}
 {{- if .Values.server.spans }}
@@ -87,6 +131,18 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- range $name, $own := $server.lifecycle }}
 {{- $_ := set $hook $name $own }}
 {{- end }}
-{{- $_ := set $server "lifecycle" $hook }}
-{{- list $server | toYaml }}
+{{- $_ := set $server "lifecycle" (include "infertap.withoutNulls" $hook | fromYaml) }}
+{{- with include "infertap.serverMounts" . | fromYamlArray }}
+{{- $_ := set $server "volumeMounts" (concat ($server.volumeMounts | default list) .) }}
+{{- end }}
+{{- include "infertap.withoutNulls" $server | fromYaml | list | toYaml }}
+{{- end }}
+
+{{/* Helm removes a key that is set to null only if this chart's own values have it. */}}
+{{- define "infertap.withoutNulls" -}}
+{{- $kept := dict }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $kept $key $value }}{{ end }}
+{{- end }}
+{{- toYaml $kept }}
 {{- end }}

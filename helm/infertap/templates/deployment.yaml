@@ -30,8 +30,16 @@ spec:
     spec:
       {{- /* A Service named vllm would otherwise set VLLM_PORT to a URL, on which vLLM refuses to start. */}}
       enableServiceLinks: false
-      {{- $spec := omit .Values.pod "labels" "annotations" "volumes" }}
-      {{- mergeOverwrite (dict "automountServiceAccountToken" false) $spec | toYaml | nindent 6 }}
+      {{- $implied := dict "automountServiceAccountToken" false }}
+      {{- if .Values.pod.hostNetwork }}
+      {{- $_ := set $implied "dnsPolicy" "ClusterFirstWithHostNet" }}
+      {{- end }}
+      {{- if not $sidecar }}
+      {{- /* Each server's service.instance.id is this name and a hash of its URL, so it outlives the pod. */}}
+      {{- $_ := set $implied "hostname" (print "infertap-" .Release.Namespace | trunc 63 | trimAll "-") }}
+      {{- end }}
+      {{- $spec := include "infertap.withoutNulls" (omit .Values.pod "labels" "annotations" "volumes") | fromYaml }}
+      {{- mergeOverwrite $implied $spec | toYaml | nindent 6 }}
       {{- if $native }}
       initContainers:
         {{- include "infertap.container" . | nindent 8 }}
