@@ -57,8 +57,10 @@ pub fn run(args: Args) -> Outcome {
     let Replayed { engine, end } = replay(recording, &setup, watch).map_err(Failure::failed)?;
     log_unmapped(&unmapped, setup.settings.metrics.unmapped);
     log_findings(&engine);
-    let layout = setup.settings.exporters.first().cloned().unwrap_or_default().histograms;
-    print(to_json(&encode::request(&engine.snapshot(layout, end)).map_err(Failure::failed)?))?;
+    let exporter = setup.settings.exporters.first().cloned().unwrap_or_default();
+    let mut snapshot = engine.snapshot(exporter.histograms, end);
+    engine.drop_namesakes(&mut snapshot, exporter.naming());
+    print(to_json(&encode::request(&snapshot).map_err(Failure::failed)?))?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::Engine;
 use super::stream::{Stream, stream_id};
 use crate::config::Layout;
+use crate::model::translation::Naming;
 use crate::model::{Attributes, Descriptor, Kind, Nanos, Point, Snapshot, Value, names};
 use crate::schema::StatsState;
 
@@ -24,6 +25,13 @@ impl Engine {
         });
         let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
         Snapshot { resource: self.identity.resource.clone(), time, points }
+    }
+
+    /// See [`Snapshot::drop_namesakes`]. Planning keeps all names apart but those of `metrics.native_names`.
+    pub fn drop_namesakes(&self, snapshot: &mut Snapshot, naming: Naming) {
+        if self.policy.metrics.native_names && naming != Naming::Verbatim {
+            snapshot.drop_namesakes(naming);
+        }
     }
 
     /// The longest of its engines' stall times, in seconds, with that engine's attributes.

@@ -11,6 +11,7 @@ mod role;
 mod snapshot;
 pub mod text;
 pub mod time;
+pub mod translation;
 
 pub use attributes::{Attributes, StableHash};
 pub use exponential::Exponential;

@@ -2,14 +2,18 @@
 //!
 //! The format wants each family's series together, so every target is read before the first line is written.
 //! A [`Page`] keeps only their numbers, which take a tenth of the text, and writes that a chunk at a time.
+//! `protobuf` writes the same page in the other format.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::ops::Bound;
+use std::rc::Rc;
 
 use prost::encoding::{decode_varint, encode_varint};
 
-use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Point, Snapshot, Value, names};
+use super::protobuf::NativeBuckets;
+use crate::model::translation::{family_name, sanitise};
+use crate::model::{Attributes, Bounds, Histogram, Kind, Point, Snapshot, Value, names};
 
 /// The resource attributes that tell one target's series from another's.
 const IDENTIFYING: [&str; 3] = ["server.address", "server.port", "service.instance.id"];
@@ -17,35 +21,41 @@ const IDENTIFYING: [&str; 3] = ["server.address", "server.port", "service.instan
 /// Gathers several resources' series under one heading for each family.
 #[derive(Default)]
 pub struct Page {
-    families: BTreeMap<String, Family>,
-    /// By key.
-    resources: BTreeMap<u64, Attributes>,
+    pub(super) families: BTreeMap<String, Rc<Family>>,
+    pub(super) resources: Rc<Resources>,
 }
 
-struct Family {
-    kind: &'static str,
-    help: String,
+/// By key.
+pub(super) type Resources = BTreeMap<u64, Attributes>;
+
+#[derive(Clone)]
+pub(super) struct Family {
+    pub kind: &'static str,
+    pub help: String,
     /// Sorted by id.
-    series: Vec<(SeriesId, SeriesValue)>,
+    pub series: Vec<(SeriesId, SeriesValue)>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct SeriesId {
+pub(super) struct SeriesId {
     resource: u64,
     attributes: Attributes,
 }
 
-enum SeriesValue {
+#[derive(Clone)]
+pub(super) enum SeriesValue {
     Number(f64),
     Histogram(Box<PackedHistogram>),
 }
 
-struct PackedHistogram {
+#[derive(Clone)]
+pub(super) struct PackedHistogram {
     bounds: Bounds,
     /// As varints, since most are small.
     counts: Box<[u8]>,
-    count: u64,
-    sum: Option<f64>,
+    pub count: u64,
+    pub sum: Option<f64>,
+    pub native: Option<Box<NativeBuckets>>,
 }
 
 /// The last series that was written. It names the series and not its position, so it also serves in a
@@ -57,10 +67,10 @@ pub struct Cursor {
 }
 
 impl Page {
-    /// Resources must come in the order of their keys. Exponential histograms are left out: the text format
-    /// has none.
+    /// Resources must come in the order of their keys. Exponential histograms are left to
+    /// [`Self::add_native`].
     pub fn add(&mut self, key: u64, snapshot: &Snapshot) {
-        self.resources.insert(key, snapshot.resource.clone());
+        Rc::make_mut(&mut self.resources).insert(key, snapshot.resource.clone());
         for points in snapshot.metrics() {
             let Some(first) = points.first() else { continue };
             let series = &mut self.family_of(first).series;
@@ -77,6 +87,20 @@ impl Page {
         }
     }
 
+    /// Gives the histograms that [`Self::add`] took from this resource their exponential buckets too.
+    pub fn add_native(&mut self, key: u64, snapshot: &Snapshot) {
+        for point in &snapshot.points {
+            let Value::Exponential(exponential) = &point.value else { continue };
+            let id = SeriesId { resource: key, attributes: point.attributes.clone() };
+            let series = &mut self.family_of(point).series;
+            if let Ok(at) = series.binary_search_by(|(other, _)| other.cmp(&id))
+                && let SeriesValue::Histogram(histogram) = &mut series[at].1
+            {
+                histogram.native = Some(Box::new(exponential.into()));
+            }
+        }
+    }
+
     fn family_of(&mut self, Point { metric, attributes, .. }: &Point) -> &mut Family {
         let has_quantiles = metric.kind == Kind::Gauge && attributes.get(names::QUANTILE).is_some();
         let kind = if has_quantiles { "summary" } else { metric.kind.as_str() };
@@ -85,10 +109,10 @@ impl Page {
         while self.families.get(&name).is_some_and(|family| family.kind != kind) {
             name.push('_');
         }
-        self.families.entry(name).or_insert_with(|| {
+        Rc::make_mut(self.families.entry(name).or_insert_with(|| {
             let help = if metric.description.is_empty() { &metric.name } else { &metric.description };
-            Family { kind, help: help.replace('\\', r"\\").replace('\n', r"\n"), series: Vec::new() }
-        })
+            Rc::new(Family { kind, help: help.clone(), series: Vec::new() })
+        }))
     }
 
     /// The text of the series after `cursor`, up to the one that reaches `bytes`. Empty at the page's end.
@@ -98,8 +122,9 @@ impl Page {
         for (name, family) in self.families.range::<str, _>(remaining) {
             if *name != cursor.family {
                 *cursor = Cursor { family: name.clone(), series: None };
+                let help = family.help.replace('\\', r"\\").replace('\n', r"\n");
                 // Writing to a string cannot fail.
-                writeln!(text, "# HELP {name} {}\n# TYPE {name} {}", family.help, family.kind).ok();
+                writeln!(text, "# HELP {name} {help}\n# TYPE {name} {}", family.kind).ok();
             }
             let written = family.series.partition_point(|(id, _)| Some(id) <= cursor.series.as_ref());
             for (id, value) in &family.series[written..] {
@@ -114,14 +139,27 @@ impl Page {
     }
 
     fn write_series(&self, text: &mut String, name: &str, id: &SeriesId, value: &SeriesValue) {
-        let resource = self.resources.get(&id.resource).into_iter().flat_map(Attributes::iter);
-        let attributes = resource.filter(|(key, _)| IDENTIFYING.contains(key)).chain(id.attributes.iter());
+        let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+        let labels = id.labels(&self.resources, value);
+        let labels = labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escape(value)));
+        let labels = labels.collect::<Vec<_>>().join(",");
         match value {
-            SeriesValue::Number(number) => write_sample(text, name, &labels(attributes, Kind::Gauge), number),
-            SeriesValue::Histogram(histogram) => {
-                histogram.write(text, name, &labels(attributes, Kind::Histogram))
-            }
+            SeriesValue::Number(number) => write_sample(text, name, &labels, number),
+            SeriesValue::Histogram(histogram) => histogram.write(text, name, &labels),
         }
+    }
+}
+
+impl SeriesId {
+    /// Of two attributes that translate to one label, the later wins.
+    pub fn labels<'a>(&'a self, resources: &'a Resources, value: &SeriesValue) -> BTreeMap<String, &'a str> {
+        let resource = resources.get(&self.resource).into_iter().flat_map(Attributes::iter);
+        let attributes = resource.filter(|(key, _)| IDENTIFYING.contains(key)).chain(self.attributes.iter());
+        let label_name = |key| match sanitise(key) {
+            key if key == "le" && matches!(value, SeriesValue::Histogram(_)) => "exported_le".to_owned(),
+            key => key,
+        };
+        attributes.map(|(key, value)| (label_name(key), value)).collect()
     }
 }
 
@@ -135,20 +173,37 @@ impl From<&Histogram> for PackedHistogram {
         for count in counts {
             encode_varint(*count, &mut packed);
         }
-        Self { bounds: bounds.clone(), counts: packed.into(), count: totals.count, sum: totals.sum() }
+        Self {
+            bounds: bounds.clone(),
+            counts: packed.into(),
+            count: totals.count,
+            sum: totals.sum(),
+            native: None,
+        }
     }
 }
 
 impl PackedHistogram {
+    /// Each bucket's upper bound, which the last one lacks, with the count up to there.
+    pub fn cumulative(&self) -> impl Iterator<Item = (Option<f64>, u64)> {
+        let mut counts = &*self.counts;
+        let mut bounds = self.bounds.iter().copied();
+        let mut below = 0u64;
+        std::iter::from_fn(move || {
+            below = below.saturating_add(decode_varint(&mut counts).ok()?);
+            Some((bounds.next(), below))
+        })
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        size_of::<Self>() + self.counts.len() + self.native.as_ref().map_or(0, |native| native.held_bytes())
+    }
+
     fn write(&self, text: &mut String, name: &str, labels: &str) {
         let comma = if labels.is_empty() { "" } else { "," };
         let start = format!("{name}_bucket{{{labels}{comma}le=");
-        let mut counts = &*self.counts;
-        let mut bounds = self.bounds.iter();
-        let mut below = 0u64;
-        while let Ok(count) = decode_varint(&mut counts) {
-            below = below.saturating_add(count);
-            match bounds.next() {
+        for (bound, below) in self.cumulative() {
+            match bound {
                 Some(bound) => writeln!(text, "{start}\"{bound}\"}} {below}").ok(),
                 None => writeln!(text, "{start}\"+Inf\"}} {below}").ok(),
             };
@@ -160,84 +215,13 @@ impl PackedHistogram {
     }
 }
 
-/// Writes attributes as labels. Of two that translate to one label, the later wins.
-fn labels<'a>(attributes: impl Iterator<Item = (&'a str, &'a str)>, kind: Kind) -> String {
-    let label_name = |key| match sanitise(key) {
-        key if key == "le" && kind == Kind::Histogram => "exported_le".to_owned(),
-        key => key,
-    };
-    let labels: BTreeMap<String, &str> = attributes.map(|(key, value)| (label_name(key), value)).collect();
-    let escape = |value: &str| value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    labels.iter().map(|(key, value)| format!("{key}=\"{}\"", escape(value))).collect::<Vec<_>>().join(",")
-}
-
-/// Makes a legal Prometheus name: each run of other characters becomes one `_`.
-fn sanitise(name: &str) -> String {
-    let words = name.split(|character: char| !character.is_ascii_alphanumeric());
-    let joined = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    if joined.starts_with(|first: char| first.is_ascii_alphabetic()) { joined } else { format!("_{joined}") }
-}
-
-/// Translates a metric's name by the rules of OpenTelemetry's specification for Prometheus compatibility.
-fn family_name(metric: &Descriptor) -> String {
-    // A colon occurs only in a server's own name, which is there for old queries to find.
-    let name = metric.name.split(':').map(sanitise).collect::<Vec<_>>().join(":");
-    let is_counter = metric.kind == Kind::Counter;
-    let stem = if is_counter { name.strip_suffix("_total").unwrap_or(&name) } else { &name };
-    let mut name = stem.to_owned();
-    let (unit, per) = metric.unit.split_once('/').unwrap_or((&metric.unit, ""));
-    let unit =
-        if unit == "1" && per.is_empty() && metric.kind == Kind::Gauge { "ratio" } else { unit_word(unit) };
-    let per = if per == "s" { "per_second" } else { "" };
-    for suffix in [unit, per] {
-        if !suffix.is_empty() && !format!("_{name}_").contains(&format!("_{suffix}_")) {
-            name = format!("{name}_{suffix}");
-        }
-    }
-    if is_counter { name + "_total" } else { name }
-}
-
-fn unit_word(unit: &str) -> &'static str {
-    match unit {
-        "s" => "seconds",
-        "ms" => "milliseconds",
-        "us" => "microseconds",
-        "By" => "bytes",
-        "J" => "joules",
-        "W" => "watts",
-        "Hz" => "hertz",
-        "Cel" => "celsius",
-        "%" => "percent",
-        _ => "",
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Totals;
+    use crate::model::{Descriptor, Totals};
 
     fn metric(name: &str, kind: Kind, unit: &str) -> Descriptor {
         Descriptor { name: name.into(), kind, unit: unit.into(), description: "Two\nlines.".into() }
-    }
-
-    #[test]
-    fn names_follow_the_compatibility_specification() {
-        for (name, kind, unit, expected) in [
-            (
-                "gen_ai.server.request.duration",
-                Kind::Histogram,
-                "s",
-                "gen_ai_server_request_duration_seconds",
-            ),
-            ("inference.tokens", Kind::Counter, "{token}", "inference_tokens_total"),
-            ("inference.kv_cache.utilization", Kind::Gauge, "1", "inference_kv_cache_utilization_ratio"),
-            ("a.exact_ratio", Kind::Gauge, "1", "a_exact_ratio"),
-            ("a.sent.total", Kind::Counter, "By", "a_sent_bytes_total"),
-            ("a.speed", Kind::Gauge, "{token}/s", "a_speed_per_second"),
-        ] {
-            assert_eq!(family_name(&metric(name, kind, unit)), expected);
-        }
     }
 
     #[test]

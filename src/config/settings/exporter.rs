@@ -10,6 +10,7 @@ use smart_default::SmartDefault;
 use super::access::Access;
 use crate::config::notation::{Auto, Endpoint, Interval, MIB, Notation, Size, Timeout, Wait};
 use crate::config::url::Url;
+use crate::model::translation::Naming;
 
 pub(in crate::config) const METRICS_PATH: &str = "/v1/metrics";
 const LOGS_PATH: &str = "/v1/logs";
@@ -55,6 +56,9 @@ pub struct Exporter {
     pub min_spacing: Option<Duration>,
     /// Flag a gauge that stops with `NO_RECORDED_VALUE`. If unset, only for Prometheus' own OTLP path.
     pub staleness_markers: Option<bool>,
+    /// What the backend makes of names, so that `metrics.native_names` sends none twice. If unset, `prometheus`
+    /// for Prometheus' own OTLP path, `verbatim` for deltas, and else `underscores`.
+    pub naming: Option<Naming>,
     /// An exporter with a name keeps its queue, whatever else in its settings changes.
     pub name: Option<String>,
 }
@@ -74,7 +78,20 @@ impl Exporter {
     }
 
     pub fn sends_staleness_markers(&self) -> bool {
-        self.staleness_markers.unwrap_or_else(|| self.destination.endpoint.path().ends_with(PROMETHEUS_PATH))
+        self.staleness_markers.unwrap_or_else(|| self.is_prometheus())
+    }
+
+    /// Backends of Prometheus' kind take no deltas. Any other endpoint may have one behind it.
+    pub fn naming(&self) -> Naming {
+        self.naming.unwrap_or_else(|| match self.temporality {
+            _ if self.is_prometheus() => Naming::Prometheus,
+            Temporality::Delta => Naming::Verbatim,
+            Temporality::Cumulative => Naming::Underscores,
+        })
+    }
+
+    fn is_prometheus(&self) -> bool {
+        self.destination.endpoint.path().ends_with(PROMETHEUS_PATH)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use crate::engine::options::Policy;
+use crate::model::translation::Naming;
 use crate::model::{Attributes, Descriptor, Kind, names};
 use crate::prom::{Family, Inventory, Type};
 use crate::schema::{Correction, Recipe, Recognition, Rule, Schema, Source, Take};
@@ -55,6 +56,8 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
     let first_inputs: HashSet<&str> = recipes.filter_map(|recipe| recipe.inputs().first().copied()).collect();
     let by_key = candidates(page, recognition);
     let mut taken: HashSet<String> = recognition.rules().map(|rule| rule.metric.name.clone()).collect();
+    let mut stored: HashSet<String> =
+        recognition.rules().map(|rule| Naming::Underscores.stored_series(&rule.metric)).collect();
     let route_family = |family: &Family| {
         let mut routes = Vec::new();
         let mut known = false;
@@ -78,7 +81,7 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
             && recognition.old_naming.as_ref().is_none_or(|old| !old.was_mapped(&family.key))
             && !by_key.get(&family.key).into_iter().flatten().any(|mapped| mapped.rule.metric.name == name);
         if (!known || keeps_old_name) && family.kind != Type::GaugeHistogram {
-            let name = free_name(name, family, &mut taken);
+            let name = free_name(name, family, &mut taken, &mut stored);
             let passes = if is_runtime {
                 policy.wants(&name, RUNTIME_GROUP)
             } else {
@@ -95,7 +98,7 @@ pub fn routes<'a>(page: &Inventory, recognition: &'a Recognition, policy: &Polic
                 Some(sample) if family.kind == Type::Counter => sample.name,
                 _ => family.name,
             };
-            if taken.insert(name.to_owned()) {
+            if !is_the_sidecars(name) && taken.insert(name.to_owned()) {
                 routes.push(pass_through(name.to_owned(), family));
             }
         }
@@ -211,22 +214,39 @@ fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> S
         _ => own.replace(':', "."),
     };
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"_.-/".contains(c), "_");
-    // A server must not be able to forge the sidecar's own metrics.
-    let is_plain =
-        name.starts_with(|first: char| first.is_ascii_alphabetic()) && !name.starts_with("infertap.");
+    let is_plain = name.starts_with(|first: char| first.is_ascii_alphabetic()) && !is_the_sidecars(&name);
     let mut name = if is_plain { name } else { format!("unmapped.{name}") };
     name.truncate(MAX_NAME_BYTES - ".histogram.quantile".len());
     name
 }
 
-/// One name has one meaning, so a family whose name is in use gets its kind added.
-fn free_name(name: String, family: &Family, taken: &mut HashSet<String>) -> String {
-    if taken.insert(name.clone()) { name } else { format!("{name}.{}", kind_of(family).as_str()) }
+/// A server must not be able to forge the sidecar's own metrics, however a backend spells them.
+fn is_the_sidecars(name: &str) -> bool {
+    name.strip_prefix("infertap").is_some_and(|rest| rest.starts_with(['.', '_', ':']))
+}
+
+/// One name has one meaning, so a family gets its kind added if its name is in use: as it is, or as a backend
+/// stores it.
+fn free_name(
+    name: String,
+    family: &Family,
+    taken: &mut HashSet<String>,
+    stored: &mut HashSet<String>,
+) -> String {
+    let kind = kind_of(family);
+    let metric = Descriptor { name, kind, unit: unit_of(family).into(), description: String::new() };
+    let is_free =
+        taken.insert(metric.name.clone()) && stored.insert(Naming::Underscores.stored_series(&metric));
+    if is_free { metric.name } else { format!("{}.{}", metric.name, kind.as_str()) }
+}
+
+fn unit_of(family: &Family) -> &'static str {
+    let units = [("_seconds", "s"), ("_bytes", "By"), ("_ms", "ms"), ("_milliseconds", "ms"), ("_us", "us")];
+    units.iter().find(|unit| family.key.ends_with(unit.0)).map_or("", |unit| unit.1)
 }
 
 fn pass_through(name: String, family: &Family) -> Route<'static> {
-    let units = [("_seconds", "s"), ("_bytes", "By"), ("_ms", "ms"), ("_milliseconds", "ms"), ("_us", "us")];
-    let unit = units.iter().find(|unit| family.key.ends_with(unit.0)).map_or("", |unit| unit.1);
+    let unit = unit_of(family);
     let description: String = family.help().chars().take(MAX_DESCRIPTION_CHARS).collect();
     let describe =
         |name, kind| Arc::new(Descriptor { name, kind, unit: unit.into(), description: description.clone() });

@@ -102,6 +102,7 @@ impl Outbox {
         } else if let Some(tracker) = self.state.trackers.get_mut(&key) {
             tracker.subtract_from(&mut snapshot);
         }
+        target.drop_namesakes(&mut snapshot, self.settings.naming());
         open.splitter.add(&snapshot);
         if self.settings.sends_staleness_markers() {
             open.splitter.add(&self.gauges.ended(key, &snapshot));

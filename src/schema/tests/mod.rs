@@ -6,6 +6,7 @@ mod eras;
 mod expectations;
 mod facts;
 mod meanings;
+mod namesakes;
 mod old_names;
 mod pages;
 mod published;

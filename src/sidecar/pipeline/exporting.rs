@@ -8,6 +8,7 @@ use crate::export::transport::Outcome;
 use crate::export::{Attempt, Source};
 use crate::model::drops::DropReason;
 use crate::model::time::SECOND;
+use crate::model::translation::Naming;
 use crate::model::{Nanos, Snapshot};
 use crate::scrape::Target;
 use crate::state::Copies;
@@ -30,6 +31,10 @@ pub struct OpenExport {
 impl Source for Target {
     fn snapshot(&self, layout: Layout, time: Nanos) -> Snapshot {
         self.engine.snapshot(layout, time)
+    }
+
+    fn drop_namesakes(&self, snapshot: &mut Snapshot, naming: Naming) {
+        self.engine.drop_namesakes(snapshot, naming);
     }
 
     fn retired_since(&self) -> Option<Nanos> {

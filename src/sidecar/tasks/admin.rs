@@ -43,7 +43,7 @@ async fn route(
             Ok(answer) => return answer,
             Err(_) => text(503, "no memory is left for this answer; try again, or raise limits.max_memory"),
         },
-        "/metrics" if is_read => return readers.answer(shared),
+        "/metrics" if is_read => return readers.answer(shared, request.headers()),
         "/flush" if !peer.ip().is_loopback() => {
             text(403, "/flush is for loopback only; call it from inside the pod or host")
         }

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use http::Response;
+use http::{HeaderMap, HeaderValue, Response, header};
 use http_body_util::Either;
 use tokio::sync::Mutex;
 use tokio::task::{spawn_local, yield_now};
@@ -15,8 +15,9 @@ use super::shared::Shared;
 use crate::budget::{OverBudget, Pool, Reservation};
 use crate::config::Layout;
 use crate::model::clock;
+use crate::model::translation::Naming;
 use crate::net::{self, Body, CHUNK_BYTES, ChunkSender, Chunks, ReaderGone};
-use crate::prom::{Cursor, Page};
+use crate::prom::{Cursor, FamilyMessage, Format, Page};
 
 pub type Answer = Response<Either<Body, Chunks>>;
 
@@ -27,8 +28,9 @@ const SHARED_AGE_FACTOR: u32 = 4;
 const MAX_SHARED_AGE: Duration = Duration::from_secs(1);
 /// Lower than any target's key.
 const OWN_METRICS_KEY: u64 = 0;
+const SERIES_BETWEEN_YIELDS: usize = 128;
 
-const STATUS_POOL_BYTES: usize = 4 << 20;
+const POOL_BYTES: usize = 4 << 20;
 const USUAL_STATUS_BYTES_PER_TARGET: usize = 1 << 10;
 
 /// The one copy of the values that all readers of `/metrics` are served from. It ends with the last reader.
@@ -39,24 +41,31 @@ pub struct MetricsReaders(RefCell<Weak<Mutex<SharedPage>>>);
 struct SharedPage {
     page: Page,
     fresh_until: Option<Instant>,
+    /// Set by the first reader of protobuf, and kept for those that are under way.
+    has_native_histograms: bool,
 }
 
 impl MetricsReaders {
-    pub fn answer(&self, shared: Rc<Shared>) -> Answer {
+    pub fn answer(&self, shared: Rc<Shared>, headers: &HeaderMap) -> Answer {
+        let accept = headers.get_all(header::ACCEPT);
+        let format = Format::negotiate(accept.iter().filter_map(|value| value.to_str().ok()));
         let page = self.0.borrow().upgrade().unwrap_or_default();
         self.0.replace(Rc::downgrade(&page));
         let (sender, chunks) = net::chunks();
-        spawn_local(send_metrics(shared, page, sender));
-        net::respond(200, "text/plain; version=0.0.4; charset=utf-8", "").map(|_| Either::Right(chunks))
+        spawn_local(async move {
+            page.lock().await.refresh(&shared, format).await;
+            match format {
+                Format::Text => send_text(page, sender).await,
+                Format::Protobuf => send_protobuf(page, sender).await,
+            }
+        });
+        let mut answer = net::respond(200, format.content_type(), "").map(|_| Either::Right(chunks));
+        answer.headers_mut().insert(header::VARY, HeaderValue::from_static("accept"));
+        answer
     }
 }
 
-async fn send_metrics(
-    shared: Rc<Shared>,
-    page: Rc<Mutex<SharedPage>>,
-    sender: ChunkSender,
-) -> Result<(), ReaderGone> {
-    page.lock().await.refresh(&shared).await;
+async fn send_text(page: Rc<Mutex<SharedPage>>, sender: ChunkSender) -> Result<(), ReaderGone> {
     let mut cursor = Cursor::default();
     loop {
         let chunk = page.lock().await.page.next_chunk(&mut cursor, CHUNK_BYTES);
@@ -68,11 +77,56 @@ async fn send_metrics(
     }
 }
 
+/// A family's length precedes it, so a reader cannot move to newer values within one. It keeps that family's
+/// values within a pool, and is cut off if it stalls while others wait there.
+async fn send_protobuf(page: Rc<Mutex<SharedPage>>, sender: ChunkSender) -> Result<(), ReaderGone> {
+    let mut chunk = Vec::new();
+    let mut written = String::new();
+    loop {
+        let Some(family) = page.lock().await.page.family_after(&written) else { break };
+        let reservation = Reservation::new(Pool::Answers, POOL_BYTES);
+        reservation.grow_to(family.held_bytes()).await.map_err(|_| ReaderGone)?;
+        reservation
+            .unless_shed(send_family(&family, &mut chunk, &sender))
+            .await
+            .map_err(|_| ReaderGone)??;
+        written = family.name;
+    }
+    drop(page);
+    sender.send(chunk).await?;
+    sender.finish().await
+}
+
+/// Goes through the series twice, to measure and to write. What does not fill a chunk is left in `chunk`.
+async fn send_family(
+    family: &FamilyMessage,
+    chunk: &mut Vec<u8>,
+    sender: &ChunkSender,
+) -> Result<(), ReaderGone> {
+    let mut length = 0;
+    for (measured, series) in (1..).zip(family.series()) {
+        length += series.len();
+        if measured % SERIES_BETWEEN_YIELDS == 0 {
+            yield_now().await;
+        }
+    }
+    chunk.extend(family.heading(length));
+    for series in family.series() {
+        if chunk.len() >= CHUNK_BYTES {
+            sender.send(std::mem::take(chunk)).await?;
+        }
+        chunk.extend(series);
+    }
+    Ok(())
+}
+
 impl SharedPage {
     /// Replaces old values. Readers that are under way carry on in the new ones.
-    async fn refresh(&mut self, shared: &Shared) {
+    async fn refresh(&mut self, shared: &Shared, format: Format) {
         let started = Instant::now();
-        if self.fresh_until.is_some_and(|until| started < until) {
+        if format == Format::Protobuf && !self.has_native_histograms {
+            self.has_native_histograms = true;
+        } else if self.fresh_until.is_some_and(|until| started < until) {
             return;
         }
         self.page = Page::default();
@@ -91,7 +145,14 @@ impl SharedPage {
                 if let Some(target) = pipeline.targets.get(key)
                     && target.retired.is_none()
                 {
-                    self.page.add(*key, &target.engine.snapshot_for_scrapers(layout, clock::now()));
+                    let mut snapshot = target.engine.snapshot_for_scrapers(layout, clock::now());
+                    target.engine.drop_namesakes(&mut snapshot, Naming::Prometheus);
+                    self.page.add(*key, &snapshot);
+                    if self.has_native_histograms && layout != Layout::Server {
+                        let mut native = target.engine.snapshot(Layout::Exponential, snapshot.time);
+                        target.engine.drop_namesakes(&mut native, Naming::Prometheus);
+                        self.page.add_native(*key, &native);
+                    }
                 }
             }
         }
@@ -101,7 +162,7 @@ impl SharedPage {
 
 /// Large documents take turns within a pool, and a reader that stalls there is cut off.
 pub async fn status(shared: &Shared) -> Result<Answer, OverBudget> {
-    let reservation = Reservation::new(Pool::Answers, STATUS_POOL_BYTES);
+    let reservation = Reservation::new(Pool::Answers, POOL_BYTES);
     let targets = shared.pipeline.borrow().targets.len();
     reservation.grow_to(targets * USUAL_STATUS_BYTES_PER_TARGET).await?;
     let json = match serde_json::to_string_pretty(&shared.status()) {
