@@ -51,7 +51,7 @@ def start_prometheus(processes: Processes, name: str, settings: Json) -> str:
     return address
 
 
-def scraping_prometheus(processes: Processes, admin_addresses: dict[str, str]) -> Backend:
+def scraping_prometheus(processes: Processes, admin_addresses: dict[str, str], protocol: str, variant: str) -> Backend:
     # Scenarios share a sidecar, so each gets the job that its own would have had.
     own_job = {"source_labels": ["service_instance_id"], "regex": f"{NAMESPACE}[.]([a-z]+)-.*", "target_label": "job"}
     jobs = [
@@ -59,9 +59,9 @@ def scraping_prometheus(processes: Processes, admin_addresses: dict[str, str]) -
         for name, admin in admin_addresses.items()
     ]
     # A scrape times out at its interval, and a busy machine can take seconds.
-    settings = {"global": {"scrape_interval": "5s"}, "scrape_configs": jobs}
-    name = "prometheus-scraping"
-    return Backend(name, start_prometheus(processes, name, settings), "", "job", None)
+    settings = {"global": {"scrape_interval": "5s", "scrape_protocols": [protocol]}, "scrape_configs": jobs}
+    name = f"prometheus-scraping{variant}"
+    return Backend(name, start_prometheus(processes, name, settings), variant, "job", None)
 
 
 def pushed_prometheus(processes: Processes, metrics: set[str]) -> Backend:
@@ -86,7 +86,8 @@ def victoriametrics(processes: Processes, histograms: str, variant: str) -> Back
 
 def start_all(processes: Processes, admin_addresses: dict[str, str], metrics: set[str]) -> list[Backend]:
     backends = [
-        scraping_prometheus(processes, admin_addresses),
+        scraping_prometheus(processes, admin_addresses, "PrometheusText0.0.4", ""),
+        scraping_prometheus(processes, admin_addresses, "PrometheusProto", "-native"),
         pushed_prometheus(processes, metrics),
         victoriametrics(processes, "explicit", ""),
         victoriametrics(processes, "exponential", "-vmrange"),

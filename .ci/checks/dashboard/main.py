@@ -107,7 +107,7 @@ def run(processes: Processes, infertap: str) -> bool:
             passes(f"{backend.name}: KEDA sees one Deployment's queue",
                    keda_problems(backend, end, expectations.stalled_now["waiting"]["peak"])),
         ]
-        if backend.variant == "-native":
+        if backend.variant == "-native" and backend.exporter:
             results.append(passes("a vLLM with an objective needs at most 40 series", series_problems(backend, end)))
     return all(results)
 
