@@ -80,27 +80,39 @@ pub fn choices(schema: &Json) -> Vec<&str> {
     own.chain(list("oneOf").chain(list("anyOf")).flat_map(choices)).collect()
 }
 
-/// The message for a key that `section` lacks. It suggests the nearest key, and other sections that have this one.
+/// The message for a key that `section` lacks. It suggests the key that a typo is near, and keys of that name in
+/// other sections. With neither, it lists the section's keys.
 pub fn unknown_key(root: &Json, section: &Json, name: &str) -> String {
-    let guess = nearest(name, keys(section).map(|(name, _)| name)).unwrap_or_default();
-    let mut elsewhere = Vec::new();
-    find_keys_named(name, root, &Key::default(), &mut elsewhere);
-    if elsewhere.is_empty() {
-        format!("is unknown; did you mean `{guess}`?")
-    } else {
-        format!("is unknown here; did you mean `{guess}`, or to nest it as {}?", elsewhere.join(" or "))
+    let own_keys = || keys(section).map(|(name, _)| name);
+    let elsewhere: Vec<String> = keys_named(root, name).iter().map(|key| format!("`{key}`")).collect();
+    match (nearest(name, own_keys()), elsewhere.join(" or ").as_str()) {
+        (None, "") => format!("is unknown; the keys here are {}", Vec::from_iter(own_keys()).join(", ")),
+        (Some(near), "") => format!("is unknown; did you mean `{near}`?"),
+        (None, nested) => format!("is unknown here; did you mean to nest it as {nested}?"),
+        (Some(near), nested) => format!("is unknown here; did you mean `{near}`, or to nest it as {nested}?"),
     }
 }
 
-fn find_keys_named(wanted: &str, schema: &Json, parent: &Key, found: &mut Vec<String>) {
+/// The keys whose path ends in `name`, in which `_` may stand for a dot: `scrape_interval` is `scrape.interval`.
+pub fn keys_named(root: &Json, name: &str) -> Vec<Key> {
+    let name = name.replace('.', "_");
+    let is_named = |key: &Key| {
+        let path = key.to_string();
+        let mut starts = path.match_indices('.').map(|(dot, _)| dot + 1).chain([0]);
+        starts.any(|start| path[start..].replace('.', "_") == name)
+    };
+    all_keys(root, &Key::default()).into_iter().filter(is_named).collect()
+}
+
+/// Of a list, it gives the first item's keys.
+fn all_keys(schema: &Json, parent: &Key) -> Vec<Key> {
     if let Structure::List { item } = Structure::of(schema) {
-        find_keys_named(wanted, item, &parent.item(0), found);
+        return all_keys(item, &parent.item(0));
     }
-    for (name, schema) in keys(schema) {
+    let with_descendants = keys(schema).flat_map(|(name, schema)| {
         let key = parent.child(name);
-        if name == wanted || key.to_string() == wanted {
-            found.push(format!("`{key}`"));
-        }
-        find_keys_named(wanted, schema, &key, found);
-    }
+        let descendants = all_keys(schema, &key);
+        [key].into_iter().chain(descendants)
+    });
+    with_descendants.collect()
 }

@@ -116,11 +116,9 @@ fn unknown_names(settings: &Settings, catalog: &Catalog) -> Vec<String> {
     let groups = catalog.groups();
     let unknown_groups = settings.metrics.groups.keys().filter(|group| !groups.contains(&group.as_str()));
     let of_groups = unknown_groups.map(|group| {
-        let meant = nearest(group, groups.iter().copied()).unwrap_or_default();
-        format!(
-            "metrics.groups.{group}: no such group; did you mean {meant}? There are {}",
-            groups.join(", ")
-        )
+        let meant = nearest(group, groups.iter().copied());
+        let remedy = meant.map_or("there".to_owned(), |meant| format!("did you mean {meant}? There"));
+        format!("metrics.groups.{group}: no such group; {remedy} are {}", groups.join(", "))
     });
     let of_pins = settings.targets.iter().enumerate().filter_map(|(index, target)| {
         let problem = catalog.check_pins(target.server.as_deref(), target.version.as_deref()).err()?;

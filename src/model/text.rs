@@ -21,10 +21,14 @@ impl fmt::Display for Printable<'_> {
     }
 }
 
-/// The candidate nearest to `typed` by edit distance, to suggest for a typo.
+/// The candidate nearest to `typed` by edit distance, if it is near enough for a typo: one edit in three
+/// characters, and three at most. A wild guess would mislead more than none.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(&typed, candidate))
+    let max_edits = (typed.len() / 3).clamp(1, 3);
+    let of_like_length = candidates.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= max_edits);
+    let with_edits = of_like_length.map(|name| (strsim::damerau_levenshtein(&typed, name), name));
+    with_edits.filter(|(edits, _)| *edits <= max_edits).min_by_key(|(edits, _)| *edits).map(|(_, name)| name)
 }
 
 #[cfg(test)]
@@ -34,5 +38,13 @@ mod tests {
     #[test]
     fn escapes_what_a_terminal_would_obey() {
         assert_eq!(Printable("a\u{1b}[2J\n\u{202e}é").to_string(), r"a\u{1b}[2J\n\u{202e}é");
+    }
+
+    #[test]
+    fn only_a_typo_gets_a_suggestion() {
+        let meant = |typed| nearest(typed, ["log", "headers", "scrape", "max_request_bytes"]);
+        assert_eq!(["lgo", "Header", "scarpe"].map(meant), ["log", "headers", "scrape"].map(Some));
+        assert_eq!(meant("maxRequestBytes"), Some("max_request_bytes"));
+        assert_eq!(["slo", "buckets", "scrape_interval", "max_request_size", ""].map(meant), [None; 5]);
     }
 }

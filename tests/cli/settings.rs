@@ -19,6 +19,8 @@ fn names_that_no_schema_has_are_refused_together() {
     assert_eq!(checked.code, Some(2));
     assert!(checked.stderr.contains("did you mean latency?"), "{checked:?}");
     assert!(checked.stderr.contains("no schema describes the server \"vlm\""), "{checked:?}");
+    let far_from_any = run(&["config", "check", "--set=metrics.groups.gpu=off"]);
+    assert!(far_from_any.stderr.contains("no such group; there are "), "{far_from_any:?}");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::shorthand::spell_out;
 use super::yaml;
 use crate::config::diagnostics::Diagnostics;
 use crate::config::key::{Key, Step};
-use crate::config::structure::{Structure, is_section, unknown_key};
+use crate::config::structure::{Structure, is_section, keys_named, unknown_key};
 
 /// One key's value as a source. `config` creates the path to it, merges tables, and replaces anything else.
 #[derive(Debug, Clone)]
@@ -79,6 +79,11 @@ impl<'a> Tree<'a> {
 
     pub fn is_empty_list(&self, name: &str) -> bool {
         matches!(self.get(&Key::default().child(name)), ValueKind::Array(items) if items.is_empty())
+    }
+
+    /// The one key that `name` can stand for, if there is only one.
+    pub fn only_key_named(&self, name: &str) -> Option<Key> {
+        <[Key; 1]>::try_from(keys_named(self.schema, name)).ok().map(|[key]| key)
     }
 
     pub fn find(&self, path: &[&str]) -> Result<Setting<'a>, UnknownKey> {

@@ -31,12 +31,20 @@ pub fn apply(env: &Environment, tree: &mut Tree<'_>) {
             (Ok(_), None) => tree.diagnostics.error(&no_key, name, "is not UTF-8; set it again as UTF-8"),
             (Err(_), _) if is_service_link(name) => {}
             (Err(unknown), _) => {
-                let problem =
-                    format!("{} (Ignored. In a variable, `__` stands for the dot.)", unknown.problem);
+                let meant = tree.only_key_named(&path.join(".")).map(|key| variable_of(&key));
+                let example = meant.map(|variable| format!(": {variable}")).unwrap_or_default();
+                let problem = format!(
+                    "{} (Ignored. In a variable, `__` stands for the dot{example}.)",
+                    unknown.problem
+                );
                 tree.diagnostics.warn(&unknown.key, name, problem);
             }
         }
     }
+}
+
+fn variable_of(key: &Key) -> String {
+    format!("INFERTAP_{}", key.to_string().replace('.', "__").to_uppercase())
 }
 
 fn path_of(name: &str) -> Vec<String> {

@@ -129,6 +129,22 @@ fn service_links_are_silent_and_other_unknown_variables_only_warn() {
 }
 
 #[test]
+fn a_key_that_is_no_typo_gets_its_place_or_the_list_of_keys_and_no_guess() {
+    nothing().set("slo=1").refused("is unknown; the keys here are enabled, targets,");
+    nothing().set("exporters.0.retries=1").refused("is unknown; the keys here are endpoint,");
+    yaml("log_level: debug").refused("is unknown here; did you mean to nest it as `log.level`?");
+    yaml("metrics: {models_include: [a]}").refused("to nest it as `metrics.models.include`?");
+    for (typed, meant) in [
+        ("INFERTAP_SCRAPE_INTERVAL", "INFERTAP_SCRAPE__INTERVAL"),
+        ("INFERTAP_EXPORTERS_0_ENDPOINT", "INFERTAP_EXPORTERS__0__ENDPOINT"),
+        ("INFERTAP_IDLE_INTERVAL", "INFERTAP_SCRAPE__IDLE_INTERVAL"),
+    ] {
+        nothing().var(typed, "1s").warned(&format!("stands for the dot: {meant}."));
+    }
+    nothing().var("INFERTAP_SCRAPE_INTERVAL", "1s").warned("did you mean to nest it as `scrape.interval`?");
+}
+
+#[test]
 fn a_json_file_may_name_its_schema() {
     let named = file("s.json", r#"{"$schema": "./infertap.schema.json"}"#);
     assert_eq!(named.load().unwrap(), nothing().load().unwrap());

@@ -66,9 +66,10 @@ impl Metrics {
     pub fn get(&self, name: &str) -> Result<&Definition, Invalid> {
         check_name("metric", name)?;
         self.0.get(name).ok_or_else(|| {
-            let near = nearest(name, self.0.keys().map(String::as_str)).unwrap_or_default();
+            let near = nearest(name, self.0.keys().map(String::as_str));
+            let near = near.map(|near| format!(" (the nearest is {near})")).unwrap_or_default();
             let remedy = "to define it, give `about`, `unit` and `group`";
-            Invalid(format!("no metric is named {name} (the nearest is {near}); {remedy}"))
+            Invalid(format!("no metric is named {name}{near}; {remedy}"))
         })
     }
 
