@@ -88,8 +88,8 @@ impl From<hyper::Error> for Error {
 fn status_remedy(status: u16) -> &'static str {
     match status {
         401 | 403 => "check the credentials in headers, header_files or bearer_token_file",
-        404 | 405 => "check the URL's path and port",
-        503 => "the server may still be loading",
+        400 | 404 | 405 => "check the URL's path and port",
+        503 => "wait, since the server may still be loading",
         _ => "see the server's log",
     }
 }

@@ -24,6 +24,8 @@ pub struct Schema {
     pub labels: LabelRules,
     /// Where the page is, if not at `/metrics`. It is only advised, never asked for unbidden.
     pub metrics_path: Option<String>,
+    /// The page's usual port, if it has one of its own beside the API's. It too is only advised.
+    pub metrics_port: Option<u16>,
     /// A route beside `/metrics` that answers `{"version": ...}`.
     pub version_path: Option<String>,
     /// How long the server's gauges may show work that is already done.

@@ -43,7 +43,7 @@ impl ScrapeError {
         }
     }
 
-    /// The message. It adds what the schemas advise on a closed port or a wrong path: the server's, or
+    /// The message. It adds what the schemas advise on a closed port, or a wrong port or path: the server's, or
     /// every server's if `server` is unknown.
     pub fn explain(&self, catalog: &Catalog, server: Option<&str>) -> String {
         let mut message = self.to_string();
@@ -60,13 +60,23 @@ impl ScrapeError {
     fn advice_of(&self, schema: &Schema) -> Option<String> {
         match self {
             Self::Net(net::Error::Refused) => schema.closed_port_advice.clone(),
-            Self::Net(net::Error::Status(404)) | Self::Page(PageError::Foreign(_)) => {
-                let path = schema.metrics_path.as_ref()?;
-                let switches = schema.facts.switches.iter().filter(|switch| switch.main);
-                let switches: String = switches.map(|switch| format!(" {}", switch.advice)).collect();
-                Some(format!("{} has its page at {path}.{switches}", schema.facts.title))
+            Self::Net(net::Error::Status(400 | 404)) | Self::Page(PageError::Foreign(_)) => {
+                path_advice(schema).or_else(|| port_advice(schema))
             }
+            // As from a gRPC port.
+            Self::Net(net::Error::Protocol(_)) => port_advice(schema),
             _ => None,
         }
     }
+}
+
+fn path_advice(schema: &Schema) -> Option<String> {
+    let path = schema.metrics_path.as_ref()?;
+    let switches = schema.facts.switches.iter().filter(|switch| switch.main);
+    let switches: String = switches.map(|switch| format!(" {}", switch.advice)).collect();
+    Some(format!("{} has its page at {path}.{switches}", schema.facts.title))
+}
+
+fn port_advice(schema: &Schema) -> Option<String> {
+    Some(format!("{} has its page on port {}, not on its API's.", schema.facts.title, schema.metrics_port?))
 }

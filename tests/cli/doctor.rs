@@ -175,6 +175,36 @@ fn slips_in_an_exporter_are_named() {
 }
 
 #[test]
+fn a_backends_error_is_the_message_and_never_the_remedy() {
+    let server = serving(recorded("vllm-0.35.0"));
+    let refused_with = |status: u16, said: &'static str| {
+        let backend = Canned::start(move |_, _| (status, said.into()));
+        let found = diagnose("problem", &server.metrics_url(), &backend.url, &[]).concat();
+        let (message, remedy) = found.split_once(" -> ").unwrap();
+        assert!(said.split("; ").all(|part| message.contains(part) && !remedy.contains(part)), "{found}");
+        remedy.to_owned()
+    };
+    assert!(refused_with(500, "disk full; cannot write").contains("see the backend's log"));
+    assert!(refused_with(404, "no such route").contains("/api/v1/otlp for Prometheus"));
+    let victoria_metrics = r#"requestURI: /v1/metrics; unsupported path requested: "/v1/metrics""#;
+    assert!(refused_with(400, victoria_metrics).contains("/opentelemetry for VictoriaMetrics"));
+}
+
+#[test]
+fn tritons_api_port_gets_the_advice_to_use_its_metrics_port() {
+    let backend = serving(String::new());
+    for status in [400, 404] {
+        let api = Canned::start(move |_, _| (status, String::new()));
+        let found = |more| diagnose("problem", &api.metrics_url(), &backend.url, more);
+        assert_one_says(
+            &found(&[]),
+            &["-> check the URL's path and port", "Triton has its page on port 8002"],
+        );
+        assert!(!found(&["--set", "targets.0.server=vllm"]).concat().contains("Triton"));
+    }
+}
+
+#[test]
 fn refused_credentials_are_a_problem_and_stay_secret() {
     let server = Canned::start(|_, _| (401, "hunter2 is wrong".into()));
     let url = format!("{}/metrics?key=hunter2", server.url.replace("//", "//user:hunter2@"));

@@ -31,6 +31,7 @@ releases: [0.8.0/18.11, 0.9.0/18.12, 0.10.0/19.01, 0.11.0/19.02, 1.0.0/19.03, 1.
 model_labels: [model]
 labels: {namespace: triton.namespace}
 shares: [version, gpu_uuid, "_*", response_metric_type]
+metrics_port: 8002
 closed_port_advice: Triton serves metrics on port 8002 unless it was started with --allow-metrics=false.
 
 notices:

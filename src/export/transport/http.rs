@@ -10,9 +10,12 @@ use tokio::time::Instant;
 
 use super::outcome::{CHECK_CREDENTIALS, SEND_LESS, TRY_GRPC, cause, says_too_large};
 use super::payload::Damaged;
-use super::{Outcome, Payload, Transport, read, with_deadline};
+use super::{Outcome, Payload, Signal, Transport, read, with_deadline};
 use crate::config::Protocol;
 use crate::net::{Body, Reply, header};
+
+/// How VictoriaMetrics says, with status 400, what others say with 404.
+const UNKNOWN_PATH: &str = "unsupported path requested";
 
 pub async fn send(
     transport: &mut Transport,
@@ -72,11 +75,12 @@ fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
             _ => String::from_utf8_lossy(body).into_owned(),
         },
     };
-    let cause = cause(format!("HTTP status {status}"), &said, &remedy(transport, status), peer);
-    if status == 400 && says_too_large(&said) {
+    let meaning = if status == 400 && said.contains(UNKNOWN_PATH) { 404 } else { status };
+    let cause = cause(format!("HTTP status {status}"), &said, &remedy(transport, meaning), peer);
+    if meaning == 400 && says_too_large(&said) {
         return Outcome::TooLarge { cause };
     }
-    Outcome::of_status(status, cause, retry_after(&reply.headers))
+    Outcome::of_status(meaning, cause, retry_after(&reply.headers))
 }
 
 fn remedy(transport: &Transport, status: u16) -> String {
@@ -88,6 +92,10 @@ fn remedy(transport: &Transport, status: u16) -> String {
         404 | 405 if path.matches(suffix).count() > 1 => {
             format!("the path has {suffix} twice, so leave it out of the endpoint")
         }
+        404 | 405 if transport.signal == Signal::Metrics && path.ends_with(suffix) => format!(
+            "check the endpoint, which gave the path {path}: end it in /opentelemetry for VictoriaMetrics, \
+             or in /api/v1/otlp for Prometheus"
+        ),
         404 | 405 => format!("check the endpoint: its path is {path}, and most backends want {suffix} last"),
         413 => SEND_LESS.to_owned(),
         415 => format!("check protocol and compression; {TRY_GRPC}"),

@@ -144,7 +144,8 @@ pub(super) fn cause(status: String, said: &str, remedy: &str, peer: &Peer) -> St
     cause
 }
 
+/// Our messages read "cause; remedy", so the backend's semicolons become commas, or its words would pass for advice.
 fn quote(said: &str, peer: &Peer) -> String {
     let short: String = peer.redact(said).trim().chars().take(MAX_QUOTED_CHARS).collect();
-    Printable(&short).to_string()
+    Printable(&short.replace("; ", ", ")).to_string()
 }

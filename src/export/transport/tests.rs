@@ -162,6 +162,9 @@ async fn http_statuses(backend: &Backend, transport: &mut Transport) {
         };
         assert!(is_expected, "{outcome:?}");
     }
+    // VictoriaMetrics' answer to a wrong path is about the address, so the data is kept.
+    let wrong_path = respond(400, "text/plain", "requestURI: /x; unsupported path requested: \"/x\"");
+    retried(backend.answering(wrong_path, transport).await);
     let in_an_hour = httpdate::fmt_http_date(SystemTime::now() + Duration::from_secs(3600));
     for (text, seconds) in [("7", 7..8), (&in_an_hour, 3000..3601)] {
         let answer = with_header(respond(429, "text/plain", ""), "retry-after", text);

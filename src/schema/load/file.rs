@@ -32,6 +32,7 @@ pub struct File {
     pub role_labels: Vec<String>,
     pub notices: Vec<Notice>,
     pub metrics_path: Option<Spanned<String>>,
+    pub metrics_port: Option<u16>,
     pub releases: Vec<Spanned<String>>,
     pub variants: Pairs<Variant>,
     pub clues: Vec<Spanned<Clues>>,
@@ -88,6 +89,7 @@ impl File {
             || [&self.title, &self.closed_port_advice, &self.hidden_flag].iter().any(|text| text.is_some())
             || self.shares_page.is_some()
             || self.metrics_path.is_some()
+            || self.metrics_port.is_some()
             || self.version_path.is_some()
             || self.stall_grace.is_some()
             || self.stall.is_some()

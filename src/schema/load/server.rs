@@ -56,6 +56,7 @@ pub fn describe(schema: &mut Schema, file: &mut File) -> Result<(), LineError> {
     if let Some(path) = file.metrics_path.take() {
         schema.metrics_path = Some(checked_path(path, "`metrics_path` must be a path such as /metrics")?);
     }
+    schema.metrics_port = file.metrics_port.or(schema.metrics_port);
     if let Some(grace) = &file.stall_grace {
         let wrong =
             |error| LineError::at(grace, format!("`stall_grace` must be a duration such as 30s: {error}"));
