@@ -19,7 +19,6 @@ mod support;
 mod top;
 mod watching;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ContextValue};
@@ -87,10 +86,7 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args, Cli::command()),
     };
     outcome.unwrap_or_else(|failure| {
-        for line in failure.message.lines() {
-            // If standard error is closed, the exit code still reports the failure.
-            writeln!(std::io::stderr(), "error: {line}").ok();
-        }
+        failure.message.lines().for_each(crate::sidecar::logging::failure);
         failure.code
     })
 }

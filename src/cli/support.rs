@@ -33,7 +33,7 @@ impl Failure {
 /// Loads the settings and schemas, and logs their warnings.
 pub fn load(overrides: &Overrides) -> Result<Setup, Failure> {
     let setup = Setup::load(overrides).map_err(Failure::usage)?;
-    crate::sidecar::logging::set_level(setup.settings.log.level);
+    crate::sidecar::logging::configure(&setup.settings.log);
     for warning in &setup.warnings {
         tracing::warn!("{warning}");
     }

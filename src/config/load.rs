@@ -1,12 +1,13 @@
 //! From the sources to the effective settings.
 
 use config::Value;
+use serde::de::DeserializeOwned;
 
 use super::diagnostics::{ConfigErrors, Diagnostics};
 use super::environment::Environment;
 use super::key::Key;
 use super::rules;
-use super::settings::{Admin, Settings};
+use super::settings::{Admin, Log, Settings};
 use super::sources::{self, Overrides};
 use super::structure::schema_of;
 use super::validate::{validate, without_nils};
@@ -43,8 +44,16 @@ pub fn admin_despite_errors(overrides: &Overrides, env: &Environment) -> Admin {
         // Another address was meant, so the default one is not taken.
         return Admin { listen: None };
     }
-    let section =
-        without_nils(&tree).into_table().ok().and_then(|mut sections| sections.swap_remove("admin"));
+    section_or_default(&tree, "admin")
+}
+
+/// The `log` section, so far as it can be read, so that the errors come in the format that was asked for.
+pub fn log_despite_errors(overrides: &Overrides, env: &Environment) -> Log {
+    section_or_default(&read(overrides, env, &Diagnostics::default()), "log")
+}
+
+fn section_or_default<T: DeserializeOwned + Default>(tree: &Value, name: &str) -> T {
+    let section = without_nils(tree).into_table().ok().and_then(|mut sections| sections.swap_remove(name));
     section.and_then(|section| section.try_deserialize().ok()).unwrap_or_default()
 }
 

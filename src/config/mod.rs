@@ -8,6 +8,7 @@
 //! 3. `serde` makes the `Settings`.
 //! 4. `rules` checks what must hold between keys.
 
+mod changes;
 mod diagnostics;
 mod environment;
 mod key;
@@ -26,7 +27,7 @@ mod validate;
 
 pub use diagnostics::ConfigErrors;
 pub use environment::Environment;
-pub use load::{Loaded, admin_despite_errors, load};
+pub use load::{Loaded, admin_despite_errors, load, log_despite_errors};
 pub use publish::json_schema;
 pub use settings::*;
 pub use sources::Overrides;

@@ -10,7 +10,7 @@ impl Settings {
         serde_saphyr::to_string(&self.as_written()).unwrap_or_else(|error| format!("# {error}\n"))
     }
 
-    fn as_written(&self) -> Value {
+    pub(super) fn as_written(&self) -> Value {
         // Only a path that is not UTF-8 could fail, and no source can name one.
         let Ok(mut written) = serde_json::to_value(self) else { return Value::Null };
         for (index, exporter) in self.exporters.iter().enumerate() {

@@ -65,6 +65,16 @@ impl Setup {
         (&self.settings, self.schemas, self.is_idle) == (&other.settings, other.schemas, other.is_idle)
     }
 
+    /// A phrase for each thing that differs from `old`, with no secret in it.
+    pub fn changes_from(&self, old: &Self) -> Vec<String> {
+        let mut changes = self.settings.changes_from(&old.settings);
+        // A sidecar that is switched off has read no schemas.
+        if self.schemas != old.schemas && self.settings.enabled && old.settings.enabled {
+            changes.push("the schema files have changed".to_owned());
+        }
+        changes
+    }
+
     pub fn policy(&self) -> Policy {
         Policy::new(&self.settings, self.catalog.clone())
     }

@@ -74,6 +74,17 @@ impl Attempt {
             took: Duration::ZERO,
         })
     }
+
+    /// What the request holds, for the log.
+    pub(super) fn content(&self) -> &'static str {
+        match (self.lane, self.route) {
+            (Lane::Probe, _) => "nothing",
+            (Lane::Health, _) => "health",
+            (Lane::Main, Route::Metrics(_)) => "metrics",
+            (Lane::Main, Route::Spans) => "spans",
+            (Lane::Main, Route::Events(_)) => "events",
+        }
+    }
 }
 
 /// What a route's task should do next.

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::attempt::{Attempt, Lane, Next, Route, Wakeups};
 use super::transport::{Backoff, Outcome, Transport};
 use crate::config::Destination;
+use crate::model::time::milliseconds;
 
 /// A transport carries one request at a time, and keeps its connection for the next.
 struct Connection {
@@ -68,6 +69,14 @@ async fn send(mut attempt: Box<Attempt>, mut connection: Connection) -> Answered
     let start = Instant::now();
     let outcome = connection.transport.send(&attempt.payload).await;
     attempt.took = start.elapsed();
+    tracing::debug!(
+        url = attempt.destination.shown(),
+        outcome = outcome.message().unwrap_or("ok"),
+        took_ms = milliseconds(attempt.took),
+        content = attempt.content(),
+        bytes = attempt.payload.len(),
+        "push"
+    );
     Answered { attempt, outcome, connection }
 }
 

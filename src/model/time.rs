@@ -27,3 +27,8 @@ pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
     let in_range = |duration: &Duration| !duration.is_zero() && duration.as_secs() <= 366 * 86_400;
     duration.filter(in_range).ok_or(InvalidDuration)
 }
+
+/// To the microsecond, for the log.
+pub fn milliseconds(duration: Duration) -> f64 {
+    duration.as_micros() as f64 / 1000.0
+}

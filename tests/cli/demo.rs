@@ -41,3 +41,15 @@ fn all_that_vllm_served_arrives_at_the_users_own_backend_too() {
     let [(requests, arrived), ..] = totals(&["--otlp-endpoint", &backend.url()]);
     assert_eq!([arrived, backend.total("inference.requests.finished").to_string()], [&*requests; 2]);
 }
+
+#[test]
+fn it_ends_with_commands_to_try_next() {
+    let finished = run(&["demo", "--duration", "100ms"]);
+    let (_table, ending) = finished.stdout.split_once("\nNext").unwrap();
+    let commands: Vec<_> = ending.lines().filter_map(|line| line.strip_prefix("  infertap ")).collect();
+    assert!(commands.iter().any(|command| command.starts_with("run ")), "{ending}");
+    for command in commands {
+        let words = command.split_whitespace().take_while(|word| *word != "#");
+        assert_eq!(run(&Vec::from_iter(words.chain(["--help"]))).code, Some(0), "{command}");
+    }
+}

@@ -13,7 +13,7 @@ use super::table::{Truth, render};
 use crate::cli::simulation::{LiveServer, Traffic};
 use crate::cli::support::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::config::{
-    self, Compression, Destination, Environment, Exporter, Layout, LogLevel, Overrides, Url,
+    self, Compression, Destination, Environment, Exporter, Layout, Log, LogLevel, Overrides, Url,
 };
 use crate::engine::setup::Setup;
 use crate::export::transport::{Payload, Signal, Transport};
@@ -25,6 +25,11 @@ const TICK: Duration = Duration::from_secs(1);
 /// If the output is not a terminal, a line of progress is printed every so many ticks.
 const TICKS_PER_LINE: u32 = 5;
 const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
+const NEXT_STEPS: &str = "
+Next, beside your own server (vLLM's metrics are on port 8000, Triton's on 8002):
+  infertap top 127.0.0.1:8000    # watch it live, with no backend
+  infertap run --target 127.0.0.1:8000 --otlp-endpoint http://127.0.0.1:4318
+If nothing arrives, give `infertap doctor` the same flags. With no server yet, `infertap simulate` serves one.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -83,6 +88,7 @@ pub fn run(args: Args) -> Outcome {
         demo.collect_finished().await;
         let delivered = demo.sidecar.wind_down().await;
         demo.draw(&format!("Done: {} series arrived over OTLP.", demo.refined.series()))?;
+        print(NEXT_STEPS)?;
         Ok(if delivered { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     })
 }
@@ -183,7 +189,7 @@ fn settings(args: &Args, target: String) -> Result<Setup, Failure> {
         args.otlp_endpoint.is_some() && name.as_encoded_bytes().starts_with(b"OTEL_")
     };
     let env: Environment = std::env::vars_os().filter(|(name, _)| is_for_backend(name)).collect();
-    crate::sidecar::logging::set_level(LogLevel::Warn);
+    crate::sidecar::logging::configure(&Log { level: LogLevel::Warn, ..Log::default() });
     config::load(&overrides, &env).and_then(Setup::of).map_err(Failure::usage)
 }
 

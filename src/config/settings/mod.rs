@@ -166,9 +166,19 @@ pub struct Admin {
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Log {
-    /// The least that is logged.
+    /// The least that is logged. `debug` adds each scrape and each push.
     #[default(LogLevel::Info)]
     pub level: LogLevel,
+    /// `json` makes each line a JSON object.
+    #[default(LogFormat::Text)]
+    pub format: LogFormat,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

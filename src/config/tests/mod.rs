@@ -1,5 +1,6 @@
 //! Settings are tested from outside: text in, effective settings or messages out.
 
+mod changes;
 mod declarations;
 mod files;
 mod layers;

@@ -21,6 +21,7 @@ use super::outcome::{Page, Scrape, ScrapeError};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Repair, ScrapeFailure, Scraped, Work};
 use crate::model::Nanos;
+use crate::model::time::milliseconds;
 use crate::net;
 use crate::schema::{Catalog, StatsState};
 use crate::state::{Copies, Writer, record};
@@ -173,7 +174,7 @@ impl Target {
         self.engine.report_version(version);
     }
 
-    /// Logs what is new after a scrape. Commands with a display of their own do not call it.
+    /// Logs what is new after a scrape, and at level `debug` the scrape itself. Commands with a display of their own do not call it.
     pub fn log_changes(&mut self, next: &Next, now: Nanos) {
         let (label, recognition) = (&self.label, self.engine.recognition());
         let has_only_refused = self.errors.get(net::Error::Refused.reason()) == Some(&self.scrapes);
@@ -194,6 +195,15 @@ impl Target {
             _ => {}
         }
         self.log.warnings(label, &self.engine);
+        tracing::debug!(
+            url = label.as_str(),
+            outcome = self.failure.as_ref().map_or("ok", |failure| failure.reason),
+            took_ms = milliseconds(self.took),
+            series = self.engine.series_count(),
+            busy = next.outcome.as_ref().is_ok_and(|page| page.busy),
+            next_in_ms = milliseconds(self.period),
+            "scrape"
+        );
     }
 
     pub fn save(&self, key: u64, writer: Option<&Writer>, time: Nanos, copies: Copies) {

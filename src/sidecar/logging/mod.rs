@@ -1,20 +1,22 @@
-//! Logs go to standard error, at a level that a reload can change.
+//! Logs go to standard error, at a level and in a format that a reload can change.
 //!
 //! A command writes each line directly, and so loses none. The sidecar must not wait for whatever
 //! reads its log, so it calls [`write_in_background`].
 
+mod format;
 mod queue;
 
 use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use format::LineFormat;
 use queue::LineQueue;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{Registry, filter, fmt, reload};
 
-use crate::config::LogLevel;
+use crate::config::{Log, LogLevel};
 
 /// About 2,000 lines. The memory is used only while the reader is behind.
 const MAX_QUEUED_BYTES: usize = 256 << 10;
@@ -28,14 +30,15 @@ pub fn start() {
     let (level, handle) = reload::Layer::new(LevelFilter::INFO);
     // Libraries' debug lines may hold headers, and so secrets.
     let ours = filter::filter_fn(|event| event.target().starts_with("infertap"));
-    let lines = fmt::layer().with_writer(|| LineWriter).with_target(false).log_internal_errors(false);
+    let lines = fmt::layer().with_writer(|| LineWriter).log_internal_errors(false).event_format(LineFormat);
     if tracing_subscriber::registry().with(level).with(ours).with(lines).try_init().is_ok() {
         LEVEL.get_or_init(|| handle);
     }
 }
 
-pub fn set_level(level: LogLevel) {
-    let level = match level {
+pub fn configure(log: &Log) {
+    format::set(log.format);
+    let level = match log.level {
         LogLevel::Error => LevelFilter::ERROR,
         LogLevel::Warn => LevelFilter::WARN,
         LogLevel::Info => LevelFilter::INFO,
@@ -44,6 +47,17 @@ pub fn set_level(level: LogLevel) {
     if let Some(handle) = LEVEL.get() {
         // Reloading fails only when the subscriber is gone, and then nothing is logged anyway.
         handle.reload(level).ok();
+    }
+}
+
+/// Prints why a command failed. Among JSON lines it is one too, so that a collector keeps it.
+pub fn failure(line: &str) {
+    if format::is_json() {
+        tracing::error!("{line}");
+        drop(FlushGuard);
+    } else {
+        // If standard error is closed, the exit code still reports the failure.
+        writeln!(io::stderr(), "error: {line}").ok();
     }
 }
 

@@ -9,12 +9,16 @@ use std::time::Duration;
 use tokio::signal::unix::Signal;
 use tracing::{error, info, warn};
 
+use super::logging;
 use super::tasks::{ApplyError, Sidecar};
 use crate::config::{self, ConfigErrors, Environment, Overrides};
 use crate::engine::setup::Setup;
+use crate::model::text::Printable;
 
 /// A port or a folder that is taken may come free without any change to the settings.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
+/// Removing the first of many targets moves every other one.
+const MAX_LISTED_CHANGES: usize = 20;
 
 /// Why settings are not in force.
 #[derive(Debug, thiserror::Error)]
@@ -65,6 +69,12 @@ impl Reloader {
         loop {
             let changed = file_watch::changed(if can_reload { self.file.as_deref() } else { None });
             let outcome = self.load().await;
+            if outcome.is_err() && !self.has_settings && can_reload {
+                logging::configure(&config::log_despite_errors(
+                    &self.overrides,
+                    &Environment::from_process(),
+                ));
+            }
             let is_blocked = matches!(outcome, Err(LoadError::Blocked(_)));
             match outcome {
                 Ok(()) => self.set_error(None),
@@ -97,17 +107,20 @@ impl Reloader {
             return Err(LoadError::Emptied);
         }
         let setup = Setup::load_to_run(&self.overrides).map_err(LoadError::Invalid)?;
+        if !self.has_settings {
+            logging::configure(&setup.settings.log);
+        }
         if self.sidecar.runs_on(&setup) {
             info!("the settings were read again and are unchanged");
             return Ok(());
         }
-        let warnings = setup.warnings.clone();
+        let (warnings, changes) = (setup.warnings.clone(), self.sidecar.changes_to(&setup));
         self.sidecar.apply(setup).await.map_err(LoadError::Blocked)?;
         for warning in warnings {
             warn!("{warning}");
         }
         if self.has_settings {
-            info!("the settings are reloaded");
+            info!("the settings are reloaded: {}", abridged(&changes));
         }
         self.has_settings = true;
         Ok(())
@@ -124,9 +137,11 @@ impl Reloader {
             error!("{effect} until this is fixed");
         }
         if !self.has_settings {
-            let admin = config::admin_despite_errors(&self.overrides, &Environment::from_process());
+            let env = Environment::from_process();
+            let mut idle = Setup::idle(config::admin_despite_errors(&self.overrides, &env).listen);
+            idle.settings.log = config::log_despite_errors(&self.overrides, &env);
             // If the admin port cannot be opened, the message says so already.
-            self.sidecar.apply(Setup::idle(admin.listen)).await.ok();
+            self.sidecar.apply(idle).await.ok();
         }
         self.set_error(Some(message));
     }
@@ -135,4 +150,10 @@ impl Reloader {
         self.sidecar.set_settings_error(message.clone());
         self.logged_error = message;
     }
+}
+
+fn abridged(changes: &[String]) -> String {
+    let (listed, rest) = changes.split_at(changes.len().min(MAX_LISTED_CHANGES));
+    let more = if rest.is_empty() { String::new() } else { format!("; and {} more", rest.len()) };
+    format!("{}{more}", Printable(&listed.join("; ")))
 }

@@ -82,6 +82,11 @@ impl Sidecar {
         self.shared.pipeline.borrow().setup().is_same(setup)
     }
 
+    /// What would change if `setup` were put in force.
+    pub fn changes_to(&self, setup: &Setup) -> Vec<String> {
+        setup.changes_from(self.shared.pipeline.borrow().setup())
+    }
+
     pub fn spans_address(&self) -> Option<std::net::SocketAddr> {
         self.spans.address()
     }
@@ -107,7 +112,7 @@ impl Sidecar {
                 return Err(why);
             }
         };
-        crate::sidecar::logging::set_level(settings.log.level);
+        crate::sidecar::logging::configure(&settings.log);
         if settings.enabled {
             flush::scrape_departing(&shared, settings).await;
             self.switch_on(setup)

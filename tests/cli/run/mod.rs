@@ -8,6 +8,7 @@ mod drain;
 mod events;
 mod health;
 mod identity;
+mod log;
 mod output;
 mod pace;
 mod refusals;
