@@ -4,6 +4,7 @@
 
 targets:
   # vLLM serves metrics on its API port, unless started with --disable-log-stats.
+  # From 0.16, --disable-access-log-for-endpoints=/health,/metrics keeps the scrapes out of its log.
   - url: http://127.0.0.1:8000/metrics
     server: vllm
     # The version is recognised from the page. To pin it:

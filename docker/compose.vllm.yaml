@@ -7,6 +7,8 @@ services:
     image: docker.io/vllm/vllm-openai:${VLLM_TAG:-v0.35.0}
     command:
       - --model=${MODEL:-Qwen/Qwen3-0.6B}
+      # Or each scrape is a line in the log. Take it out for a vLLM before 0.16.
+      - --disable-access-log-for-endpoints=/health,/metrics
       - --otlp-traces-endpoint=http://infertap:4319
     environment:
       HF_TOKEN:

@@ -9,7 +9,11 @@ server:
   kind: vllm
   image: docker.io/vllm/vllm-openai:v0.35.0
   command: [vllm, serve]
-  args: [Qwen/Qwen3-0.6B, --port=8000]
+  args:
+    - Qwen/Qwen3-0.6B
+    - --port=8000
+    # Or each scrape is a line in the log. Take it out for a vLLM before 0.16.
+    - --disable-access-log-for-endpoints=/health,/metrics
   # true: exact latencies, from vLLM's request spans.
   spans: false
   # The image's own account, vllm. Its caches are writable for group 0.
