@@ -5,16 +5,17 @@
 #   tests/real-vllm/run.sh                 a server under healthy traffic, then with errors and hang-ups
 #   tests/real-vllm/run.sh serve CMD...    the same, then CMD with the server at $VLLM_URL
 #   tests/real-vllm/run.sh offline         the recipe of docs/offline.md
+#   tests/real-vllm/run.sh cost FLAG...    what scrapes cost a server that has these flags; runs no sidecar
 #
 # VLLM_VENV names an environment that has vllm==0.35.0, and is not changed. Without it, one is installed.
 # REQUESTS (300) and RATE (3 a second) set the load. Paths are from the repository's root.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../../.ci/lib.sh"
 mode=${1:-serve}
-[[ $mode == serve || $mode == offline ]] || fail "the first argument is serve or offline, not $mode"
+[[ $mode =~ ^(serve|offline|cost)$ ]] || fail "the first argument is serve, offline or cost, not $mode"
 need_apt curl
 [[ -n ${VLLM_VENV:-} ]] || need_venv vllm vllm==0.35.0
-need_infertap
+[[ $mode == cost ]] || need_infertap
 
 here=$PWD/tests/real-vllm
 venv=${VLLM_VENV:-$tools/venv/vllm}
@@ -33,6 +34,24 @@ export VLLM_TARGET_DEVICE=cpu VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND
 export TORCHDYNAMO_DISABLE=1 VLLM_ENABLE_V1_MULTIPROCESSING=0
 
 "$python" "$here/make_model.py" "$scratch/model"
+
+# start_vllm FLAG...: sets $VLLM_URL and $VLLM_PID.
+start_vllm() {
+  start vllm "$venv/bin/vllm" serve "$scratch/model" --served-model-name sleeper --host 127.0.0.1 --port "$port" \
+    --worker-cls sleeping.Worker --load-format dummy --enforce-eager --max-model-len 1024 --max-num-seqs 8 \
+    --disable-access-log-for-endpoints /metrics,/metrics/,/health "$@"
+  export VLLM_URL=http://127.0.0.1:$port VLLM_PID=$!
+  wait_for 1200 "vLLM to start" is_up_or_gone
+  check "vLLM is up" curl -fsS "$VLLM_URL/health"
+}
+is_up_or_gone() { curl -fsS "$VLLM_URL/health" || ! kill -0 "$VLLM_PID"; }
+
+if [[ $mode == cost ]]; then
+  start_vllm "${@:2}"
+  "$python" "$here/scrape_cost.py"
+  exit
+fi
+
 start receiver "$python" .ci/checks/otlp/receiver.py "$scratch/arrived" "$backend_port" "$(free_port)"
 wait_for 120 "the receiver" grep -q listening "$scratch/receiver.log"
 
@@ -62,14 +81,7 @@ with_spans=$!
 sidecar errors --set admin.listen=off
 errors=$!
 
-export VLLM_URL=http://127.0.0.1:$port
-start vllm "$venv/bin/vllm" serve "$scratch/model" --served-model-name sleeper --host 127.0.0.1 --port "$port" \
-  --worker-cls sleeping.Worker --load-format dummy --enforce-eager --max-model-len 1024 --max-num-seqs 8 \
-  --otlp-traces-endpoint "http://$spans"
-vllm=$!
-is_up_or_gone() { curl -fsS "$VLLM_URL/health" || ! kill -0 "$vllm"; }
-wait_for 1200 "vLLM to start" is_up_or_gone
-check "vLLM is up" curl -fsS "$VLLM_URL/health"
+start_vllm --otlp-traces-endpoint "http://$spans"
 
 "$python" "$here/load.py" "$VLLM_URL" "${REQUESTS:-300}" "${RATE:-3}" >"$scratch/client"
 # vLLM sends its spans every 5 s.
