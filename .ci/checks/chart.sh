@@ -83,6 +83,7 @@ check "the admin port moves for a server on 9464" grep -q 'listen: 127.0.0.1:294
 check "a service.namespace of the user's stays" grep -q 'service.namespace: ml' \
   <(render --set 'settings.resource.service\.namespace=ml')
 refuses "standalone needs a target" "nothing to scrape" render --set mode=standalone
+refuses "injection needs its API" "needs MutatingAdmissionPolicy" render --set injection.enabled=true
 refuses "a PodMonitor needs a reachable port" "cannot reach" \
   render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464
 

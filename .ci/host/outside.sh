@@ -69,6 +69,8 @@ add_mock_image() {
   cp --dereference /bin/sh "$root/bin"
   tar -C /usr/lib -c --exclude={test,'config-*',idlelib,lib2to3,distutils,ensurepip,pydoc_data} python3.11 | tar -C "$root/usr/lib" -x
   add_libraries "$root" /usr/bin/{python3,sleep} /bin/sh /usr/lib/python3.11/lib-dynload/*.so
+  # A hook may run a copy of $infertap here. The real image's is static.
+  add_libraries "$root" "$infertap"
   cp .ci/host/mock_server.py "$root"
   host image "$1" "$root" '{"Env": ["PATH=/usr/bin:/bin"], "User": "1000:1000",
     "Entrypoint": ["/usr/bin/python3", "/mock_server.py"]}'

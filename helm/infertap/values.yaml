@@ -49,6 +49,12 @@ drain:
   # What runs in the server's container: its own python3, or, for any image, a copy of infertap in a shared volume.
   hook: python3
 
+# An admission policy that adds the sidecar to new pods labelled `infertap/settings: CONFIGMAP`. See docs/injection.md.
+injection:
+  enabled: false
+  # Empty: all. In mode `existing`, each of these also gets the settings' ConfigMap.
+  namespaces: []
+
 # For the Prometheus Operator. Opens the admin port to the pod's network.
 podMonitor:
   enabled: false
