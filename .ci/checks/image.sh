@@ -73,3 +73,11 @@ kill -TERM "$pid"
 wait_for 30 "it to stop on SIGTERM" test ! -e "/proc/$pid"
 stop "$runtime" || fail "it exited with $? on SIGTERM"
 echo "ok: it stops cleanly on SIGTERM"
+
+if [[ -n ${INFERTAP_STATIC_BIN:-} ]]; then
+  start supervised env "${variables[@]}" "$stage/out/infertap" run --supervise
+  parent=$!
+  wait_for 30 "the supervised sidecar" healthy
+  kib=$(awk '/^RssAnon:/ {print $2}' "/proc/$parent/status")
+  check "its parent holds $kib KiB of anonymous memory, under 2 MiB" test "$kib" -lt 2048
+fi

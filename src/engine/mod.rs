@@ -147,6 +147,13 @@ impl Engine {
         self.counts_from_zero = true;
     }
 
+    /// Dates the watch back, so that a server which has started since then counts whole.
+    pub fn watch_since(&mut self, time: Nanos) {
+        if !self.has_baselines() {
+            self.checkpoint.watching_since = self.checkpoint.watching_since.min(time);
+        }
+    }
+
     /// For saved pages, whose times are made up: any later start time is then a restart.
     pub fn disregard_times(&mut self) {
         self.is_untimed = true;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::*;
+use crate::engine::Work;
 use crate::schema::tests::shared;
 use crate::scrape::recording::{Recording, Step, replay};
 
@@ -29,6 +30,22 @@ fn frontend([arrived, ended]: [u64; 2]) -> String {
         + &format!(
             "http_requests_total{{handler=\"/v1/completions\",method=\"POST\",status=\"2xx\"}} {ended}\n"
         )
+}
+
+#[test]
+fn a_drain_waits_for_requests_until_they_stall_though_their_gauges_are_switched_off() {
+    for settings in ["", "metrics: {exclude: [inference.requests.*, inference.engine.*]}"] {
+        let page = |running: u64| {
+            tokens(5) + &format!("vllm:num_requests_running{{model_name=\"m\",engine=\"0\"}} {running}\n")
+        };
+        let mut rig = Rig::new(settings);
+        assert_eq!(rig.feed(page(0)).engine.work_of_busy_page(), Work::Unclear, "{settings}");
+        assert_eq!(rig.feed(page(2)).engine.work_of_busy_page(), Work::Pending, "{settings}");
+        for _ in 0..10 {
+            rig.feed(page(2));
+        }
+        assert_eq!(rig.engine.work_of_busy_page(), Work::None, "{settings}");
+    }
 }
 
 #[test]

@@ -26,7 +26,7 @@ use tracing::{error, info, warn};
 
 use crate::config::Settings;
 use crate::engine::setup::Setup;
-use crate::model::clock;
+use crate::model::{Nanos, clock};
 use crate::net::BindError;
 use crate::scrape::discovery;
 use crate::state::{self, OpenError};
@@ -51,6 +51,8 @@ pub struct Sidecar {
     /// The folder in use, if any. It is fixed when the sidecar is first switched on.
     state_dir: Option<Option<PathBuf>>,
     was_switched_off: bool,
+    /// When the process began, until its first settings are applied.
+    started: Option<Nanos>,
     /// Whether to carry on without an admin port that is taken, as by another sidecar on the host's network.
     pub admin_is_optional: bool,
 }
@@ -59,6 +61,7 @@ impl Sidecar {
     /// Does nothing until [`Self::apply`].
     pub fn new() -> Self {
         Self {
+            started: Some(clock::now()),
             shared: Shared::new(Setup::idle(None)),
             admin: Port::new(
                 "admin.listen",
@@ -118,6 +121,12 @@ impl Sidecar {
             self.switch_on(setup)
         } else {
             self.switch_off(setup).await
+        }
+        // A pod starts its server right after the sidecar, whose small share of CPU makes it slow to load.
+        if let Some(started) = self.started.take() {
+            for target in shared.pipeline.borrow_mut().targets.values_mut() {
+                target.engine.watch_since(started);
+            }
         }
         self.spans.commit(&shared, spans);
         self.admin.commit(&shared, admin);

@@ -64,6 +64,22 @@ fn a_server_whose_port_refused_until_now_is_counted_whole() {
 }
 
 #[test]
+fn a_server_that_starts_while_the_sidecar_loads_its_settings_is_counted_whole() {
+    let (folder, backend) = (tempfile::tempdir().unwrap(), Backend::start());
+    let pipe = folder.path().join("infertap.yaml");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let server = Server::busy();
+    let sidecar = Sidecar::spawn(between(&server.url(), &backend.url(), &[]).arg("--config").arg(&pipe));
+    // This returns once the sidecar reads, and the sidecar goes on once it is closed.
+    let settings = std::fs::File::create(&pipe).unwrap();
+    server.state().started = Some(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64());
+    drop(settings);
+    sidecar.await_log("is up", 1);
+    sidecar.stop();
+    backend.assert_counted(1000);
+}
+
+#[test]
 fn the_version_is_a_hint_that_is_asked_for_once_and_may_be_absent() {
     let (server, backend, sidecar) = trio(&[]);
     server.serve(3);
