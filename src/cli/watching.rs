@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::support::{Failure, load, parse_duration};
-use crate::config::{Overrides, Target};
+use crate::config::{Discover, Overrides, Target};
 use crate::engine::setup::Setup;
 
 #[derive(clap::Args)]
@@ -57,6 +57,9 @@ impl Watching {
 
 pub fn only_target(setup: &Setup) -> Result<&Target, Failure> {
     match setup.settings.targets.as_slice() {
+        [target] if target.discover == Discover::Kubernetes => {
+            Err(Failure::usage("the settings' target is a set of pods; give one pod's page with --target"))
+        }
         [target] => Ok(target),
         targets => Err(Failure::usage(format!(
             "the settings have {} targets; choose one with --target",

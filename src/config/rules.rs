@@ -8,7 +8,9 @@ use config::{Value, ValueKind};
 use super::diagnostics::{Diagnostics, InvalidValue};
 use super::environment::Environment;
 use super::key::Key;
-use super::settings::{Access, Destination, METRICS_PATH, Protocol, Settings, TRACES_PATH, Target};
+use super::settings::{
+    Access, Destination, Discover, Kubernetes, METRICS_PATH, Protocol, Settings, TRACES_PATH, Target,
+};
 use super::sources::otel;
 use super::url::Url;
 use super::validate::{is_nil, origin_of};
@@ -22,6 +24,7 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
     let targets = root.get("targets");
     for (target, given) in settings.targets.iter().zip(targets.items()) {
         check_access(&target.access, &given);
+        check_kubernetes(target, &given);
     }
     for (exporter, given) in settings.exporters.iter_mut().zip(root.get("exporters").items()) {
         let destination = &mut exporter.destination;
@@ -116,10 +119,21 @@ fn check_distinct_targets(targets: &[Target], given: &Given<'_>) {
         if url.is_refused() {
             continue;
         }
-        let first = first_with_url.entry(target.url.distinct_name()).or_insert(given.key.clone());
+        let first = first_with_url.entry(target.distinct_name()).or_insert(given.key.clone());
         if *first != given.key {
             url.error(format!("{} is also {first}, and would be counted twice; keep one", target.url));
         }
+    }
+}
+
+fn check_kubernetes(target: &Target, given: &Given<'_>) {
+    let section = given.get("kubernetes");
+    if target.discover == Discover::Kubernetes {
+        if target.kubernetes.selector.is_none() {
+            section.get("selector").warn("is not set, so every pod is scraped; write one, such as app=vllm");
+        }
+    } else if target.kubernetes != Kubernetes::default() && !given.get("discover").is_refused() {
+        section.warn("has no effect; set the target's discover to kubernetes");
     }
 }
 

@@ -1,7 +1,7 @@
 //! URLs as people type them, kept in one form and shown without their secrets.
 
 use std::fmt;
-use std::net::Ipv6Addr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use http::Uri;
@@ -58,6 +58,17 @@ impl Url {
             }
             _ => shown,
         }
+    }
+
+    /// This URL with its credentials, at another address and perhaps another path. The query stays unless
+    /// that path has one. `None` if a URL cannot hold the path.
+    pub fn at(&self, is_tls: bool, address: SocketAddr, path: Option<&str>) -> Option<Self> {
+        let scheme = if is_tls { "https" } else { "http" };
+        let credentials = self.authority().rfind('@').map_or("", |at| &self.authority()[..=at]);
+        let path = path.unwrap_or(self.path());
+        let query = self.0.query().filter(|_| !path.contains('?')).map(|query| format!("?{query}"));
+        let path = path.strip_prefix('/').unwrap_or(path);
+        format!("{scheme}://{credentials}{address}/{path}{}", query.unwrap_or_default()).parse().ok()
     }
 
     pub(super) fn path(&self) -> &str {

@@ -15,7 +15,7 @@ impl Engine {
         self.plan.shape = None;
     }
 
-    /// Whether a loopback port has refused a connection since the last page.
+    /// Whether no server was listening, at some time since the last page.
     pub fn server_was_absent(&self) -> bool {
         self.checkpoint.server_was_absent
     }

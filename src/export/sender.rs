@@ -7,9 +7,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::attempt::{Attempt, Lane, Next, Route, Wakeups};
-use super::transport::{Backoff, Outcome, Transport};
+use super::transport::{Outcome, Transport};
 use crate::config::Destination;
 use crate::model::time::milliseconds;
+use crate::net::Backoff;
 
 /// A transport carries one request at a time, and keeps its connection for the next.
 struct Connection {

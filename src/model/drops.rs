@@ -18,7 +18,7 @@ pub enum DropReason {
     ExporterRemoved,
     /// Departed targets whose last totals were undelivered.
     TargetForgotten,
-    /// Addresses behind one name, beyond the cap.
+    /// Addresses behind one name, or pods of one selector, beyond the cap.
     TooManyAddresses,
     /// Connections closed to make room for newer ones.
     TooManyConnections,
@@ -80,7 +80,7 @@ impl DropReason {
                 "the last totals of targets that are gone are dropped; check the exporters"
             }
             Self::TooManyAddresses => {
-                "a name has too many addresses, so some are not scraped; split the fleet"
+                "a name or a selector leads to too many targets, so some are not scraped; split the fleet"
             }
             Self::TooManyConnections => {
                 "a port has too many connections, so idle ones are closed; raise limits.max_connections"

@@ -1,6 +1,7 @@
 //! HTTP in both directions: the client with its authentication, proxies and TLS, and the listeners.
 
 mod auth;
+mod backoff;
 mod body;
 mod chunks;
 mod client;
@@ -21,15 +22,19 @@ pub mod testing;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod unverified;
 
+pub use backoff::Backoff;
 pub use body::{Body, respond};
 pub use chunks::{CHUNK_BYTES, ChunkSender, Chunks, ReaderGone, chunks};
 pub use client::Client;
 pub use descriptors::raise_descriptor_limit;
 pub use dial::is_loopback;
 pub use error::Error;
+pub use files::read as read_small_file;
 pub use headers::header;
 pub use peer::Peer;
 pub use proxy::Proxy;
 pub use reply::Reply;
 pub use server::{BindError, bind, serve};
+pub use tls::InlineTls;

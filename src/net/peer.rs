@@ -11,6 +11,7 @@ use super::connection::{Connection, IdleConnection};
 use super::error::Error;
 use super::proxy::Proxy;
 use super::reply::Reply;
+use super::tls::InlineTls;
 use super::{dial, tls};
 use crate::config::{Access, Tls, Url};
 
@@ -19,6 +20,7 @@ const AGENT: &str = concat!("infertap/", env!("CARGO_PKG_VERSION"));
 pub struct Peer {
     pub(super) url: Url,
     pub(super) tls: Tls,
+    inline_tls: Option<Box<InlineTls>>,
     /// Where to connect, in place of what the URL's host resolves to.
     pub(super) address: Option<SocketAddr>,
     authenticator: Authenticator,
@@ -42,6 +44,7 @@ impl Peer {
         Self {
             url: url.clone(),
             tls: access.tls.clone(),
+            inline_tls: None,
             address: None,
             authenticator: Authenticator::new(url, access),
             proxy: None,
@@ -56,6 +59,10 @@ impl Peer {
 
     pub fn via(self, proxy: Option<Proxy>) -> Self {
         Self { proxy: proxy.map(Box::new), ..self }
+    }
+
+    pub fn with_inline_tls(self, tls: InlineTls) -> Self {
+        Self { inline_tls: Some(Box::new(tls)), ..self }
     }
 
     pub fn url(&self) -> &Url {
@@ -153,7 +160,8 @@ impl Peer {
         };
         if self.url.is_tls() {
             let protocol = if self.http2 { tls::ALPN_HTTP2 } else { tls::ALPN_HTTP1 };
-            stream = tls::handshake(stream, self.url.host(), &self.tls, protocol).await?;
+            stream = tls::handshake(stream, self.url.host(), &self.tls, self.inline_tls.as_deref(), protocol)
+                .await?;
         }
         if self.http2 { Connection::http2(stream).await } else { Connection::http1(stream).await }
     }

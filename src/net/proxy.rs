@@ -69,7 +69,7 @@ impl Proxy {
         let connect = async {
             let stream = dial::host(url.host(), url.port()).await?;
             if url.is_tls() {
-                tls::handshake(stream, url.host(), &Tls::default(), tls::ALPN_HTTP1).await
+                tls::handshake(stream, url.host(), &Tls::default(), None, tls::ALPN_HTTP1).await
             } else {
                 Ok(stream)
             }

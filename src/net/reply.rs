@@ -86,6 +86,12 @@ impl Reply {
         Ok(())
     }
 
+    /// The next part of a body that is read as it comes, or `None` at its end.
+    pub async fn next_data(&mut self) -> Result<Option<bytes::Bytes>, Error> {
+        let frame = self.connection.frame(&mut self.body).await?;
+        Ok(frame.and_then(|frame| frame.into_data().ok()))
+    }
+
     /// Whether the server refused the credentials. gRPC says so in a header, under HTTP status 200.
     pub(super) fn is_unauthenticated(&self) -> bool {
         self.status == StatusCode::UNAUTHORIZED

@@ -1,7 +1,7 @@
 //! The client's side of TLS. Files are read for each new connection, so renewed certificates are used.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rustls::client::{Resumption, WebPkiServerVerifier};
@@ -12,20 +12,35 @@ use tokio_rustls::TlsConnector;
 
 use super::dial::Stream;
 use super::error::Error;
-use super::{files, self_signed};
+use super::{files, self_signed, unverified};
 use crate::config::Tls;
 use crate::model::text::Printable;
 
 pub const ALPN_HTTP1: &[u8] = b"http/1.1";
 pub const ALPN_HTTP2: &[u8] = b"h2";
 
+/// What a kubeconfig gives in place of the files of [`Tls`]. It has no `Debug`: it holds a key.
+#[derive(Default)]
+pub struct InlineTls {
+    pub ca: Option<Vec<u8>>,
+    pub cert: Option<Vec<u8>>,
+    pub key: Option<Vec<u8>>,
+    pub skips_verification: bool,
+}
+
 /// `protocol` is the one application protocol to offer.
-pub async fn handshake(stream: Stream, host: &str, tls: &Tls, protocol: &[u8]) -> Result<Stream, Error> {
+pub async fn handshake(
+    stream: Stream,
+    host: &str,
+    tls: &Tls,
+    inline: Option<&InlineTls>,
+    protocol: &[u8],
+) -> Result<Stream, Error> {
     let name = tls.server_name.as_deref().unwrap_or(host);
     let name = ServerName::try_from(name.to_owned()).map_err(|_| {
         Error::Tls(format!("{} cannot be a certificate's name; set tls.server_name", Printable(name)))
     })?;
-    let mut config = config(tls)?;
+    let mut config = config(tls, inline.unwrap_or(&InlineTls::default()))?;
     config.alpn_protocols = vec![protocol.to_vec()];
     config.resumption = Resumption::disabled();
     let stream = TlsConnector::from(Arc::new(config)).connect(name, stream).await;
@@ -37,22 +52,28 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn config(tls: &Tls) -> Result<ClientConfig, Error> {
+fn config(tls: &Tls, inline: &InlineTls) -> Result<ClientConfig, Error> {
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::Tls(error.to_string()))?;
-    let builder = match &tls.ca_file {
-        Some(path) => builder.dangerous().with_custom_certificate_verifier(Arc::new(private_verifier(path)?)),
+    let builder = match Pem::of("ca_file", &tls.ca_file, &inline.ca)? {
+        Some(ca) => builder.dangerous().with_custom_certificate_verifier(Arc::new(private_verifier(&ca)?)),
+        None if inline.skips_verification => {
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(unverified::Verifier))
+        }
         None => builder.with_root_certificates(system_roots()?),
     };
-    match (&tls.cert_file, &tls.key_file) {
+    match (
+        Pem::of("cert_file", &tls.cert_file, &inline.cert)?,
+        Pem::of("key_file", &tls.key_file, &inline.key)?,
+    ) {
         (None, None) => Ok(builder.with_no_client_auth()),
-        (Some(cert_file), Some(key_file)) => {
-            let chain = certificates("cert_file", cert_file)?;
+        (Some(cert), Some(key)) => {
+            let chain = cert.certificates()?;
             // The parser's own error may quote the key.
-            let key = PrivateKeyDer::from_pem_slice(&read("key_file", key_file)?)
-                .map_err(|_| unusable("key_file", key_file, "it holds no unencrypted PEM key"))?;
-            builder.with_client_auth_cert(chain, key).map_err(|error| unusable("key_file", key_file, error))
+            let parsed = PrivateKeyDer::from_pem_slice(&key.bytes)
+                .map_err(|_| key.unusable("it holds no unencrypted PEM key"))?;
+            builder.with_client_auth_cert(chain, parsed).map_err(|error| key.unusable(error))
         }
         _ => Err(Error::Tls("set both tls.cert_file and tls.key_file, or neither".to_owned())),
     }
@@ -72,30 +93,51 @@ fn system_roots() -> Result<Arc<RootCertStore>, Error> {
     Ok(Arc::clone(roots))
 }
 
-fn private_verifier(path: &Path) -> Result<self_signed::Verifier, Error> {
-    let listed = certificates("ca_file", path)?;
+fn private_verifier(ca: &Pem) -> Result<self_signed::Verifier, Error> {
+    let listed = ca.certificates()?;
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(listed.iter().cloned());
     let standard = WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider())
         .build()
-        .map_err(|_| unusable("ca_file", path, "its certificates are malformed"))?;
+        .map_err(|_| ca.unusable("its certificates are malformed"))?;
     Ok(self_signed::Verifier { standard, listed })
 }
 
-fn certificates(setting: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Error> {
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(setting, path)?).collect();
-    match found {
-        Ok(found) if !found.is_empty() => Ok(found),
-        _ => Err(unusable(setting, path, "it holds no PEM certificate")),
+/// Certificates or a key, and where they come from.
+struct Pem<'a> {
+    bytes: Vec<u8>,
+    setting: &'static str,
+    /// `None` if they are inline.
+    path: Option<&'a Path>,
+}
+
+impl<'a> Pem<'a> {
+    fn of(
+        setting: &'static str,
+        path: &'a Option<PathBuf>,
+        inline: &Option<Vec<u8>>,
+    ) -> Result<Option<Self>, Error> {
+        let pem = Self { bytes: Vec::new(), setting, path: path.as_deref() };
+        let bytes = match path {
+            Some(path) => Some(files::read(path).map_err(|error| pem.unusable(error))?),
+            None => inline.clone(),
+        };
+        Ok(bytes.map(|bytes| Self { bytes, ..pem }))
     }
-}
 
-fn read(setting: &str, path: &Path) -> Result<Vec<u8>, Error> {
-    files::read(path).map_err(|error| unusable(setting, path, error))
-}
+    fn certificates(&self) -> Result<Vec<CertificateDer<'static>>, Error> {
+        match CertificateDer::pem_slice_iter(&self.bytes).collect::<Result<Vec<_>, _>>() {
+            Ok(found) if !found.is_empty() => Ok(found),
+            _ => Err(self.unusable("it holds no PEM certificate")),
+        }
+    }
 
-fn unusable(setting: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
-    Error::Tls(format!("cannot use {} ({cause}); check tls.{setting}", path.display()))
+    fn unusable(&self, cause: impl std::fmt::Display) -> Error {
+        Error::Tls(match self.path {
+            Some(path) => format!("cannot use {} ({cause}); check tls.{}", path.display(), self.setting),
+            None => format!("cannot use a certificate or key ({cause}); check the kubeconfig"),
+        })
+    }
 }
 
 fn handshake_error(error: &io::Error) -> Error {

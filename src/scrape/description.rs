@@ -4,14 +4,15 @@ use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::StableHash;
+use crate::model::text::Printable;
+use crate::model::{Nanos, StableHash};
 use crate::state::record;
 use crate::{config, net};
 
 /// Names of this machine that are taken for one another.
 const LOCAL_HOSTS: [&str; 4] = ["localhost", "127.0.0.1", "::1", "0.0.0.0"];
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Description {
     /// Identifies the target across reloads and restarts.
     pub key: u64,
@@ -19,10 +20,23 @@ pub struct Description {
     pub address: Option<IpAddr>,
     /// The URL, the credentials and the attributes. A source that knows more attributes adds them here.
     pub settings: Rc<config::Target>,
+    pub pod: Option<Rc<PodFacts>>,
+}
+
+/// What Kubernetes says about a target's pod.
+#[derive(Debug, PartialEq)]
+pub struct PodFacts {
+    pub uid: String,
+    /// `NAMESPACE/POD`.
+    pub name: String,
+    /// When its containers began.
+    pub started: Option<Nanos>,
+    pub is_unready: bool,
+    pub is_terminating: bool,
 }
 
 /// The attributes that tell one target's health metrics from another's.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Location {
     pub address: Arc<str>,
     pub port: u16,
@@ -63,13 +77,15 @@ impl Description {
     }
 
     pub fn new(settings: Rc<config::Target>, address: Option<IpAddr>) -> Self {
-        Self { key: key_of(&settings.url.distinct_name(), address), address, settings }
+        Self { key: key_of(&settings.url.distinct_name(), address), address, settings, pod: None }
     }
 
     pub fn keys(&self) -> TargetKeys {
         let Location { address, port, path } = self.location();
         let host = address.trim_end_matches('.');
         let host = if LOCAL_HOSTS.contains(&host) { "localhost" } else { host };
+        // A pod may get a new address, and its address a new pod.
+        let host = self.pod.as_ref().map_or(host, |pod| &pod.uid);
         let (path, query) = path.split_once('?').unwrap_or((&path, ""));
         let server = StableHash::of(host).and(&port.to_string()).and(path.trim_end_matches('/')).and(query);
         TargetKeys { url: self.key, server: Some(server.finish()), is_fixed: self.address.is_none() }
@@ -84,12 +100,13 @@ impl Description {
         }
     }
 
-    /// The target's name in logs and `/status`: its URL without secrets, and any discovered address.
+    /// The target's name in logs and `/status`: its URL without secrets, and any discovered pod or address.
     pub fn label(&self) -> String {
         let url = self.settings.url.distinct_name();
-        match self.address {
-            Some(ip) => format!("{url} at {ip}"),
-            None => url,
+        match (&self.pod, self.address) {
+            (Some(pod), _) => format!("{url} of {}", Printable(&pod.name)),
+            (None, Some(ip)) => format!("{url} at {ip}"),
+            (None, None) => url,
         }
     }
 
@@ -97,14 +114,17 @@ impl Description {
         self.address.map(|ip| SocketAddr::new(ip, self.settings.url.port()))
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
+    /// Whether a refused connection shows that no server listens. Over a network a firewall may be refusing,
+    /// unless the kubelet too finds the pod unready.
+    pub(super) fn trusts_refusals(&self) -> bool {
         match self.address {
+            _ if self.pod.as_ref().is_some_and(|pod| pod.is_unready) => true,
             Some(ip) => ip.is_loopback(),
             None => net::is_loopback(&self.settings.url),
         }
     }
 
-    pub(super) fn location(&self) -> Location {
+    pub fn location(&self) -> Location {
         let url = &self.settings.url;
         // The path comes from the displayed URL, which hides the secrets in a query.
         let displayed = url.distinct_name();

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tracing::warn;
-
 use super::description::Description;
+use super::kubernetes::{Pods, Watches};
 use crate::config::{self, Discover, Settings};
 
-const MAX_ADDRESSES: usize = 4096;
+/// For one name in DNS, or one watch of pods.
+pub(super) const MAX_TARGETS: usize = 4096;
 
 pub enum Update {
     Found {
@@ -26,6 +26,7 @@ pub enum Source {
     /// Yields the [`fixed`] targets, once.
     Fixed(Option<Vec<Description>>),
     Dns(Dns),
+    Kubernetes(Pods),
 }
 
 /// The targets that the settings name one by one, and that are therefore known without asking.
@@ -34,19 +35,26 @@ pub fn fixed(settings: &Settings) -> Vec<Description> {
     targets.map(Description::fixed).collect()
 }
 
-/// One source for the fixed targets, and one for each target with `discover`.
+/// One source for the fixed targets, one for each name in DNS, and one for all pods. Needs a `LocalSet`.
 pub fn sources(settings: &Settings) -> Vec<Source> {
+    sources_keeping(settings, &mut Watches::default())
+}
+
+/// The same, carrying on with those of the earlier settings' `watches` that are still needed.
+pub fn sources_keeping(settings: &Settings, watches: &mut Watches) -> Vec<Source> {
     let mut sources = vec![Source::Fixed(Some(fixed(settings)))];
     for target in &settings.targets {
         match target.discover {
-            Discover::None => {}
+            Discover::None | Discover::Kubernetes => {}
             Discover::Dns => sources.push(Source::Dns(Dns {
                 target: Rc::new(target.clone()),
                 interval: settings.scrape.discover_interval,
-                last_lookup: None,
+                has_looked: false,
+                problem: None,
             })),
         }
     }
+    sources.extend(watches.source(settings).map(Source::Kubernetes));
     sources
 }
 
@@ -59,6 +67,16 @@ impl Source {
                 None => std::future::pending().await,
             },
             Self::Dns(dns) => dns.next().await,
+            Self::Kubernetes(pods) => pods.next().await,
+        }
+    }
+
+    /// Why the latest update may be out of date. Each reads "cause; remedy".
+    pub fn problems(&self) -> Vec<String> {
+        match self {
+            Self::Fixed(_) => Vec::new(),
+            Self::Dns(dns) => Vec::from_iter(dns.problem.clone()),
+            Self::Kubernetes(pods) => pods.problems(),
         }
     }
 }
@@ -67,34 +85,25 @@ impl Source {
 pub struct Dns {
     target: Rc<config::Target>,
     interval: Duration,
-    last_lookup: Option<Lookup>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Lookup {
-    Answered,
-    Failed,
+    has_looked: bool,
+    problem: Option<String>,
 }
 
 impl Dns {
     async fn next(&mut self) -> Update {
-        if self.last_lookup.is_some() {
+        if std::mem::replace(&mut self.has_looked, true) {
             tokio::time::sleep(self.interval).await;
         }
         let url = &self.target.url;
         match tokio::net::lookup_host((url.host().to_owned(), url.port())).await {
             Ok(addresses) => {
-                self.last_lookup = Some(Lookup::Answered);
+                self.problem = None;
                 describe(&self.target, addresses.map(|address| address.ip()).collect())
             }
             Err(error) => {
-                if self.last_lookup != Some(Lookup::Failed) {
-                    warn!(
-                        "{url}: the name has no addresses ({error}); check it, and that its Service has \
-                         ready pods"
-                    );
-                }
-                self.last_lookup = Some(Lookup::Failed);
+                self.problem = Some(format!(
+                    "{url}: the name has no addresses ({error}); check it, and that its Service has ready pods"
+                ));
                 Update::Failed
             }
         }
@@ -106,9 +115,9 @@ fn describe(target: &Rc<config::Target>, mut addresses: BTreeSet<IpAddr>) -> Upd
     if addresses.iter().any(IpAddr::is_ipv4) {
         addresses.retain(IpAddr::is_ipv4);
     }
-    let kept = addresses.iter().take(MAX_ADDRESSES);
+    let kept = addresses.iter().take(MAX_TARGETS);
     Update::Found {
         targets: kept.map(|ip| Description::new(target.clone(), Some(*ip))).collect(),
-        left_out: addresses.len().saturating_sub(MAX_ADDRESSES) as u64,
+        left_out: addresses.len().saturating_sub(MAX_TARGETS) as u64,
     }
 }

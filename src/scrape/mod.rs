@@ -6,6 +6,7 @@
 
 mod description;
 pub mod discovery;
+pub mod kubernetes;
 mod outcome;
 pub mod recorder;
 pub mod recording;

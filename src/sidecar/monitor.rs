@@ -1,5 +1,7 @@
 //! The sidecar's account of itself: `/status`, and the `infertap.*` metrics that are read from it.
 
+use std::collections::BTreeSet;
+
 use super::health::{self, Schedule, Telemetry};
 use super::logging;
 use super::pipeline::Pipeline;
@@ -13,6 +15,8 @@ pub struct Monitor {
     pub settings_error: Option<String>,
     /// Why the state folder could not be opened at all.
     pub state_dir_error: Option<String>,
+    /// Why discovered targets may be missing or out of date.
+    pub discovery_errors: BTreeSet<String>,
     telemetry: Telemetry,
     schedule: Schedule,
 }
@@ -22,6 +26,7 @@ impl Monitor {
         Self {
             settings_error: None,
             state_dir_error: None,
+            discovery_errors: BTreeSet::new(),
             telemetry: Telemetry::new(now),
             schedule: Schedule::default(),
         }
@@ -36,6 +41,7 @@ impl Monitor {
         Status {
             settings_error: self.settings_error.clone(),
             state_dir_error: self.state_dir_error.clone().or(status.state_dir_error),
+            discovery_errors: self.discovery_errors.iter().cloned().collect(),
             ..status
         }
     }

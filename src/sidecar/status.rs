@@ -18,6 +18,8 @@ pub struct Status {
     /// Why the latest settings are not in force.
     pub settings_error: Option<String>,
     pub targets: Vec<TargetStatus>,
+    /// Why discovered targets may be missing or out of date.
+    pub discovery_errors: Vec<String>,
     pub exporters: Vec<ExporterStatus>,
     pub state_dir_error: Option<String>,
     /// `None` without a memory limit.

@@ -6,6 +6,7 @@ mod demo;
 mod doctor;
 mod foreign_pages;
 mod gauge_merge;
+mod kubernetes;
 mod record;
 mod released;
 mod report;

@@ -24,9 +24,12 @@ pub struct Subject {
     kind: &'static str,
     #[serde(skip_serializing_if = "String::is_empty")]
     url: String,
-    /// Where DNS discovery found it.
+    /// Where discovery found it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+    /// `NAMESPACE/POD`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,8 +114,11 @@ pub fn abridged_list(names: &[impl AsRef<str>]) -> String {
 impl Display for Diagnosis {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for subject in &self.subjects {
-            let address =
-                subject.address.as_ref().map(|address| format!(" at {address}")).unwrap_or_default();
+            let address = match (&subject.pod, &subject.address) {
+                (Some(pod), _) => format!(" of {pod}"),
+                (None, Some(address)) => format!(" at {address}"),
+                (None, None) => String::new(),
+            };
             writeln!(out, "{}{address}", format!("{} {}", subject.kind, subject.url).trim_end())?;
             for check in &subject.checks {
                 let status = match check.status {

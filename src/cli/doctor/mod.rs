@@ -4,6 +4,7 @@
 
 mod command;
 mod diagnosis;
+mod discovery;
 mod exporter;
 mod histograms;
 mod page;

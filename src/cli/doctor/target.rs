@@ -4,15 +4,16 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::diagnosis::{Status, Subject};
 use super::wait::{MAX_WAIT, join_in_order};
-use super::{histograms, page};
+use super::{discovery, histograms, page};
 use crate::config::{self, Discover, Layout, Settings};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, Repair};
 use crate::model::clock;
+use crate::model::text::Printable;
 use crate::scrape::{Cadence, Description, ScrapeError, Scraper, Target};
 
 /// Two workers that answer at random are unlikely to hide for this many scrapes.
@@ -22,45 +23,33 @@ const ENOUGH_SCRAPES: usize = 4;
 const PAUSE: Duration = Duration::from_millis(100);
 /// No scrape starts later than this.
 const BUDGET: Duration = Duration::from_secs(4);
-const MAX_ADDRESSES: usize = 64;
+const MAX_EXAMINED: usize = 64;
 
 pub async fn check(setup: Rc<Setup>, target: config::Target) -> Vec<Subject> {
-    if target.discover == Discover::None {
-        return vec![examine(setup, target, None).await];
-    }
     let mut subject = Subject::new("target", &target.url);
-    let host = target.url.host();
-    let found = timeout(MAX_WAIT, tokio::net::lookup_host((host, target.url.port()))).await;
-    let mut addresses: Vec<SocketAddr> = found.into_iter().flatten().flatten().collect();
-    addresses.sort();
-    addresses.dedup();
-    match addresses.len() {
-        0 => subject.problem(
-            "discovery",
-            format!("DNS gives no address for {host}, so nothing is scraped"),
-            "check the name; a headless Service lists only the pods that match its selector and are ready",
-        ),
-        count @ ..=MAX_ADDRESSES => subject.ok("discovery", format!("addresses in DNS: {count}")),
-        count => subject.note(
-            "discovery",
-            format!("of {count} addresses in DNS, {MAX_ADDRESSES} are checked"),
-            "give any other's URL to check it",
-        ),
+    let mut found = match target.discover {
+        Discover::None => return vec![examine(setup, Description::fixed(&target)).await],
+        Discover::Dns => discovery::check_dns(target, &mut subject).await,
+        Discover::Kubernetes => discovery::check_pods(&target, &setup.settings, &mut subject).await,
+    };
+    if found.len() > MAX_EXAMINED {
+        let message = format!("of {} targets, {MAX_EXAMINED} are checked", found.len());
+        subject.note("discovery", message, "give any other's URL to check it");
+        found.truncate(MAX_EXAMINED);
     }
-    let each = addresses.into_iter().take(MAX_ADDRESSES);
-    let examined =
-        join_in_order(each.map(|address| examine(setup.clone(), target.clone(), Some(address)))).await;
+    let examined = join_in_order(found.into_iter().map(|each| examine(setup.clone(), each))).await;
     [subject].into_iter().chain(examined).collect()
 }
 
-async fn examine(setup: Rc<Setup>, configured: config::Target, address: Option<SocketAddr>) -> Subject {
-    let mut subject = Subject::new("target", &configured.url);
-    subject.address = address.map(|address| address.to_string());
+async fn examine(setup: Rc<Setup>, description: Description) -> Subject {
+    let url = &description.settings.url;
+    let mut subject = Subject::new("target", url);
+    subject.address = description.address.map(|ip| SocketAddr::new(ip, url.port()).to_string());
+    subject.pod = description.pod.as_ref().map(|pod| Printable(&pod.name).to_string());
     let mut settings = setup.settings.clone();
     settings.scrape.timeout = settings.scrape.timeout.min(MAX_WAIT);
     // A server's whole history says more about its buckets than the next second would.
-    let engine = setup.engine(&configured, clock::now()).counting_from_zero();
-    let description = Description::new(Rc::new(configured), address.map(|address| address.ip()));
+    let engine = setup.engine(&description.settings, clock::now()).counting_from_zero();
     let mut target = Target::new(&description, &setup, Cadence::Steady, engine);
     let fail = |subject: &mut Subject, error: ScrapeError| {
         let text = error.explain(&setup.catalog, description.settings.server.as_deref());

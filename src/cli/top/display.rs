@@ -1,10 +1,9 @@
 //! Shows the targets on the terminal or as plain lines, until the run ends.
 
-use std::cell::RefCell;
 use std::io::{self, IsTerminal};
 use std::rc::Rc;
 
-use super::target_view::TargetView;
+use super::target_view::{TargetView, TargetViews};
 use super::watch::{self, Options};
 use super::{plain, terminal};
 use crate::engine::setup::Setup;
@@ -21,9 +20,9 @@ pub enum Error {
 pub async fn run(mut setup: Setup, options: Options, end: impl Future<Output = ()>) -> Result<(), Error> {
     // No spans come here, so no interval should wait for them.
     setup.settings.spans.listen = None;
-    let views = setup.settings.targets.iter().map(|target| TargetView::new(&target.url, options.window));
-    let views = Rc::new(RefCell::new(views.collect()));
-    let updates = watch::start(setup, options, &views);
+    let views = TargetViews::default();
+    let has_answered = Rc::default();
+    let updates = watch::start(setup, options, &views, &has_answered);
     let can_draw = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let show = async {
         match can_draw.then(terminal::FullScreen::open) {
@@ -38,10 +37,13 @@ pub async fn run(mut setup: Setup, options: Options, end: impl Future<Output = (
     match shown {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(error) => Err(error.into()),
-        Ok(()) if views.borrow().iter().any(|view| view.has_answered) => Ok(()),
+        Ok(()) if has_answered.get() => Ok(()),
+        Ok(()) if views.borrow().is_empty() => {
+            Err(Error::NeverAnswered("discovery has not answered".to_owned()))
+        }
         Ok(()) => {
             let reason = |view: &TargetView| {
-                format!("{} {}", view.url, view.problem.as_deref().unwrap_or("has not answered"))
+                format!("{} {}", view.label, view.problem.as_deref().unwrap_or("has not answered"))
             };
             Err(Error::NeverAnswered(views.borrow().iter().map(reason).collect::<Vec<_>>().join("\n")))
         }

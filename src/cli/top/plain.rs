@@ -8,9 +8,9 @@ use super::target_view::{TargetView, TargetViews};
 use super::watch::Updates;
 
 pub async fn show(views: &TargetViews, mut updates: Updates) -> io::Result<()> {
-    while let Some(index) = updates.recv().await {
+    while let Some(key) = updates.recv().await {
         let time = humantime::format_rfc3339_seconds(SystemTime::now());
-        for line in views.borrow().get(index).into_iter().flat_map(lines) {
+        for line in views.borrow().iter().filter(|view| view.key == key).flat_map(lines) {
             writeln!(io::stdout(), "{time} {line}")?;
         }
     }
@@ -19,7 +19,7 @@ pub async fn show(views: &TargetViews, mut updates: Updates) -> io::Result<()> {
 
 pub fn lines(view: &TargetView) -> Vec<String> {
     let models = view.models.iter().filter_map(|(model, rows)| Some(key_values(model, rows.back()?)));
-    view.problem.iter().cloned().chain(models).map(|text| format!("{} {text}", view.url)).collect()
+    view.problem.iter().cloned().chain(models).map(|text| format!("{} {text}", view.label)).collect()
 }
 
 /// Writes `key=value` pairs. What is unknown is left out.

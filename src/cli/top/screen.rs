@@ -104,7 +104,7 @@ impl Screen {
 
     fn draw_head(&self, views: &[TargetView], area: Rect, frame: &mut Frame) {
         let (place, server) = match views {
-            [view] => (view.url.to_string(), format!(" {}", view.server)),
+            [view] => (view.label.clone(), format!(" {}", view.server)),
             _ => (format!("{} targets", views.len()), String::new()),
         };
         let server = Line::styled(server, self.tint(Color::Green));
@@ -180,8 +180,7 @@ impl Screen {
 fn models_of(views: &[TargetView]) -> Vec<Model<'_>> {
     let mut models = Vec::new();
     for view in views {
-        let place =
-            if views.len() > 1 { format!("@{}:{}", view.url.host(), view.url.port()) } else { String::new() };
+        let place = if views.len() > 1 { format!("@{}", view.place) } else { String::new() };
         for (name, past) in &view.models {
             models.extend(past.back().map(|now| Model { name: format!("{name}{place}"), now, past }));
         }
@@ -190,7 +189,7 @@ fn models_of(views: &[TargetView]) -> Vec<Model<'_>> {
 }
 
 fn alerts(views: &[TargetView], models: &[Model]) -> Vec<Line<'static>> {
-    let problems = views.iter().filter_map(|view| Some(format!("{} {}", view.url, view.problem.as_ref()?)));
+    let problems = views.iter().filter_map(|view| Some(format!("{} {}", view.label, view.problem.as_ref()?)));
     let stalls = models.iter().filter_map(|Model { name, now, .. }| {
         Some(format!("{name} is stalled: work is pending, with no progress for {:.0}s", now.stalled?))
     });

@@ -6,10 +6,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::columns::ModelRow;
-use crate::config::Url;
 use crate::model::text::Printable;
 use crate::schema::{Recognition, StatsState};
-use crate::scrape::ScrapeError;
+use crate::scrape::{Description, ScrapeError};
 use crate::summary::Interval;
 
 /// Long enough to steady the rates, and short enough to show a change.
@@ -24,26 +23,44 @@ pub type TargetViews = Rc<RefCell<Vec<TargetView>>>;
 
 /// Control characters in its texts are already escaped.
 pub struct TargetView {
-    pub url: Url,
+    /// Stays the same while other views come and go.
+    pub key: u64,
+    /// The URL, with any discovered pod or address.
+    pub label: String,
+    /// What tells its rows from another target's.
+    pub place: String,
     pub window: Duration,
     /// Such as `vllm 0.10.2`.
     pub server: String,
-    /// Continues a sentence that begins with the URL.
+    /// Continues a sentence that begins with the label.
     pub problem: Option<String>,
-    pub has_answered: bool,
     /// Oldest first.
     pub models: BTreeMap<String, VecDeque<ModelRow>>,
     slices: VecDeque<Interval>,
 }
 
 impl TargetView {
-    pub fn new(url: &Url, window: Duration) -> Self {
+    pub fn of(description: &Description, window: Duration) -> Self {
+        let location = description.location();
+        let host = description.pod.as_ref().map_or(&*location.address, |pod| &pod.name);
+        let label = match description.address {
+            Some(_) => description.label(),
+            None => description.settings.url.to_string(),
+        };
         Self {
-            url: url.clone(),
+            place: format!("{}:{}", Printable(host), location.port),
+            ..Self::new(description.key, label, window)
+        }
+    }
+
+    pub fn new(key: u64, label: String, window: Duration) -> Self {
+        Self {
+            key,
+            label,
+            place: String::new(),
             window,
             server: String::new(),
             problem: None,
-            has_answered: false,
             models: BTreeMap::new(),
             slices: VecDeque::new(),
         }
@@ -62,7 +79,6 @@ impl TargetView {
         let server = recognition.server().unwrap_or("unknown server");
         let server = format!("{server} {}", recognition.server_version().unwrap_or_default());
         self.server = Printable(server.trim_end()).to_string();
-        self.has_answered = true;
         self.problem = problem(recognition, interval.as_ref()).map(|text| Printable(&text).to_string());
         match interval {
             Some(interval) if recognition.stats() != StatsState::Off => self.add(interval),

@@ -21,7 +21,7 @@ fn target_after(seconds: u64, page: impl Fn(u64) -> String) -> TargetView {
 }
 
 fn watched_by(mut engine: Engine, seconds: u64, page: impl Fn(u64) -> String) -> TargetView {
-    let mut view = TargetView::new(&"http://server:8000/metrics".parse().unwrap(), Duration::from_secs(30));
+    let mut view = TargetView::new(0, "http://server:8000/metrics".to_owned(), Duration::from_secs(30));
     let mut tracker = IntervalTracker::new(START, START);
     for second in 0..=seconds {
         let now = START + second * SECOND;

@@ -11,6 +11,7 @@ use super::access::Access;
 use crate::config::notation::{Auto, Interval, Notation, ServerName, Share, TargetUrl, Timeout, Version};
 use crate::config::url::Url;
 use crate::model::Role;
+use crate::model::text::Printable;
 
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -28,15 +29,29 @@ pub struct Target {
     pub version: Option<String>,
     /// The model's name, for servers that name none.
     pub model: Option<String>,
-    /// `prefill`, `decode` or `frontend`, in a fleet that splits requests. Otherwise it comes from the page.
+    /// `prefill`, `decode` or `frontend`, in a fleet that splits requests. Otherwise it comes from the pod's
+    /// labels or the page.
     pub role: Option<Role>,
     /// Resource attributes of this target alone.
     pub attributes: BTreeMap<String, String>,
-    /// `dns`: every address behind the host's name is a target.
+    /// `dns`: every address behind the host's name is a target. `kubernetes`: every selected pod is, and its
+    /// address replaces the host.
     #[default(Discover::None)]
     pub discover: Discover,
+    /// Which pods, with `discover: kubernetes`.
+    pub kubernetes: Kubernetes,
     #[serde(flatten)]
     pub access: Access,
+}
+
+impl Target {
+    /// What it scrapes, as a name without secrets. Targets that select different pods may have one URL.
+    pub fn distinct_name(&self) -> String {
+        match self.discover {
+            Discover::None | Discover::Dns => self.url.distinct_name(),
+            Discover::Kubernetes => format!("{} of {}", self.url.distinct_name(), self.kubernetes.pods()),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -44,6 +59,34 @@ pub struct Target {
 pub enum Discover {
     None,
     Dns,
+    Kubernetes,
+}
+
+#[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Kubernetes {
+    /// A label selector, as for `kubectl get pods -l`. Without one, every pod is scraped.
+    pub selector: Option<String>,
+    /// Empty: all.
+    pub namespaces: Vec<String>,
+    /// Only this node's pods. The chart sets it in mode `node`.
+    pub node: Option<String>,
+    /// Pod labels to copy, as `k8s.pod.label.KEY`.
+    pub labels: Vec<String>,
+    /// Obey a pod's `prometheus.io/port`, `path`, `scheme` and `scrape: "false"`.
+    #[default(true)]
+    pub annotations: bool,
+}
+
+impl Kubernetes {
+    /// Which pods it selects, in words.
+    pub fn pods(&self) -> String {
+        let namespaces = Some(self.namespaces.join(", ")).filter(|list| !list.is_empty());
+        let parts = [("with", &self.selector), ("in", &namespaces), ("on node", &self.node)];
+        let parts =
+            parts.iter().filter_map(|(word, part)| Some(format!(" {word} {}", Printable(part.as_ref()?))));
+        format!("pods{}", parts.collect::<String>())
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,5 @@
 //! One attempt to deliver OTLP, over any of its transports.
 
-mod backoff;
 mod grpc;
 mod http;
 mod json;
@@ -10,7 +9,6 @@ mod stdout;
 #[cfg(test)]
 mod tests;
 
-pub use backoff::Backoff;
 pub use grpc::frame as grpc_frame;
 pub use json::to_json;
 pub use outcome::Outcome;

@@ -93,7 +93,9 @@ pub struct Target {
     pub flushed: u64,
     /// Whether its latest good page was [busy](Scraped::busy).
     is_busy: bool,
-    is_loopback: bool,
+    /// When a page last showed that the server had restarted.
+    pub last_restart: Option<Nanos>,
+    trusts_refusals: bool,
     catalog: Arc<Catalog>,
     pace: Pace,
     version: VersionCheck,
@@ -124,7 +126,8 @@ impl Target {
             order: 0,
             flushed: 0,
             is_busy: false,
-            is_loopback: false,
+            last_restart: None,
+            trusts_refusals: false,
             catalog: setup.catalog.clone(),
             pace: Pace::new(&setup.settings, Cadence::Steady),
             version: VersionCheck::default(),
@@ -137,7 +140,7 @@ impl Target {
         self.label = description.label();
         self.keys = description.keys();
         self.location = description.location();
-        self.is_loopback = description.is_loopback();
+        self.trusts_refusals = description.trusts_refusals();
         self.catalog = setup.catalog.clone();
         self.pace = Pace::new(&setup.settings, cadence);
         self.version = VersionCheck::new(&setup.settings, &description.settings);
@@ -245,13 +248,14 @@ impl Target {
         let resets_before = self.engine.repairs().of(Repair::Reset);
         let scraped = self.engine.ingest(page.body, page.content_type, now)?;
         if self.engine.repairs().of(Repair::Reset) > resets_before {
+            self.last_restart = Some(now);
             self.version.handle_reset(now);
         }
         Ok(scraped)
     }
 
     fn handle_net_error(&mut self, error: net::Error) -> ScrapeError {
-        let is_closed = self.is_loopback && error == net::Error::Refused;
+        let is_closed = self.trusts_refusals && error == net::Error::Refused;
         self.engine.handle_failure(if is_closed {
             ScrapeFailure::NoServer
         } else {

@@ -14,6 +14,8 @@ const MAX_LEFT_ALONE: Duration = Duration::from_secs(600);
 const MAX_BASELINE_PERIOD: Duration = Duration::from_millis(500);
 /// The most that is allowed for timer delays, when a scrape must end before an export.
 const MAX_EXPORT_MARGIN: Duration = Duration::from_secs(1);
+/// The longest between two scrapes of a pod that is terminating.
+const CLOSING_PERIOD: Duration = Duration::from_millis(250);
 
 /// How the period follows the server. In every cadence, a JSON or HTML page is left alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub enum Cadence {
         /// Whether no exporter wants estimated buckets.
         only_server_layout: bool,
     },
+    /// For `run`, once a pod is terminating: often, since any page may be its last.
+    Closing,
     /// For `record` and `report`: always `scrape.interval`, so that gauges are sampled evenly.
     Steady,
     /// For `top`: `scrape.interval`, stretched for a slow server.
@@ -106,6 +110,7 @@ impl Pace {
         };
         match self.cadence {
             Cadence::Adaptive { .. } => self.adapt(activity, took),
+            Cadence::Closing => self.stretch(self.interval.min(CLOSING_PERIOD), took),
             Cadence::Steady => Wait::Period(self.interval),
             Cadence::Live if is_baseline => self.stretch(self.interval.min(MAX_BASELINE_PERIOD), took),
             Cadence::Live => self.stretch(self.interval, took),
@@ -126,7 +131,7 @@ impl Pace {
             return Wait::LeaveAlone(doubled(first, doublings).min(MAX_LEFT_ALONE).max(first));
         }
         match self.cadence {
-            Cadence::Adaptive { .. } => {
+            Cadence::Adaptive { .. } | Cadence::Closing => {
                 let backoff = doubled(self.interval, self.streaks.failed.saturating_sub(STREAK));
                 Wait::Period(backoff.max(self.fair_period(took)).min(took + self.idle_interval))
             }

@@ -6,10 +6,25 @@
 use tracing::info;
 
 use super::Pipeline;
-use crate::engine::{Engine, Identity};
+use crate::engine::{Engine, Identity, ScrapeFailure};
 use crate::model::Nanos;
+use crate::model::time::SECOND;
 use crate::scrape::{Cadence, Description, Target, discovery};
 use crate::state::Copies;
+
+fn pod_start(description: &Description) -> Option<Nanos> {
+    description.pod.as_ref()?.started
+}
+
+/// Whether a pod's address went to the described pod while we had no word of it, so that the old target took the
+/// new server for a restart, and has counted it so far. A pod's start is known only to the second.
+fn has_read_successor(old: &Target, description: &Description) -> bool {
+    old.location == description.location()
+        && old
+            .last_restart
+            .zip(pod_start(description))
+            .is_some_and(|(restart, started)| restart.saturating_add(SECOND) >= started)
+}
 
 impl Pipeline {
     /// The key of the target that has this description. The two keys differ once a target has changed its URL.
@@ -53,12 +68,26 @@ impl Pipeline {
             .unwrap_or_else(|| self.free_key(description));
         let mut target = self.targets.remove(&key).unwrap_or_else(|| {
             let since = self.history.new_since(description, now);
-            let engine = Engine::new(self.policy.clone(), identity.clone(), since);
+            let mut engine = Engine::new(self.policy.clone(), identity.clone(), since);
+            // Its server was absent while we looked, so it counts whole even if its page has no start time.
+            if since < now && pod_start(description).is_some_and(|started| started >= since) {
+                engine.handle_failure(ScrapeFailure::NoServer);
+            }
             Target::undescribed(description.label(), &self.setup, engine)
         });
+        // A pod keeps its key when an annotation or the settings give it another page.
+        if description.pod.is_some()
+            && target.engine.has_baselines()
+            && !description.has_server_of(target.keys)
+        {
+            target.engine.resume(now);
+        }
         let has_taken_over =
             !target.engine.has_baselines() && self.hand_over_baselines(description, &mut target.engine, now);
-        let cadence = Cadence::Adaptive { only_server_layout: self.only_server_layout() };
+        let cadence = match &description.pod {
+            Some(pod) if pod.is_terminating => Cadence::Closing,
+            _ => Cadence::Adaptive { only_server_layout: self.only_server_layout() },
+        };
         target.engine.reconfigure(self.policy.clone(), identity);
         target.configure(description, &self.setup, cadence);
         target.retired = None;
@@ -111,7 +140,7 @@ impl Pipeline {
         let found = self.targets.iter_mut().find(|(_, target)| {
             target.retired.is_some()
                 && target.engine.has_baselines()
-                && description.has_server_of(target.keys)
+                && (description.has_server_of(target.keys) || has_read_successor(target, description))
         });
         let Some((key, target)) = found else { return false };
         info!("{} counts on from the last page of {}", description.label(), target.label);

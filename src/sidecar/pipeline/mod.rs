@@ -92,7 +92,7 @@ impl Pipeline {
                 writer.remove_target(key);
                 continue;
             }
-            // Retired until the settings or DNS name it, so that its last totals go out either way.
+            // Retired until the settings or discovery name it, so that its last totals go out either way.
             let mut target = Target::undescribed(saved.label, &self.setup, engine);
             target.retired = Some(now.max(saved.time));
             target.keys = saved.keys.map_or(TargetKeys { url: key, ..TargetKeys::default() }, Into::into);
@@ -101,6 +101,7 @@ impl Pipeline {
         }
         self.exporters.restore(writer.clone(), stored.exporters, exporters, &self.targets, latest);
         self.writer = Some(writer);
+        self.history.carry_on_from(latest.max(self.exporters.last_export()));
         self.exporters.last_export()
     }
 

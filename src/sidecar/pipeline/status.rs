@@ -24,6 +24,7 @@ impl Pipeline {
             enabled: self.settings().enabled,
             settings_error: None,
             targets: targets.into_iter().map(target).collect(),
+            discovery_errors: Vec::new(),
             exporters: self.exporters.status(now),
             state_dir_error: self.writer.as_ref().and_then(Writer::error),
             memory: self.memory_status(),

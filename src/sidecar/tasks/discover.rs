@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use tokio::time::Instant;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::scrape;
 use super::shared::Shared;
@@ -16,8 +16,25 @@ use crate::scrape::{Description, Scraper};
 
 pub async fn run(shared: Rc<Shared>, mut source: Source) {
     let mut fleet = Fleet { shared, members: BTreeMap::new(), draining: BTreeMap::new() };
+    let mut problems = Vec::new();
     loop {
         fleet.update(source.next().await);
+        let previous = std::mem::replace(&mut problems, source.problems());
+        report(&fleet.shared, &previous, &problems);
+    }
+}
+
+/// Logs a source's problems as they come and go, and keeps them for `/status`.
+fn report(shared: &Shared, previous: &[String], problems: &[String]) {
+    let errors = &mut shared.monitor.borrow_mut().discovery_errors;
+    errors.retain(|error| problems.contains(error) || !previous.contains(error));
+    for problem in problems {
+        if errors.insert(problem.clone()) {
+            warn!("{problem}");
+        }
+    }
+    if problems.is_empty() && !previous.is_empty() {
+        info!("discovery works again");
     }
 }
 
@@ -43,7 +60,7 @@ impl Fleet {
             Update::Found { targets, left_out } => {
                 self.shared.count_drop(DropReason::TooManyAddresses, left_out);
                 self.keep_only(&targets.iter().map(|target| target.key).collect());
-                self.add_new(targets);
+                self.add_or_change(targets);
             }
             // The cause may be DNS itself or a Service without pods, so targets that answer are kept.
             Update::Failed => self.keep_only(&self.answering()),
@@ -55,10 +72,13 @@ impl Fleet {
         let gone: Vec<u64> = self.members.keys().copied().filter(|key| !keys.contains(key)).collect();
         for gone in gone {
             let Some(Member { key, description, .. }) = self.members.remove(&gone) else { continue };
-            if let Some(ip) = description.address {
+            if description.pod.is_some() {
+                info!("{} is gone", description.label());
+            } else if let Some(ip) = description.address {
                 info!("{} no longer leads to {ip}", description.settings.url);
             }
-            if self.answers(key) {
+            // A pod was named until it was gone, and its address may by now be another's.
+            if description.pod.is_none() && self.answers(key) {
                 self.draining.insert(gone, spawn(scrape::drain(self.shared.clone(), key, description)));
             } else {
                 self.shared.pipeline.borrow_mut().retire(|other| other == key, clock::now());
@@ -66,20 +86,18 @@ impl Fleet {
         }
     }
 
-    fn add_new(&mut self, targets: Vec<Description>) {
+    fn add_or_change(&mut self, mut targets: Vec<Description>) {
+        targets.retain(|new| self.members.get(&new.key).is_none_or(|member| member.description != *new));
         let mut pipeline = self.shared.pipeline.borrow_mut();
         let start = Instant::now();
         let count = targets.len();
         for (index, description) in targets.into_iter().enumerate() {
-            if self.members.contains_key(&description.key) {
-                continue;
-            }
             self.draining.remove(&description.key);
             // A fixed target has been there since the reload, and one that was draining never left.
             let is_live =
                 |key: u64| pipeline.targets.get(&key).is_some_and(|target| target.retired.is_none());
             let key = match pipeline.key_of(&description) {
-                Some(key) if is_live(key) => key,
+                Some(key) if is_live(key) && description.pod.is_none() => key,
                 _ => pipeline.watch(&description, clock::now()),
             };
             let mut scraper = Scraper::new(pipeline.settings(), &description);

@@ -26,7 +26,9 @@ pub async fn scrape_in_full(shared: &Shared) {
 /// Has the targets scraped a last time, if the `next` settings lack any of them.
 pub async fn scrape_departing(shared: &Shared, next: &Settings) {
     let stays = |old: &config::Target| {
-        next.targets.iter().any(|new| new.url == old.url && new.discover == old.discover)
+        next.targets
+            .iter()
+            .any(|new| new.url == old.url && new.discover == old.discover && new.kubernetes == old.kubernetes)
     };
     if shared.settings(|old| old.enabled && !old.targets.iter().all(stays)) {
         scrape_all(shared, MAX_RELOAD_DELAY).await;

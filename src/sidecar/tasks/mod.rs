@@ -29,6 +29,7 @@ use crate::engine::setup::Setup;
 use crate::model::{Nanos, clock};
 use crate::net::BindError;
 use crate::scrape::discovery;
+use crate::scrape::kubernetes::Watches;
 use crate::state::{self, OpenError};
 use crate::summary::stats_log::StatsLog;
 
@@ -47,6 +48,7 @@ pub struct Sidecar {
     spans: Port,
     /// Scrapes and timers. They begin anew with new settings.
     sources: Vec<Task>,
+    watches: Watches,
     senders: Senders,
     /// The folder in use, if any. It is fixed when the sidecar is first switched on.
     state_dir: Option<Option<PathBuf>>,
@@ -74,6 +76,7 @@ impl Sidecar {
                 |shared, listener| spawn(spans::listen(shared, listener)),
             ),
             sources: Vec::new(),
+            watches: Watches::default(),
             senders: Senders::default(),
             state_dir: None,
             was_switched_off: false,
@@ -216,7 +219,8 @@ impl Sidecar {
         if shared.stats_log.borrow().is_some() {
             self.sources.push(spawn(log_stats_every(shared.clone(), settings.stats_log.interval)));
         }
-        for source in discovery::sources(settings) {
+        shared.monitor.borrow_mut().discovery_errors.clear();
+        for source in discovery::sources_keeping(settings, &mut self.watches) {
             self.sources.push(spawn(discover::run(shared.clone(), source)));
         }
     }
@@ -251,6 +255,8 @@ impl Sidecar {
             }
         }
         self.sources.clear();
+        self.watches = Watches::default();
+        shared.monitor.borrow_mut().discovery_errors.clear();
         let undelivered = flush::push_all(shared, deadline).await;
         for line in &undelivered {
             warn!("{line}");

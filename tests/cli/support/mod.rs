@@ -2,6 +2,7 @@
 
 pub mod backend;
 pub mod canned;
+pub mod cluster;
 pub mod mock;
 pub mod server;
 pub mod sidecar;
