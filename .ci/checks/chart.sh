@@ -3,38 +3,16 @@
 # shellcheck source=.ci/lib.sh
 # shellcheck disable=SC2016 # jq has variables of its own
 source "$(dirname "$0")/../lib.sh"
-need_apt jq openssl
-need_conda helm=kubernetes-helm kube-apiserver=kubernetes-server kubectl=kubernetes-client etcd
+need_apt jq
+need_conda helm=kubernetes-helm
+# shellcheck source=.ci/api_server.sh
+source .ci/api_server.sh
 end_of_installs
 need_infertap
 
 chart=helm/infertap
 fixtures=.ci/checks/chart
 vllm=--values=$chart/examples/vllm.yaml
-export KUBECONFIG=$scratch/kubeconfig KUBECACHEDIR=$scratch/cache HELM_CACHE_HOME=$scratch/cache
-
-start_api_server() {
-  local store peer port token
-  store=http://127.0.0.1:$(free_port) peer=http://127.0.0.1:$(free_port) port=$(free_port) token=$(openssl rand -hex 16)
-  openssl genrsa -out "$scratch/accounts.key" 2048 2>/dev/null
-  echo "$token,admin,admin,system:masters" >"$scratch/tokens.csv"
-  start etcd etcd --data-dir "$scratch/etcd" --unsafe-no-fsync --listen-client-urls "$store" \
-    --advertise-client-urls "$store" --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" \
-    --initial-cluster "default=$peer"
-  start kube-apiserver kube-apiserver --etcd-servers "$store" --bind-address 127.0.0.1 --secure-port "$port" \
-    --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24 \
-    --cert-dir "$scratch/certs" --token-auth-file "$scratch/tokens.csv" --service-account-issuer https://issuer.invalid \
-    --service-account-key-file "$scratch/accounts.key" --service-account-signing-key-file "$scratch/accounts.key"
-  {
-    kubectl config set-cluster test --server "https://127.0.0.1:$port" --certificate-authority "$scratch/certs/apiserver.crt"
-    kubectl config set-credentials admin --token "$token"
-    kubectl config set-context test --cluster test --user admin
-    kubectl config use-context test
-  } >/dev/null
-  wait_for 180 "the API server" kubectl get --raw /readyz
-  kubectl apply -f $fixtures/podmonitor-crd.yaml >/dev/null
-  wait_for 60 "the PodMonitor type" kubectl get podmonitors
-}
 
 # Later commands act in this new namespace.
 enter() {
@@ -88,6 +66,8 @@ refuses "a PodMonitor needs a reachable port" "cannot reach" \
   render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464
 
 start_api_server
+kubectl apply -f $fixtures/podmonitor-crd.yaml >/dev/null
+wait_for 60 "the PodMonitor type" kubectl get podmonitors
 
 install_in defaults $chart
 refuses "Pod Security is in force" "would violate PodSecurity" admit $chart --set securityContext.runAsNonRoot=false
@@ -98,6 +78,8 @@ check "an example's fields can be null" \
 
 for example in "$chart"/examples/*.yaml; do
   name=$(basename "$example" .yaml)
+  # Its hostPath does not pass `restricted`. discovery.sh installs it.
+  [[ $name != node ]] || continue
   install_in "$name" $chart -f "$example"
   grep -q '^server:' "$example" || continue
   check "$name: the sidecar cannot hold back the server" pod_is "$harmless"

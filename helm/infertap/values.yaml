@@ -2,6 +2,7 @@
 #   sidecar     a Deployment and Service of `server`, with infertap in each pod
 #   existing    no pods: add infertap to your own, with the named templates or a patch
 #   standalone  a Deployment of infertap alone, which scrapes over the network
+#   node        a DaemonSet of infertap, each pod of which scrapes the selected pods of its own node
 mode: sidecar
 
 # infertap's settings file. Running pods pick up a change without a restart.
@@ -54,6 +55,15 @@ injection:
   enabled: false
   # Empty: all. In mode `existing`, each of these also gets the settings' ConfigMap.
   namespaces: []
+
+node:
+  # In mode `node`, a folder on each node that keeps the totals through a rollout. infertap then runs as user 0, with no
+  # capabilities. Empty: an emptyDir, which passes Pod Security `restricted`.
+  stateHostPath: /var/lib/infertap
+
+rbac:
+  # Grants `list` and `watch` on pods, if a target has `discover: kubernetes` in mode `node` or `standalone`.
+  create: true
 
 # For the Prometheus Operator. Opens the admin port to the pod's network.
 podMonitor:

@@ -1,4 +1,4 @@
-{{/* Names the ConfigMap, the PodMonitor and the standalone Deployment. */}}
+{{/* Names the ConfigMap, the PodMonitor and the standalone Deployment or the DaemonSet. */}}
 {{- define "infertap.name" -}}
 {{- $suffix := contains "infertap" .Release.Name | ternary "" "-infertap" -}}
 {{ .Release.Name }}{{ $suffix }}

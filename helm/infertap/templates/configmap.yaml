@@ -6,4 +6,4 @@ metadata:
   labels: {{- include "infertap.labels" . | nindent 4 }}
 data:
   infertap.yaml: |
-    {{- include "infertap.settings" . | nindent 4 }}
+    {{- include (eq .Values.mode "node" | ternary "infertap.placedSettings" "infertap.settings") . | nindent 4 }}

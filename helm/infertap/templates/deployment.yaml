@@ -1,4 +1,4 @@
-{{- if ne .Values.mode "existing" }}
+{{- if has .Values.mode (list "sidecar" "standalone") }}
 {{- $sidecar := eq .Values.mode "sidecar" }}
 {{- $native := and $sidecar .Values.nativeSidecar }}
 {{- if not (or $sidecar (.Values.settings | default dict).targets .Values.env) }}
@@ -39,7 +39,7 @@ spec:
       {{- $_ := set $implied "hostname" (print "infertap-" .Release.Namespace | trunc 63 | trimAll "-") }}
       {{- end }}
       {{- $spec := include "infertap.withoutNulls" (omit .Values.pod "labels" "annotations" "volumes") | fromYaml }}
-      {{- mergeOverwrite $implied $spec | toYaml | nindent 6 }}
+      {{- mergeOverwrite $implied (include "infertap.discoveryAccount" . | fromYaml) $spec | toYaml | nindent 6 }}
       {{- if $native }}
       initContainers:
         {{- include "infertap.container" . | nindent 8 }}
