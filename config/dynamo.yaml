@@ -11,13 +11,17 @@ targets:
   #- {url: "http://127.0.0.1:9090/metrics", server: dynamo, role: decode}
 
 metrics:
-  # Mapped families also go out as dynamo_*, for dashboards built on those names. New ones need none.
+  # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
+  profile: essential
+  # With `full`, mapped families also go out as dynamo_*, for dashboards built on those names. New ones need none.
   #old_names: false
   unmapped: keep
 
 exporters:
   - endpoint: http://127.0.0.1:4318
     protocol: http/protobuf
+    # exponential is cheaper and finer still, where the backend stores it as one series.
+    histograms: compact
     # Datadog, Dynatrace and Elasticsearch need delta.
     temporality: cumulative
     #headers: {api-key: "${OTLP_API_KEY}"}

@@ -10,12 +10,16 @@ targets:
     #model: gemma-7b
 
 metrics:
+  # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
+  profile: essential
   # The value of gen_ai.operation.name. JetStream completes plain text.
   operation: text_completion
 
 exporters:
   - endpoint: http://127.0.0.1:4318
     protocol: http/protobuf
+    # exponential is cheaper and finer still, where the backend stores it as one series.
+    histograms: compact
     # Datadog, Dynatrace and Elasticsearch need delta.
     temporality: cumulative
     #headers: {api-key: "${OTLP_API_KEY}"}

@@ -8,13 +8,17 @@ targets:
     server: sglang
 
 metrics:
-  # Families that no schema knows go out as sglang.*; drop leaves them out.
+  # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
+  profile: essential
+  # With `full`, families that no schema knows go out as sglang.*; drop leaves them out.
   unmapped: keep
   #exclude: ["sglang.*"]
 
 exporters:
   - endpoint: http://127.0.0.1:4318
     protocol: http/protobuf
+    # exponential is cheaper and finer still, where the backend stores it as one series.
+    histograms: compact
     # Datadog, Dynatrace and Elasticsearch need delta.
     temporality: cumulative
     #headers: {api-key: "${OTLP_API_KEY}"}

@@ -10,6 +10,10 @@ targets:
     server: triton
 
 metrics:
+  # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
+  profile: essential
+  # The latency of every model, also of those that make no tokens.
+  include: [triton.request.duration]
   # Triton stops its clock when an asynchronous model, such as the vLLM backend, takes the request.
   # List only the models that answer before they return: their request time is their whole latency.
   synchronous_models: []
@@ -21,6 +25,8 @@ metrics:
 exporters:
   - endpoint: http://127.0.0.1:4318
     protocol: http/protobuf
+    # exponential is cheaper and finer still, where the backend stores it as one series.
+    histograms: compact
     # Datadog, Dynatrace and Elasticsearch need delta.
     temporality: cumulative
     #headers: {api-key: "${OTLP_API_KEY}"}

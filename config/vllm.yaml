@@ -15,12 +15,19 @@ scrape:
   interval: 1s
   idle_interval: 5s
 
+metrics:
+  # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
+  profile: essential
+  #include: [inference.inter_token_latency]
+
 # For exact latencies and exemplars, start vLLM with --otlp-traces-endpoint http://127.0.0.1:4319.
 #spans: {listen: "127.0.0.1:4319"}
 
 exporters:
   - endpoint: http://127.0.0.1:4318
     protocol: http/protobuf
+    # exponential is cheaper and finer still, where the backend stores it as one series.
+    histograms: compact
     # Datadog, Dynatrace and Elasticsearch need delta.
     temporality: cumulative
     #headers: {api-key: "${OTLP_API_KEY}"}

@@ -3,7 +3,19 @@
 import figures
 import metrics as m
 from figures import OUTPUT, ROW
-from grafana import DATASOURCE, Column, Json, graph, heatmap, lay_out, query_variable, stat, table, text_variable
+from grafana import (
+    DATASOURCE,
+    Column,
+    Json,
+    graph,
+    heatmap,
+    interval_variable,
+    lay_out,
+    query_variable,
+    stat,
+    table,
+    text_variable,
+)
 from promql import EVERY_LIMIT, MODEL, OBJECTIVE, REPLICA, ROLE, SERVER, Layout, Source, aggregate, total, with_replica
 
 Lines = list[str | list[Json]]
@@ -204,6 +216,7 @@ def dashboard(layout: Layout) -> Json:
             {"name": "datasource", "label": "Data source", "type": "datasource", "query": "prometheus"},
             query_variable("server", "Server", figures.label_values(SERVER)),
             query_variable("model", "Model", figures.label_values(MODEL, CHOSEN_SERVER)),
+            interval_variable(["10s", "15s", "30s", "1m"], default="1m"),
             text_variable("price", "Price of a replica-hour", "1"),
             {"name": "filters", "label": "Filters", "type": "adhoc", "datasource": DATASOURCE},
         ]},

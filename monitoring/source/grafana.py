@@ -8,6 +8,9 @@ Json = dict[str, Any]
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
+# Each query's least step. Grafana makes `$__rate_interval` at least four times that, so a window holds enough
+# exports whatever the data source's scrape interval says.
+EXPORT_INTERVAL = "export_interval"
 HEIGHTS = {"stat": 4, "timeseries": 8, "heatmap": 8, "table": 9}
 
 
@@ -24,7 +27,10 @@ def panel(kind: str, title: str, about: str, targets: list[Json], defaults: Json
         "title": title,
         "description": about,
         "datasource": DATASOURCE,
-        "targets": [{"refId": letter, **target} for letter, target in zip(ascii_uppercase, targets)],
+        "targets": [
+            {"refId": letter, "interval": f"${EXPORT_INTERVAL}", **target}
+            for letter, target in zip(ascii_uppercase, targets)
+        ],
         "fieldConfig": {"defaults": defaults, "overrides": []},
         "options": options,
     }
@@ -106,6 +112,18 @@ def query_variable(name: str, label: str, query: str) -> Json:
 def text_variable(name: str, label: str, default: str) -> Json:
     current = {"text": default, "value": default}
     return {"name": name, "label": label, "type": "textbox", "query": default, "current": current}
+
+
+def interval_variable(choices: list[str], default: str) -> Json:
+    options = [{"text": choice, "value": choice, "selected": choice == default} for choice in choices]
+    return {
+        "name": EXPORT_INTERVAL,
+        "label": "Export interval",
+        "type": "custom",
+        "query": ",".join(choices),
+        "options": options,
+        "current": {"text": default, "value": default},
+    }
 
 
 def lay_out(lines: list[str | list[Json]]) -> list[Json]:

@@ -1,4 +1,7 @@
-"""The metrics that the dashboard and the rules read. Each one is a cost to users who pay by the series."""
+"""The metrics that the dashboard and the rules read. Each one is a cost to users who pay by the series.
+
+`metrics.profile: essential` keeps exactly these; a test holds `ESSENTIAL` in src/model/names.rs to this file.
+"""
 
 from dataclasses import dataclass
 

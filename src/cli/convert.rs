@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let mut unmapped = BTreeSet::new();
     let watch = |engine: &Engine, step: Step| match step {
-        Step::Scraped => {
+        Step::Scraped(_) => {
             let names = engine.recognition().coverage.unmapped.iter().take(MAX_NAMED + 1);
             unmapped.extend(names.cloned());
             while unmapped.len() > MAX_NAMED + 1 {
@@ -79,6 +79,9 @@ fn log_findings(engine: &Engine) {
     }
     for advice in engine.recognition().stats_advice() {
         tracing::warn!("some of the server's statistics seem to be off. {advice}");
+    }
+    for warning in engine.unmatched_globs() {
+        tracing::warn!("{warning}");
     }
     for warning in engine.warnings() {
         tracing::warn!(reason = warning.reason, times = warning.times, "{}", warning.advice);

@@ -5,6 +5,7 @@
 mod completions;
 mod config;
 mod convert;
+mod cost;
 mod demo;
 mod doctor;
 mod probe;
@@ -44,6 +45,8 @@ enum Command {
     Demo(demo::Args),
     /// Find out why a dashboard is empty
     Doctor(doctor::Args),
+    /// Count the series that a backend would store, beside those of a direct scrape
+    Cost(cost::Args),
     /// Watch a server live in the terminal
     Top(top::Args),
     /// Summarise a recording, or a live server for a time or a command
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Demo(args) => demo::run(args),
         Command::Doctor(args) => doctor::run(args),
+        Command::Cost(args) => cost::run(args),
         Command::Top(args) => top::run(args),
         Command::Report(args) => report::run(args),
         Command::Record(args) => record::run(args),

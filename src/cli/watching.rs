@@ -39,6 +39,7 @@ impl Watching {
             target: self.target.iter().cloned().collect(),
             ..Overrides::default()
         })?;
+        setup.settings.metrics.lift_series_budget();
         // A settings file's span port is most likely held by the sidecar that the file is for.
         if self.spans.is_none() && !self.set.iter().any(|assignment| assignment.starts_with("spans.listen")) {
             setup.settings.spans.listen = None;

@@ -16,6 +16,7 @@ use super::url::Url;
 use super::validate::{is_nil, origin_of};
 
 const MIN_USEFUL_MEMORY: usize = 16 << 20;
+const MAX_BOUNDS: usize = 256;
 const GRPC_ENDPOINT: &str = "http://127.0.0.1:4317";
 
 /// `tree` is the validated one from which `settings` came.
@@ -44,6 +45,7 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
     check_distinct_targets(&settings.targets, &targets);
     check_distinct_listeners(settings, &root);
     leave_port_to_target(settings, &root.get("admin").get("listen"));
+    check_buckets(&settings.metrics.buckets, &root.get("metrics").get("buckets"));
     check_objectives(&root.get("objectives"));
     if settings.limits.max_memory.is_some_and(|bytes| bytes < MIN_USEFUL_MEMORY) {
         root.get("limits")
@@ -156,6 +158,16 @@ fn leave_port_to_target(settings: &mut Settings, listen: &Given<'_>) {
     if settings.targets.iter().any(|target| has_port(&target.url)) {
         listen.warn("is off, since a target has its default port; choose another, or nothing can flush");
         settings.admin.listen = None;
+    }
+}
+
+fn check_buckets(buckets: &BTreeMap<String, Vec<f64>>, given: &Given<'_>) {
+    for (name, bounds) in buckets {
+        if bounds.len() > MAX_BOUNDS {
+            given.get(name).error(format!("has {} bounds; keep {MAX_BOUNDS} at most", bounds.len()));
+        } else if !bounds.is_sorted_by(|lower, upper| lower < upper) {
+            given.get(name).error("is out of order; list each bound once, from the least to the greatest");
+        }
     }
 }
 

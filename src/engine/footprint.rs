@@ -8,7 +8,8 @@ use super::Engine;
 use super::class::Class;
 use super::plan::Plan;
 use super::planning::{MEMORY_PER_WEIGHT, MemoryRoom};
-use super::stream::{Stream, Total};
+use super::stream::{Standing, Stream, Total};
+use crate::model::Attributes;
 use crate::model::drops::DropReason;
 
 /// A target without series: its settings, task and connection, and its own metrics.
@@ -17,7 +18,7 @@ const BASE_BYTES: usize = 8 << 10;
 const LINE_BYTES: usize = 48;
 /// A series' baseline, and its entries in the checkpoint and the plan.
 const SERIES_BYTES: usize = 480;
-const STREAM_BYTES: usize = 300;
+const STREAM_BYTES: usize = 316;
 /// A bucket's total, baseline and gains.
 const BUCKET_BYTES: usize = 40;
 /// A refined histogram's three layouts and its estimator, once it has seen varied requests.
@@ -100,11 +101,19 @@ fn stream_bytes(stream: &Stream) -> usize {
         Total::Histogram(histogram) => histogram.counts.len() * BUCKET_BYTES,
         Total::Refined(_) => REFINED_BYTES,
     };
-    let attributes: usize =
-        stream.attributes.iter().map(|(key, value)| ATTRIBUTE_BYTES + key.len() + value.len()).sum();
+    let merged = match &stream.standing {
+        Standing::Part(merged) => attribute_bytes(&merged.attributes),
+        _ => 0,
+    };
     let descriptor = DESCRIPTOR_BYTES + stream.metric.name.len() + stream.metric.description.len();
     STREAM_BYTES
         + total
-        + attributes / stream.attributes.owners()
+        + attribute_bytes(&stream.attributes)
+        + merged
         + descriptor / std::sync::Arc::strong_count(&stream.metric)
+}
+
+fn attribute_bytes(attributes: &Attributes) -> usize {
+    let all: usize = attributes.iter().map(|(key, value)| ATTRIBUTE_BYTES + key.len() + value.len()).sum();
+    all / attributes.owners()
 }

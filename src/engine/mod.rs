@@ -11,6 +11,7 @@
 //! 3. `commit`, which turns series into gains (by `resets`) and adds those to the streams.
 //! 4. `span_matching` and `latency`, which refine the latency histograms.
 //! 5. `objectives`, which judges the same values against the user's limits.
+//! 6. `merging`, which adds up the streams that differ only in dropped attributes.
 
 mod checkpoint;
 mod class;
@@ -18,7 +19,9 @@ mod commit;
 mod continuity;
 mod expiry;
 mod footprint;
+mod globs;
 pub mod latency;
+mod merging;
 mod objectives;
 mod options;
 mod page;
@@ -164,6 +167,7 @@ impl Engine {
         self.policy = policy;
         self.identity = identity;
         self.plan.shape = None;
+        self.close_objective_counters();
     }
 
     /// Takes the server's answer on its version route.
@@ -253,6 +257,16 @@ impl Engine {
     }
 
     fn replan(&mut self, body: &[u8], now: Nanos) {
+        let fingerprint = self.policy.fingerprint();
+        let has_new_settings = self
+            .checkpoint
+            .policy_fingerprint
+            .replace(fingerprint)
+            .is_some_and(|previous| previous != fingerprint);
+        if has_new_settings {
+            // The streams that hold intervals for their spans may be about to end.
+            self.release_all();
+        }
         let memory = self.memory_room();
         let Self { policy, identity, checkpoint, .. } = self;
         let page = Inventory::of(body, |key| policy.catalog.knows(key));
@@ -273,10 +287,15 @@ impl Engine {
         self.plan = Planner { policy, identity, recognition: &self.recognition, checkpoint, now }
             .plan(body, &page, memory);
         self.recognition.undeclared_labels = std::mem::take(&mut self.plan.undeclared_labels);
-        let fingerprint = policy.fingerprint();
-        if checkpoint.policy_fingerprint.replace(fingerprint).is_some_and(|previous| previous != fingerprint)
-        {
-            expiry::remove_switched_off(checkpoint, &self.plan, policy, &self.recognition, now);
+        if has_new_settings {
+            self.regroup(now);
+            expiry::remove_switched_off(
+                &mut self.checkpoint,
+                &self.plan,
+                &self.policy,
+                &self.recognition,
+                now,
+            );
         }
     }
 
@@ -302,12 +321,14 @@ impl Engine {
     /// Releases the intervals that have waited long enough for their spans.
     pub fn advance(&mut self, now: Nanos) {
         self.match_spans(self.policy.span_hold.map_or(Nanos::MAX, |hold| now.saturating_sub(hold)));
+        self.add_up_parts();
     }
 
     /// Stops waiting for spans, so that the next snapshot has everything.
     pub fn release_all(&mut self) {
         self.match_spans(Nanos::MAX);
         self.checkpoint.objectives.stop_waiting();
+        self.add_up_parts();
     }
 
     /// Says that no page will follow, as at the end of a recording.
@@ -316,6 +337,7 @@ impl Engine {
         for remainder in &self.plan.remainders {
             self.checkpoint.settle_remainder(remainder);
         }
+        self.add_up_parts();
     }
 
     /// Clears the exemplars and peaks, and removes what has expired. Totals up to `delivered` are safe with the exporters.
@@ -327,6 +349,7 @@ impl Engine {
         for readings in self.checkpoint.streams.values_mut().filter_map(|stream| stream.readings.as_mut()) {
             readings.previous_peak = readings.peak.take();
         }
+        self.remove_ended_sums();
         expiry::remove_expired(&mut self.checkpoint, &mut self.plan, &self.policy, delivered);
     }
 
@@ -357,6 +380,11 @@ impl Engine {
         drops.chain(repairs)
     }
 
+    /// A warning for each glob in the settings that matches nothing on the latest page.
+    pub fn unmatched_globs(&self) -> &[String] {
+        &self.plan.unmatched_globs
+    }
+
     pub fn placed(&self) -> Placed {
         self.placed
     }
@@ -383,6 +411,7 @@ impl Engine {
         self.plan = Plan::default();
         self.interrupted = true;
         self.stop_gauges();
+        self.close_objective_counters();
         Ok(())
     }
 }

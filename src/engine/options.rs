@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-use crate::config::{Limits, Metrics, Objective, Settings, Target, Unmapped};
+use super::globs::{UnknownGlob, unknown_globs};
+use crate::config::{Limits, Metrics, Objective, Profile, Settings, Target, Unmapped};
 use crate::model::time::nanos;
-use crate::model::{Attributes, Nanos, Role, StableHash, names};
+use crate::model::{Attributes, Bounds, Nanos, Role, StableHash, names};
 use crate::schema::Catalog;
 
 /// The group of the request latencies.
 const LATENCY_GROUP: &str = "latency";
+/// The attributes that are never dropped. Their series are figures of the same requests, not parts of a whole.
+pub(super) const UNMERGEABLE: [&str; 3] = [names::QUANTILE, names::SLO_NAME, names::SLO_CRITERION];
 
 /// The settings that all targets share.
 #[derive(Debug)]
@@ -22,12 +25,17 @@ pub struct Policy {
     /// How long an interval waits for its spans; `None` when there are no spans.
     pub(super) span_hold: Option<Nanos>,
     pub(super) export_interval: Nanos,
+    /// The globs that only a page can show to be wrong.
+    pub(super) unsettled_globs: Vec<UnknownGlob>,
 }
 
 impl Policy {
     pub fn new(settings: &Settings, catalog: Arc<Catalog>) -> Self {
+        let mut unsettled_globs = unknown_globs(&settings.metrics, &catalog);
+        unsettled_globs.retain(|glob| glob.advice.is_none());
         Self {
             catalog,
+            unsettled_globs,
             metrics: settings.metrics.clone(),
             objectives: settings.objectives.clone(),
             limits: settings.limits.clone(),
@@ -61,7 +69,45 @@ impl Policy {
     }
 
     fn is_switched_on(&self, metric: &str, group: &str) -> bool {
-        self.metrics.groups.get(group).copied().unwrap_or(true) && !matches_any(&self.metrics.exclude, metric)
+        self.metrics.groups.get(group).copied().unwrap_or(true)
+            && self.is_included(metric)
+            && !matches_any(&self.metrics.exclude, metric)
+    }
+
+    fn is_included(&self, metric: &str) -> bool {
+        let is_in_profile = match self.metrics.profile {
+            Profile::Full => self.metrics.include.is_empty(),
+            Profile::Essential => names::ESSENTIAL.contains(&metric),
+        };
+        is_in_profile || matches_any(&self.metrics.include, metric)
+    }
+
+    pub(super) fn drops_attributes(&self) -> bool {
+        !self.metrics.drop_attributes.is_empty()
+    }
+
+    /// `None` if none of them is dropped.
+    pub(super) fn without_dropped(&self, attributes: &Attributes) -> Option<Attributes> {
+        let is_dropped =
+            |key: &str| matches_any(&self.metrics.drop_attributes, key) && !UNMERGEABLE.contains(&key);
+        let has_any = attributes.iter().any(|(key, _)| is_dropped(key));
+        has_any.then(|| attributes.iter().filter(|(key, _)| !is_dropped(key)).collect())
+    }
+
+    /// The bounds that the settings give a histogram, in place of its usual ones.
+    pub(super) fn bounds_of(&self, metric: &str) -> Option<Bounds> {
+        // The dashboard shows only its mean.
+        let is_mean_only = self.metrics.profile == Profile::Essential
+            && metric == names::QUEUE_TIME
+            && !matches_any(&self.metrics.include, metric)
+            && !self.refines(metric);
+        self.buckets_entry(metric).map(Into::into).or_else(|| is_mean_only.then(Bounds::default))
+    }
+
+    /// The name itself comes before a glob, and a longer glob before a shorter one.
+    fn buckets_entry(&self, metric: &str) -> Option<&[f64]> {
+        let matching = self.metrics.buckets.iter().filter(|(glob, _)| WildMatch::new(glob).matches(metric));
+        matching.max_by_key(|(glob, _)| (*glob == metric, glob.len())).map(|(_, bounds)| bounds.as_slice())
     }
 
     pub(super) fn keeps_unmapped(&self) -> bool {
@@ -74,8 +120,11 @@ impl Policy {
             && !matches_any(&models.exclude, model)
     }
 
+    /// Bounds of the user's may lie inside the server's buckets, so they need refining too.
     pub(super) fn refines(&self, metric: &str) -> bool {
-        names::REQUEST_LATENCIES.contains(&metric) || matches_any(&self.metrics.refine, metric)
+        names::REQUEST_LATENCIES.contains(&metric)
+            || matches_any(&self.metrics.refine, metric)
+            || self.buckets_entry(metric).is_some_and(|bounds| !bounds.is_empty())
     }
 
     pub(super) fn is_synchronous(&self, model: &str) -> bool {
@@ -86,8 +135,12 @@ impl Policy {
     /// nothing to it while it has its default.
     pub(super) fn fingerprint(&self) -> u64 {
         let Metrics {
+            profile,
+            include,
             groups,
             exclude,
+            drop_attributes,
+            buckets: _,
             models,
             unmapped,
             native_names,
@@ -103,13 +156,18 @@ impl Policy {
             }
         }
         for (key, globs) in [
+            ("include", include),
             ("exclude", exclude),
+            ("drop_attributes", drop_attributes),
             ("models.include", &models.include),
             ("models.exclude", &models.exclude),
             ("refine", refine),
             ("synchronous_models", synchronous_models),
         ] {
             hash = hash.and_pairs(globs.iter().map(|glob| (key, glob.as_str())));
+        }
+        if *profile == Profile::Essential {
+            hash = hash.and("essential");
         }
         if *unmapped == Unmapped::Drop {
             hash = hash.and("drop unmapped");

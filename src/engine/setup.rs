@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::globs::{UnknownGlob, unknown_globs};
 use crate::config::{self, Admin, ConfigErrors, Environment, Loaded, Overrides, Settings, Target};
 use crate::engine::{Engine, Identity, Policy};
 use crate::model::text::{Printable, nearest};
@@ -42,11 +43,13 @@ impl Setup {
         }
     }
 
-    pub fn of(Loaded { settings, warnings }: Loaded) -> Result<Self, ConfigErrors> {
+    pub fn of(Loaded { settings, mut warnings }: Loaded) -> Result<Self, ConfigErrors> {
         let files = read_schemas(&settings.schemas.dirs).map_err(|problem| ConfigErrors(vec![problem]))?;
         let catalog = Catalog::load(&files).map_err(|error| ConfigErrors(vec![error.to_string()]))?;
         let errors = unknown_names(&settings, &catalog);
         if errors.is_empty() {
+            let unknown = unknown_globs(&settings.metrics, &catalog);
+            warnings.extend(unknown.iter().filter(|glob| glob.advice.is_some()).map(UnknownGlob::warning));
             let files = files.iter().map(|(path, text)| (path.as_str(), text.as_str()));
             let schemas = StableHash::of("").and_pairs(files).finish();
             Ok(Self { settings, catalog: Arc::new(catalog), warnings, schemas, is_idle: false })

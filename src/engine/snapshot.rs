@@ -11,11 +11,39 @@ use crate::schema::StatsState;
 
 impl Engine {
     pub fn snapshot(&self, layout: Layout, now: Nanos) -> Snapshot {
+        self.snapshot_with(now, |id, stream| self.point(id, stream, layout))
+    }
+
+    /// For readers that keep their own time. Each peak also covers the time between the last two exports, so
+    /// that one who reads just after an export does not miss it.
+    pub fn snapshot_for_scrapers(&self, layout: Layout, now: Nanos) -> Snapshot {
+        self.snapshot_with(now, |id, stream| {
+            let mut point = self.point(id, stream, layout)?;
+            if let Value::Gauge(value) = &mut point.value
+                && let Some(earlier) = stream.readings.as_ref().and_then(|readings| readings.previous_peak)
+            {
+                *value = value.max(earlier);
+            }
+            Some(point)
+        })
+    }
+
+    fn point(&self, id: u64, stream: &Stream, layout: Layout) -> Option<Point> {
+        let is_histogram = stream.metric.kind == Kind::Histogram;
+        stream.point(id, layout, if is_histogram { self.policy.bounds_of(&stream.metric.name) } else { None })
+    }
+
+    fn snapshot_with(&self, now: Nanos, point: impl Fn(u64, &Stream) -> Option<Point>) -> Snapshot {
         let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
         let mut points: Vec<Point> =
-            exported.filter_map(|(id, stream)| stream.point(*id, layout)).chain(self.info()).collect();
+            exported.filter_map(|(id, stream)| point(*id, stream)).chain(self.info()).collect();
         points.retain(|point| !self.policy.only_judges(&point.metric.name));
-        points.extend(self.objective_points());
+        let mut of_objectives = self.objective_points();
+        if self.sums_objectives() {
+            of_objectives.retain(|point| point.metric.kind == Kind::Gauge);
+            of_objectives.iter_mut().for_each(|point| self.drop_attributes_of(point));
+        }
+        points.append(&mut of_objectives);
         points.sort_by(|a, b| {
             (&a.metric.name, a.metric.kind, &a.attributes).cmp(&(
                 &b.metric.name,
@@ -23,6 +51,7 @@ impl Engine {
                 &b.attributes,
             ))
         });
+        self.merge_gauges(&mut points);
         let time = points.iter().fold(now, |time, point| time.max(point.start.saturating_add(1)));
         Snapshot { resource: self.identity.resource.clone(), time, points }
     }
@@ -52,22 +81,7 @@ impl Engine {
         stream.exported && !stream.withheld && !has_stopped
     }
 
-    /// For readers that keep their own time. Each peak also covers the time between the last two exports, so
-    /// that one who reads just after an export does not miss it.
-    pub fn snapshot_for_scrapers(&self, layout: Layout, now: Nanos) -> Snapshot {
-        let mut snapshot = self.snapshot(layout, now);
-        for point in &mut snapshot.points {
-            if let Value::Gauge(value) = &mut point.value
-                && let Some(stream) = self.checkpoint.streams.get(&point.id)
-                && let Some(earlier) = stream.readings.as_ref().and_then(|readings| readings.previous_peak)
-            {
-                *value = value.max(earlier);
-            }
-        }
-        snapshot
-    }
-
-    fn objective_points(&self) -> Vec<Point> {
+    pub(super) fn objective_points(&self) -> Vec<Point> {
         let is_left_out = |id| self.checkpoint.streams.get(&id).is_none_or(|stream| !self.shows(stream));
         let mut points = self.checkpoint.objectives.points(is_left_out);
         points.retain(|point| self.policy.wants(&point.metric.name, ""));

@@ -6,7 +6,7 @@ use super::class::Class;
 use super::readings::Readings;
 use super::remainder::LostRequests;
 use crate::config::Layout;
-use crate::engine::latency::{Composer, Interval, Measured, OneTokenZeros, Refined, Requests};
+use crate::engine::latency::{Composer, Interval, Measured, MetricBounds, OneTokenZeros, Refined, Requests};
 use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
 use crate::state::record;
 
@@ -21,6 +21,7 @@ pub struct Stream {
     /// It was not exported at its last reading, so its next one is a baseline.
     was_hidden: bool,
     pub class: Class,
+    pub standing: Standing,
     pub start: Nanos,
     pub last_seen: Nanos,
     pub total: Total,
@@ -28,6 +29,29 @@ pub struct Stream {
     /// For a saturation metric.
     pub readings: Option<Box<Readings>>,
     pub latest: LatestScrape,
+}
+
+/// Its place under `metrics.drop_attributes`; see [`super::merging`].
+#[derive(Debug)]
+pub enum Standing {
+    /// It is exported as it is.
+    Own,
+    /// It has an attribute that is dropped, and is exported within this stream.
+    Part(Box<Merged>),
+    /// No series feeds it. It lasts while it has parts, and then until it is delivered.
+    Sum { has_parts: bool },
+}
+
+#[derive(Debug)]
+pub struct Merged {
+    pub id: u64,
+    pub attributes: Attributes,
+}
+
+impl Standing {
+    pub fn part_of(metric: &Descriptor, attributes: Attributes) -> Self {
+        Self::Part(Box::new(Merged { id: stream_id(metric, &attributes), attributes }))
+    }
 }
 
 #[derive(Debug)]
@@ -83,6 +107,11 @@ pub fn stream_id(metric: &Descriptor, attributes: &Attributes) -> u64 {
     StableHash::of(&metric.name).and(metric.kind.as_str()).and_pairs(attributes.iter()).finish()
 }
 
+/// A part's total is not the one that was exported under its attributes, so it has an id of its own.
+pub fn part_id(metric: &Descriptor, attributes: &Attributes) -> u64 {
+    StableHash::of("part").and(&metric.name).and(metric.kind.as_str()).and_pairs(attributes.iter()).finish()
+}
+
 impl Stream {
     pub fn new(metric: Arc<Descriptor>, attributes: Attributes, class: Class, start: Nanos) -> Self {
         Self {
@@ -92,6 +121,7 @@ impl Stream {
             withheld: false,
             was_hidden: false,
             class,
+            standing: Standing::Own,
             start,
             last_seen: start,
             total: Total::Absent,
@@ -109,6 +139,10 @@ impl Stream {
             Total::Histogram(histogram) => histogram.is_sound(),
             Total::Refined(refined) => refined.is_sound(),
         }
+    }
+
+    pub fn is_sum(&self) -> bool {
+        matches!(self.standing, Standing::Sum { .. })
     }
 
     pub fn gauge(&self) -> Option<f64> {
@@ -202,19 +236,31 @@ impl Stream {
         self.last_seen = now;
     }
 
-    pub fn point(&self, id: u64, layout: Layout) -> Option<Point> {
+    /// `bounds` are those that the settings give a histogram. A part's total is in its sum, so it has no point.
+    pub fn point(&self, id: u64, layout: Layout, bounds: Option<Bounds>) -> Option<Point> {
+        let (id, attributes) = match &self.standing {
+            Standing::Part(merged) if self.metric.kind == Kind::Gauge => (merged.id, &merged.attributes),
+            Standing::Part(_) => return None,
+            _ => (id, &self.attributes),
+        };
         let peak = self.readings.as_ref().and_then(|readings| readings.peak);
         let (value, exemplars) = match &self.total {
             Total::Absent => (Value::Gauge(peak?), Vec::new()),
             Total::Gauge(value) => (Value::Gauge(peak.unwrap_or(*value)), Vec::new()),
             Total::Counter(value) => (Value::Counter(*value), Vec::new()),
-            Total::Histogram(histogram) => (Value::Histogram(histogram.clone()), Vec::new()),
-            Total::Refined(refined) => (refined.value(layout), refined.exemplars().to_vec()),
+            Total::Histogram(histogram) => match bounds.filter(|_| layout != Layout::Server) {
+                Some(bounds) => (Value::Histogram(histogram.with_bounds(&bounds)), Vec::new()),
+                None => (Value::Histogram(histogram.clone()), Vec::new()),
+            },
+            Total::Refined(refined) => {
+                let compact = bounds.as_ref().unwrap_or(&MetricBounds::of(&self.metric).compact);
+                (refined.value(layout, compact), refined.exemplars().to_vec())
+            }
         };
         Some(Point {
             id,
             metric: self.metric.clone(),
-            attributes: self.attributes.clone(),
+            attributes: attributes.clone(),
             start: self.start,
             value,
             exemplars,
@@ -243,12 +289,25 @@ impl Stream {
             },
             derivation: self.derivation.as_deref().map(Into::into),
             readings: self.readings.as_deref().map(Into::into),
+            part_of: match &self.standing {
+                Standing::Part(merged) => {
+                    Some(record::Merged { attributes: record::Attribute::list(&merged.attributes) })
+                }
+                _ => None,
+            },
+            is_sum: self.is_sum(),
         }
     }
 
     pub fn from_record(stored: record::Stream) -> Result<Self, record::Invalid> {
+        let metric: Descriptor = stored.metric.try_into()?;
         Ok(Self {
-            metric: Arc::new(stored.metric.try_into()?),
+            standing: match stored.part_of {
+                Some(merged) => Standing::part_of(&metric, merged.attributes.into()),
+                None if stored.is_sum => Standing::Sum { has_parts: true },
+                None => Standing::Own,
+            },
+            metric: Arc::new(metric),
             attributes: stored.attributes.into(),
             exported: stored.exported,
             withheld: false,

@@ -77,6 +77,7 @@ impl From<&ExporterState> for record::Exporter {
     fn from(state: &ExporterState) -> Self {
         let layout = match state.layout {
             Layout::Explicit => record::Layout::Explicit,
+            Layout::Compact => record::Layout::Compact,
             Layout::Exponential => record::Layout::Exponential,
             Layout::Server => record::Layout::Server,
         };
@@ -104,6 +105,7 @@ impl From<record::Exporter> for ExporterState {
             temporality: stored.temporality().into(),
             layout: match stored.layout() {
                 record::Layout::Explicit => Layout::Explicit,
+                record::Layout::Compact => Layout::Compact,
                 record::Layout::Exponential => Layout::Exponential,
                 record::Layout::Server => Layout::Server,
             },

@@ -4,7 +4,7 @@
 
 mod attempt;
 mod decode;
-mod delta;
+pub(crate) mod delta;
 pub mod encode;
 mod exporter_state;
 mod exporters;

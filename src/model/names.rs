@@ -7,9 +7,11 @@ pub const DURATION: &str = "gen_ai.server.request.duration";
 pub const REQUEST_LATENCIES: [&str; 3] = [TTFT, TPOT, DURATION];
 
 pub const INTER_TOKEN_LATENCY: &str = "inference.inter_token_latency";
+pub const QUEUE_TIME: &str = "inference.request.queue_time";
 pub const OUTPUT_TOKENS: &str = "inference.request.output_tokens";
 pub const TOKENS: &str = "inference.tokens";
 pub const FINISHED: &str = "inference.requests.finished";
+pub const HANDLED: &str = "inference.requests.handled";
 pub const FAILED: &str = "inference.requests.failed";
 pub const RUNNING: &str = "inference.requests.running";
 pub const WAITING: &str = "inference.requests.waiting";
@@ -20,6 +22,7 @@ pub const INPUT_TOKENS: &str = "inference.request.input_tokens";
 pub const PREFIX_QUERIES: &str = "inference.prefix_cache.queries";
 pub const PREFIX_HITS: &str = "inference.prefix_cache.hits";
 pub const PREEMPTIONS: &str = "inference.preemptions";
+pub const ENERGY: &str = "hw.energy";
 pub const BUSY_TIME: &str = "inference.engine.busy_time";
 pub const SATURATED_TIME: &str = "inference.engine.saturated_time";
 pub const WAITING_PEAK: &str = "inference.requests.waiting_peak";
@@ -31,14 +34,24 @@ pub const SLO_JUDGED: &str = "inference.slo.judged";
 pub const SLO_MET: &str = "inference.slo.met";
 pub const SLO_TARGET: &str = "inference.slo.target";
 pub const TARGET_INFO: &str = "infertap.target.info";
+/// What `metrics.profile: essential` keeps: all that the dashboard and the rules in `monitoring/` read.
+#[rustfmt::skip]
+pub const ESSENTIAL: [&str; 24] = [
+    TTFT, TPOT, DURATION, QUEUE_TIME, FINISHED, HANDLED, FAILED, TOKENS, ENERGY, SLO_JUDGED, SLO_MET, SLO_TARGET,
+    RUNNING, WAITING, WAITING_PEAK, BUSY_TIME, SATURATED_TIME, STALL_TIME, PREEMPTIONS, KV_CACHE, KV_CACHE_PEAK,
+    SLOTS, PREFIX_HITS, PREFIX_QUERIES,
+];
 
 pub const MODEL: &str = "gen_ai.request.model";
 pub const PROVIDER: &str = "gen_ai.provider.name";
 pub const OPERATION: &str = "gen_ai.operation.name";
 pub const TOKEN_TYPE: &str = "gen_ai.token.type";
+pub const ERROR_TYPE: &str = "error.type";
 pub const ENGINE: &str = "inference.engine.index";
 pub const ROLE: &str = "inference.role";
 pub const SOURCE: &str = "infertap.source";
 pub const SLO_NAME: &str = "inference.slo.name";
 pub const SLO_CRITERION: &str = "inference.slo.criterion";
 pub const QUANTILE: &str = "quantile";
+/// The attributes that come from no label of a server's.
+pub const ADDED_ATTRIBUTES: [&str; 5] = [PROVIDER, OPERATION, ROLE, SOURCE, ERROR_TYPE];

@@ -69,6 +69,16 @@ impl Value {
         }
     }
 
+    /// How many series Prometheus stores for it. An exponential histogram is one native histogram.
+    pub fn prometheus_series(&self) -> usize {
+        match self {
+            Self::Histogram(Histogram { counts, totals, .. }) => {
+                counts.len() + 1 + usize::from(totals.sum().is_some())
+            }
+            _ => 1,
+        }
+    }
+
     /// What was added after `earlier`; a gauge is itself. `None` if this value is behind
     /// `earlier` or of another kind.
     pub fn since(&self, earlier: &Self) -> Option<Self> {

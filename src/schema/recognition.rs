@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::old_names::OldNaming;
 use super::roles::Roles;
 use super::version::Release;
-use super::{Coverage, Meaning, Rule, Schema, Source};
+use super::{Coverage, Meaning, Merge, Rule, Schema, Source};
 use crate::prom::{Inventory, canonical};
 
 #[derive(Debug, Default, Clone)]
@@ -75,6 +75,11 @@ impl Recognition {
     /// The rules of all the page's schemas.
     pub fn rules(&self) -> impl Iterator<Item = &Rule> + Clone {
         self.parts().flat_map(|(schema, _)| &schema.metrics)
+    }
+
+    /// How the series of this gauge are combined. One that no schema maps takes the greatest.
+    pub fn merge_of(&self, metric: &str) -> Merge {
+        self.rules().find(|rule| rule.metric.name == metric).map_or(Merge::Max, |rule| rule.merge)
     }
 
     fn outermost(&self) -> &Self {

@@ -14,3 +14,5 @@ pub mod pipeline;
 pub mod reload;
 mod status;
 pub mod tasks;
+
+pub use monitor::own_series;

@@ -6,9 +6,10 @@ use super::health::{self, Schedule, Telemetry};
 use super::logging;
 use super::pipeline::Pipeline;
 use super::status::Status;
-use crate::engine::setup::host_name;
+use crate::engine::setup::{Setup, host_name};
 use crate::model::drops::DropReason;
 use crate::model::{Nanos, Point, Snapshot};
+use crate::scrape::Target;
 
 pub struct Monitor {
     /// Why the latest settings are not in force.
@@ -82,4 +83,17 @@ impl Monitor {
     ) -> Snapshot {
         self.telemetry.collect_rest(status, points, health::resource(pipeline.settings(), &host_name()), time)
     }
+}
+
+/// How many series of its own a sidecar with these targets has, while every push succeeds.
+pub fn own_series(setup: Setup, targets: impl Iterator<Item = Target>) -> usize {
+    let mut pipeline = Pipeline::new(setup.clone());
+    pipeline.reload(setup, 0);
+    pipeline.targets = (0..).zip(targets).collect();
+    let mut monitor = Monitor::new(0);
+    let mut status = monitor.status(&pipeline, 0);
+    for exporter in &mut status.exporters {
+        exporter.requests.entry("accepted").or_insert(1);
+    }
+    monitor.metrics(&pipeline, status, Vec::new(), 0).points.len()
 }

@@ -19,7 +19,7 @@ use crate::model::{Nanos, RequestRecord, Snapshot, Value};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
-pub const LAYOUTS: [Layout; 3] = [Layout::Server, Layout::Explicit, Layout::Exponential];
+pub const LAYOUTS: [Layout; 4] = [Layout::Server, Layout::Compact, Layout::Explicit, Layout::Exponential];
 const WINDOW: Nanos = 60 * SECOND;
 /// A window with fewer values of a latency is not scored.
 const MIN_WINDOW_VALUES: usize = 20;

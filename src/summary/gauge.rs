@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::stats::{QuantileRank, Stats, find_rank, finite};
-use crate::schema::{Merge, Recognition};
+use crate::schema::Recognition;
 
 /// Percentiles are exact up to this many different values. Beyond it, neighbours share a bin.
 const MAX_BINS: usize = 2048;
@@ -17,9 +17,7 @@ pub fn merge_gauge(
     metric: &str,
     values: impl IntoIterator<Item = f64>,
 ) -> Option<f64> {
-    let mut rules = recognition.rules();
-    let rule = rules.find(|rule| rule.metric.name == metric);
-    rule.map_or(Merge::Max, |rule| rule.merge).combine(values)
+    recognition.merge_of(metric).combine(values)
 }
 
 #[derive(Debug, Clone, Serialize)]

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod convert;
+mod cost;
 mod demo;
 mod doctor;
 mod foreign_pages;

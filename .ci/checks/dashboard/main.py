@@ -71,8 +71,7 @@ def keda_problems(backend: Backend, end: int, waiting: float) -> Iterable[str]:
 
 
 def series_problems(backend: Backend, end: int) -> Iterable[str]:
-    """A histogram that is read only for its mean counts as if it had one bucket."""
-    count = len(backend.query(f'{{instance="{NAMESPACE}.mixed-5d8f-a", le=~"|[+]Inf"}}', end))
+    count = len(backend.query(f'{{instance="{NAMESPACE}.mixed-5d8f-a"}}', end))
     if not 0 < count <= 40:
         yield f"{count} series"
 

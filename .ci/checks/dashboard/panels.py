@@ -86,6 +86,15 @@ class Dashboard:
         yield from (f"nothing is expected of {key}" for key in sorted(unchecked))
         yield from self.table_problems()
         yield from self.variable_problems()
+        yield from self.step_problems()
+
+    def step_problems(self) -> Iterator[str]:
+        """With no least step, Grafana's default window is one minute, which holds one sample of a 60 s export."""
+        variables = self.model["templating"]["list"]
+        defaults = {f"${each['name']}": each["current"]["value"] for each in variables if "current" in each}
+        for panel in self.model["panels"]:
+            if any(defaults.get(target.get("interval")) != "1m" for target in panel.get("targets", [])):
+                yield f"{panel['title']} is empty at one export a minute"
 
     def table_problems(self) -> Iterator[str]:
         """Grafana merges the table's queries into one row only where their labels agree."""

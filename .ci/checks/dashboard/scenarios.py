@@ -26,11 +26,6 @@ LOOSE_LIMITS = {"ttft": 5.0, "duration": 30.0}
 TARGET = 0.99
 # The limits of each sidecar's objective.
 SIDECARS = {"shared": LOOSE_LIMITS, "mixed": TIGHT_LIMITS, "broken": LOOSE_LIMITS}
-# Histograms that no query reads, left out to save the check's time.
-UNREAD = [
-    "vllm.*", "triton.*", "jetstream.*", "inference.inter_token_latency", "inference.request.*_tokens",
-    "inference.request.c*", "inference.request.prefill_time", "inference.request.decode_time",
-]
 
 
 @dataclass(frozen=True)
@@ -186,7 +181,7 @@ class Fleet:
                 "objectives": [{"name": "chat", "target": TARGET, **objective}],
                 "exporters": [exporter | {"compression": "none"} for exporter in exporters],
                 "export": {"interval": f"{EXPORT_SECONDS}s"},
-                "metrics": {"exclude": UNREAD},
+                "metrics": {"profile": "essential"},
                 "resource": {"sidecar": name},
                 "admin": {"listen": self.admins[name]},
             }

@@ -5,9 +5,11 @@ settings:
     # MaxText's server does not name its model in its metrics.
     - {url: "http://127.0.0.1:9100/metrics", server: jetstream, model: gemma-7b}
   metrics:
+    profile: essential
     operation: text_completion
   exporters:
     - endpoint: http://otel-collector.observability:4318
+      histograms: compact
 
 server:
   kind: jetstream

@@ -3,8 +3,12 @@
 settings:
   targets:
     - {url: "http://127.0.0.1:8002/metrics", server: triton}
+  metrics:
+    profile: essential
+    include: [triton.request.duration]
   exporters:
     - endpoint: http://otel-collector.observability:4318
+      histograms: compact
 
 server:
   kind: triton

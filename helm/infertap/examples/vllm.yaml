@@ -2,8 +2,11 @@
 settings:
   targets:
     - {url: "http://127.0.0.1:8000/metrics", server: vllm}
+  metrics:
+    profile: essential
   exporters:
     - endpoint: http://otel-collector.observability:4318
+      histograms: compact
 
 server:
   kind: vllm

@@ -13,3 +13,4 @@ mod target;
 mod wait;
 
 pub use command::{Args, run};
+pub use wait::join_in_order;

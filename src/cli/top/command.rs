@@ -45,7 +45,9 @@ pub struct Args {
 }
 
 pub fn run(Args { urls, target, config, set, interval, window, duration, count }: Args) -> Outcome {
-    let setup = load(&Overrides { config, set, target: [target, urls].concat(), ..Overrides::default() })?;
+    let mut setup =
+        load(&Overrides { config, set, target: [target, urls].concat(), ..Overrides::default() })?;
+    setup.settings.metrics.lift_series_budget();
     if setup.settings.targets.is_empty() {
         return Err(Failure::usage("there is no target; give a server's metrics page as URL"));
     }

@@ -26,7 +26,7 @@ pub struct Exporter {
     /// Running totals, or the change since the last push.
     #[default(Temporality::Cumulative)]
     pub temporality: Temporality,
-    /// The buckets of refined histograms. `server` keeps the server's own.
+    /// The buckets of refined histograms. `compact` has 32 of the explicit bounds; `server` keeps the server's own.
     #[default(Layout::Explicit)]
     pub histograms: Layout,
     /// Also send restarts, upgrades, stalls and drift, as OTLP logs.
@@ -176,6 +176,7 @@ pub enum Temporality {
 #[serde(rename_all = "lowercase")]
 pub enum Layout {
     Explicit,
+    Compact,
     Exponential,
     Server,
 }

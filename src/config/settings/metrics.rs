@@ -9,6 +9,11 @@ use smart_default::SmartDefault;
 #[derive(Debug, Clone, PartialEq, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Metrics {
+    /// `essential` keeps only what the dashboard and the alerts use.
+    #[default(Profile::Full)]
+    pub profile: Profile,
+    /// Globs of output metric names to add to `essential`. With `full`, only these are kept.
+    pub include: Vec<String>,
     /// Switches for the groups that the schemas assign. All are on but `runtime`.
     #[default(BTreeMap::from([("latency".to_owned(), true), ("runtime".to_owned(), false)]))]
     #[serde(deserialize_with = "deserialize_groups", serialize_with = "serialize_groups")]
@@ -16,6 +21,10 @@ pub struct Metrics {
     pub groups: BTreeMap<String, bool>,
     /// Globs of output metric names to leave out.
     pub exclude: Vec<String>,
+    /// Globs of attributes to leave out. Series that differ only in these are merged.
+    pub drop_attributes: Vec<String>,
+    /// For a histogram's output name, or a glob: its bounds in the `explicit` and `compact` layouts.
+    pub buckets: BTreeMap<String, Vec<f64>>,
     /// Which models are watched.
     pub models: Models,
     /// What becomes of families that no schema knows.
@@ -33,6 +42,23 @@ pub struct Metrics {
     /// The value of `gen_ai.operation.name`.
     #[default("chat")]
     pub operation: String,
+}
+
+impl Metrics {
+    /// For the commands that show figures themselves, which no backend bills for.
+    pub fn lift_series_budget(&mut self) {
+        self.profile = Profile::Full;
+        self.include.clear();
+        self.drop_attributes.clear();
+        self.buckets.clear();
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    Full,
+    Essential,
 }
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]

@@ -68,6 +68,23 @@ pub struct Settings {
     pub log: Log,
 }
 
+impl Settings {
+    /// The layout of the text at `/metrics`: `server` if every exporter has that, `compact` if the settings ask
+    /// for few series and no exporter is `explicit`, and otherwise `explicit`.
+    pub fn text_layout(&self) -> Layout {
+        let layouts = || self.exporters.iter().map(|exporter| exporter.histograms);
+        let wants_few =
+            self.metrics.profile == Profile::Essential || layouts().any(|it| it == Layout::Compact);
+        if !self.exporters.is_empty() && layouts().all(|it| it == Layout::Server) {
+            Layout::Server
+        } else if wants_few && layouts().all(|it| it != Layout::Explicit) {
+            Layout::Compact
+        } else {
+            Layout::Explicit
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Schemas {

@@ -28,7 +28,7 @@ pub struct Overrides {
     /// The first exporter's protocol: http/protobuf, grpc, http/json or stdout
     #[arg(long, value_name = "PROTOCOL")]
     pub otlp_protocol: Option<String>,
-    /// The first exporter's buckets: explicit, exponential or server
+    /// The first exporter's buckets: explicit, compact, exponential or server
     #[arg(long, value_name = "LAYOUT")]
     pub histograms: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The bounds of the `explicit` layout. Dashboards depend on them, so they never change.
+//! The bounds of the `explicit` and `compact` layouts. Dashboards depend on them, so they never change.
 //!
 //! Each list holds the servers' default bounds, where counts are then exact, and fills the gaps
 //! with round numbers in nearly even ratios, most finely where real values lie.
@@ -33,6 +33,24 @@ const DURATION: [f64; 80] = [
     210.0, 240.0, 300.0, 380.0, 480.0, 680.0, 960.0, 1920.0, 3600.0, 7680.0,
 ];
 
+// The compact lists are taken from those above. Their ratios are nearly even over the range in which servers
+// answer people: 1.4 for TTFT, 1.25 for TPOT and 1.3 for duration. A few wide buckets cover the rest.
+#[rustfmt::skip]
+const COMPACT_TTFT: [f64; 32] = [
+    0.005, 0.01, 0.0145, 0.02, 0.028, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0,
+    2.5, 3.5, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 40.0, 60.0, 80.0, 160.0, 320.0, 640.0,
+];
+#[rustfmt::skip]
+const COMPACT_TPOT: [f64; 32] = [
+    0.0025, 0.0033, 0.0044, 0.0054, 0.0068, 0.0086, 0.01, 0.0118, 0.014, 0.0165, 0.021, 0.025, 0.029, 0.034,
+    0.04, 0.05, 0.059, 0.075, 0.087, 0.1, 0.128, 0.15, 0.2, 0.26, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5, 5.0, 10.0,
+];
+#[rustfmt::skip]
+const COMPACT_DURATION: [f64; 32] = [
+    0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.63, 0.8, 1.0, 1.3, 1.65, 2.0, 2.5, 3.0, 4.0, 5.0, 6.6, 8.7,
+    10.0, 13.0, 16.5, 20.0, 30.0, 40.0, 60.0, 90.0, 120.0, 240.0, 480.0, 960.0,
+];
+
 const ADVISED_TTFT: [f64; 16] =
     [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
 const ADVISED_TPOT: [f64; 13] = [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5];
@@ -42,17 +60,22 @@ const ADVISED_DURATION: [f64; 14] =
 /// The bounds that one metric is exported with.
 pub struct MetricBounds {
     pub explicit: Bounds,
+    pub compact: Bounds,
     /// The convention's bounds, for a derived histogram in the `server` layout.
     pub advised: Bounds,
 }
 
 impl MetricBounds {
     pub fn of(metric: &Descriptor) -> &'static Self {
-        static FOR_TTFT: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&TTFT, &ADVISED_TTFT));
-        static FOR_TPOT: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&TPOT, &ADVISED_TPOT));
+        static FOR_TTFT: LazyLock<MetricBounds> =
+            LazyLock::new(|| MetricBounds::new(&TTFT, &COMPACT_TTFT, &ADVISED_TTFT));
+        static FOR_TPOT: LazyLock<MetricBounds> =
+            LazyLock::new(|| MetricBounds::new(&TPOT, &COMPACT_TPOT, &ADVISED_TPOT));
         static FOR_DURATIONS: LazyLock<MetricBounds> =
-            LazyLock::new(|| MetricBounds::new(&DURATION, &ADVISED_DURATION));
-        static FOR_SIZES: LazyLock<MetricBounds> = LazyLock::new(|| MetricBounds::new(&sizes(), &sizes()));
+            LazyLock::new(|| MetricBounds::new(&DURATION, &COMPACT_DURATION, &ADVISED_DURATION));
+        static FOR_SIZES: LazyLock<MetricBounds> = LazyLock::new(|| {
+            MetricBounds::new(&sizes(&SIZE_STEPS), &sizes(&COMPACT_SIZE_STEPS), &sizes(&SIZE_STEPS))
+        });
         match metric.name.as_str() {
             names::TTFT => &FOR_TTFT,
             names::TPOT | names::INTER_TOKEN_LATENCY => &FOR_TPOT,
@@ -61,16 +84,18 @@ impl MetricBounds {
         }
     }
 
-    fn new(explicit: &[f64], advised: &[f64]) -> Self {
-        Self { explicit: explicit.into(), advised: advised.into() }
+    fn new(explicit: &[f64], compact: &[f64], advised: &[f64]) -> Self {
+        Self { explicit: explicit.into(), compact: compact.into(), advised: advised.into() }
     }
 }
 
-/// Bounds for counts of tokens or bytes: ten a decade, from 1 to 8 million.
-fn sizes() -> Vec<f64> {
+const SIZE_STEPS: [f64; 10] = [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0];
+const COMPACT_SIZE_STEPS: [f64; 4] = [10.0, 20.0, 30.0, 50.0];
+
+/// Bounds for counts of tokens or bytes: these steps in each decade, from 1 to the millions.
+fn sizes(steps: &[f64]) -> Vec<f64> {
     let decades = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
-    let steps = [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0];
-    decades.into_iter().flat_map(|decade| steps.map(|step| step * decade / 10.0)).collect()
+    decades.into_iter().flat_map(|decade| steps.iter().map(move |step| step * decade / 10.0)).collect()
 }
 
 /// The lower and upper bound of bucket `index`. The first starts at 0, and the last ends at infinity.
@@ -82,6 +107,18 @@ pub fn edges(bounds: &[f64], index: usize) -> (f64, f64) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn compact_bounds_are_at_most_32_of_the_explicit_ones() {
+        for (name, unit) in [(names::TTFT, "s"), (names::TPOT, "s"), (names::DURATION, "s"), ("size", "By")] {
+            let kind = crate::model::Kind::Histogram;
+            let metric =
+                Descriptor { name: name.into(), kind, unit: unit.into(), description: String::new() };
+            let MetricBounds { explicit, compact, .. } = MetricBounds::of(&metric);
+            assert!(compact.len() <= 32 && compact.is_sorted_by(|a, b| a < b), "{name}");
+            assert!(compact.iter().all(|bound| explicit.contains(bound)), "{name}");
+        }
+    }
 
     #[test]
     fn explicit_bounds_ascend_and_include_the_advised_and_vllm_ones() {

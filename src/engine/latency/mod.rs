@@ -20,6 +20,7 @@ mod refined;
 mod runs;
 mod stages;
 
+pub use bounds::MetricBounds;
 pub use compose::Composer;
 pub use correct::{OneTokenZeros, remove_infinite};
 pub use gaps::Size;

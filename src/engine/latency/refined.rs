@@ -1,4 +1,4 @@
-//! One latency histogram, kept in all three layouts.
+//! One latency histogram, kept in every layout.
 
 use std::collections::VecDeque;
 
@@ -74,9 +74,11 @@ impl Refined {
             && self.exemplars.iter().all(|exemplar| exemplar.value.is_finite())
     }
 
-    pub fn value(&self, layout: Layout) -> Value {
+    /// `compact` must be some of the explicit bounds.
+    pub fn value(&self, layout: Layout, compact: &Bounds) -> Value {
         match layout {
             Layout::Explicit => Value::Histogram(self.explicit.clone()),
+            Layout::Compact => Value::Histogram(self.explicit.with_bounds(compact)),
             Layout::Exponential => Value::Exponential(self.exponential.clone()),
             Layout::Server => Value::Histogram(self.server.clone()),
         }
@@ -89,6 +91,38 @@ impl Refined {
 
     pub fn server_bounds(&self) -> &Bounds {
         &self.server.bounds
+    }
+
+    pub fn server_layout(&self) -> &Histogram {
+        &self.server
+    }
+
+    pub fn explicit_bounds(&self) -> &Bounds {
+        &self.explicit.bounds
+    }
+
+    /// Counts in these bounds from now on. What it has counted stays the same at each bound that remains.
+    pub fn set_explicit_bounds(&mut self, bounds: &Bounds) {
+        if self.explicit.bounds != *bounds {
+            self.explicit = self.explicit.with_bounds(bounds);
+        }
+    }
+
+    pub fn add_totals_of(&mut self, other: &Self) {
+        self.server.add(&other.server);
+        self.explicit.add(&other.explicit);
+        self.exponential.add(&other.exponential);
+        for exemplar in &other.exemplars {
+            self.remember(*exemplar);
+        }
+    }
+
+    /// Keeps the held intervals, and what it has learnt of the distribution.
+    pub fn clear_totals(&mut self) {
+        self.server.clear();
+        self.explicit.clear();
+        self.exponential = Exponential::default();
+        self.exemplars.clear();
     }
 
     pub fn exemplars(&self) -> &[Exemplar] {

@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use inbox::Inbox;
 use scope::Scope;
 pub use verdicts::Latencies;
-use verdicts::Latency;
+use verdicts::{Latency, Verdicts};
 
 use super::latency::Estimates;
 use super::stream::Stream;
@@ -74,7 +74,7 @@ impl Objectives {
 
     fn inbox_of(&mut self, stream: &Stream) -> Option<&mut Inbox> {
         let settings = self.settings.as_deref().unwrap_or_default();
-        if settings.is_empty() || !stream.exported {
+        if settings.is_empty() || !stream.exported || stream.is_sum() {
             return None;
         }
         let latency = Latency::of_metric(&stream.metric.name)?;
@@ -112,6 +112,15 @@ impl Objectives {
             scope.add_points(&mut points, &is_meaningless);
         }
         points
+    }
+
+    /// Has every counter begin again from 0 at the last scrape, once its total has been moved elsewhere.
+    pub fn restart_counters(&mut self) {
+        let judges = self.scopes.values_mut().flat_map(|scope| &mut scope.judges);
+        for counter in judges.flat_map(|judge| &mut judge.counters) {
+            counter.verdicts = Verdicts::default();
+            counter.start = counter.start.max(self.last_scrape.unwrap_or_default());
+        }
     }
 
     pub fn judge_count(&self) -> usize {

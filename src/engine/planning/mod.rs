@@ -17,6 +17,7 @@ mod routes;
 mod saturation;
 mod series;
 mod stalls;
+mod unmatched;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -125,6 +126,7 @@ impl Planner<'_> {
             plan.scopes.extend(own.into_keys());
         }
         plan.undeclared_labels = page_labels.undeclared();
+        plan.unmatched_globs = self.unmatched_globs(page);
         self.checkpoint.share_attributes();
         plan.cells.shrink_to_fit();
         plan.series.shrink_to_fit();

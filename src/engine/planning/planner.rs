@@ -7,8 +7,9 @@ use super::gather::{Labels, label};
 use super::labels::{Mapping, PageLabels};
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::class::Class;
+use crate::engine::latency::MetricBounds;
 use crate::engine::options::{Identity, Policy};
-use crate::engine::stream::{Stream, stream_id};
+use crate::engine::stream::{Standing, Stream, part_id, stream_id};
 use crate::model::{Attributes, Descriptor, Kind, Nanos, names};
 use crate::schema::{Correction, Recognition, Rule};
 
@@ -87,7 +88,10 @@ impl Planner<'_> {
         class: Class,
         origin: Origin,
     ) -> (u64, &mut Stream) {
-        let id = stream_id(metric, &attributes);
+        let (id, standing) = match self.policy.without_dropped(&attributes) {
+            Some(merged) => (part_id(metric, &attributes), Standing::part_of(metric, merged)),
+            None => (stream_id(metric, &attributes), Standing::Own),
+        };
         let start = self.checkpoint.last_good_scrape.unwrap_or(self.checkpoint.watching_since).min(self.now);
         let stream = self
             .checkpoint
@@ -97,10 +101,15 @@ impl Planner<'_> {
         stream.metric = metric.clone();
         stream.last_seen = self.now;
         stream.exported = true;
+        stream.standing = standing;
         stream.set_refined(
             metric.kind == Kind::Histogram
                 && (origin == Origin::Derived || self.policy.refines(&metric.name)),
         );
+        if let Some(refined) = stream.refined() {
+            let bounds = self.policy.bounds_of(&metric.name);
+            refined.set_explicit_bounds(bounds.as_ref().unwrap_or(&MetricBounds::of(metric).explicit));
+        }
         (id, stream)
     }
 }

@@ -188,7 +188,7 @@ fn fits(family: &Family, rule: &Rule, source: &Source) -> bool {
     }
 }
 
-fn kind_of(family: &Family) -> Kind {
+pub fn kind_of(family: &Family) -> Kind {
     match family.kind {
         Type::Counter => Kind::Counter,
         Type::Histogram | Type::Summary => Kind::Histogram,
@@ -196,7 +196,7 @@ fn kind_of(family: &Family) -> Kind {
     }
 }
 
-fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> String {
+pub fn legal_name(family: &Family, recognition: &Recognition, is_runtime: bool) -> String {
     let own = match family.kind {
         Type::Counter => family.name.strip_suffix("_total").unwrap_or(family.name),
         _ => family.name,

@@ -1,6 +1,7 @@
 //! The engine is tested from outside: settings and pages in, points out.
 
 mod allocations;
+mod budget;
 mod counting;
 mod damage;
 mod energy;
@@ -11,6 +12,7 @@ mod latency_derived;
 mod latency_spans;
 mod limits;
 mod mapping;
+mod merging;
 mod objectives;
 mod properties;
 mod recorded;

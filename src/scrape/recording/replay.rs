@@ -23,7 +23,7 @@ const HOST_NAME: &str = "recording";
 #[derive(Debug)]
 pub enum Step<'a> {
     /// A good page.
-    Scraped,
+    Scraped(&'a [u8]),
     /// A request of this server's, from its spans.
     Request(&'a RequestRecord),
     /// Something was left out, and the replay goes on.
@@ -88,7 +88,7 @@ impl<Hook: FnMut(&Engine, Step)> Playback for Replay<Hook> {
         self.add_requests(&overdue);
         self.engine.ingest(page.body, page.content_type, now)?;
         self.has_scraped = true;
-        (self.hook)(&self.engine, Step::Scraped);
+        (self.hook)(&self.engine, Step::Scraped(page.body));
         Ok(())
     }
 

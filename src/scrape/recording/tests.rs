@@ -102,7 +102,7 @@ fn scrapes_and_spans_come_in_time_order_and_count_each_request_once() {
     assert_eq!(open().version(), Some("0.35.0"));
     let (mut scrapes, mut requests) = (Vec::new(), 0);
     let replayed = replay(open().with_traces().unwrap(), &setup, |_, step| match step {
-        Step::Scraped => scrapes.push(requests),
+        Step::Scraped(_) => scrapes.push(requests),
         Step::Request(_) => requests += 1,
         Step::Skipped(problem) => panic!("{problem}"),
     });

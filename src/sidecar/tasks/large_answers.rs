@@ -13,7 +13,6 @@ use tokio::time::Instant;
 
 use super::shared::Shared;
 use crate::budget::{OverBudget, Pool, Reservation};
-use crate::config::Layout;
 use crate::model::clock;
 use crate::model::translation::Naming;
 use crate::net::{self, Body, CHUNK_BYTES, ChunkSender, Chunks, ReaderGone};
@@ -140,7 +139,7 @@ impl SharedPage {
         for group in keys.chunks(TARGETS_BETWEEN_YIELDS) {
             yield_now().await;
             let pipeline = shared.pipeline.borrow();
-            let layout = if pipeline.only_server_layout() { Layout::Server } else { Layout::Explicit };
+            let layout = pipeline.settings().text_layout();
             for key in group {
                 if let Some(target) = pipeline.targets.get(key)
                     && target.retired.is_none()

@@ -174,6 +174,16 @@ pub struct Stream {
     pub derivation: Option<DerivationState>,
     #[prost(message, optional, tag = "15")]
     pub readings: Option<Readings>,
+    #[prost(message, optional, tag = "20")]
+    pub part_of: Option<Merged>,
+    #[prost(bool, tag = "21")]
+    pub is_sum: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Merged {
+    #[prost(message, repeated, tag = "1")]
+    pub attributes: Vec<Attribute>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -18,6 +18,7 @@ pub enum Layout {
     Explicit = 0,
     Exponential = 1,
     Server = 2,
+    Compact = 3,
 }
 
 #[derive(Clone, PartialEq, Message)]

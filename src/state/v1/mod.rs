@@ -129,6 +129,8 @@ fn blind_spots(input: &mut Input) -> Result<record::BlindSpots, Invalid> {
 fn stream(input: &mut Input) -> Result<record::Stream, Invalid> {
     Ok(record::Stream {
         readings: None,
+        part_of: None,
+        is_sum: false,
         id: input.read()?,
         metric: value::descriptor(input)?,
         attributes: input.list(value::attribute)?,
