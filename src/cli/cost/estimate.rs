@@ -9,6 +9,7 @@ use super::read::ReadPage;
 use crate::config::{Layout, Metrics, Profile};
 use crate::engine::Engine;
 use crate::engine::setup::Setup;
+use crate::model::translation::Naming;
 use crate::model::{Point, Value, names};
 use crate::sidecar::own_series;
 
@@ -34,7 +35,7 @@ pub struct Estimate {
     pub not_counted: usize,
     pub interval_seconds: f64,
     pub direct: Direct,
-    /// One for each exporter, or else one for `/metrics`.
+    /// One for each exporter, or else one for each format of `/metrics`.
     pub outputs: Vec<Output>,
     /// The sidecar's own metrics, which each output carries besides.
     pub own_series: usize,
@@ -75,13 +76,18 @@ impl Estimate {
         let settings = &setup.settings;
         let interval_seconds = settings.export.interval.as_secs_f64();
         let engines: Vec<&Engine> = pages.iter().map(|page| &page.target.engine).collect();
-        let output = |name, layout| Output::of(name, layout, &engines, &settings.metrics, interval_seconds);
+        let output = |name, layout, naming| {
+            Output::of(name, layout, naming, &engines, &settings.metrics, interval_seconds)
+        };
         let exporters = settings.exporters.iter().enumerate();
         let mut outputs: Vec<_> = exporters
-            .map(|(index, exporter)| output(format!("exporters.{index}"), exporter.histograms))
+            .map(|(index, exporter)| {
+                output(format!("exporters.{index}"), exporter.histograms, exporter.naming())
+            })
             .collect();
         if outputs.is_empty() {
-            outputs.push(output("/metrics".to_owned(), settings.text_layout()));
+            outputs.push(output("/metrics".to_owned(), settings.text_layout(), Naming::Prometheus));
+            outputs.push(output("/metrics as protobuf".to_owned(), Layout::Exponential, Naming::Prometheus));
         }
         let series = pages.iter().map(|page| page.series).sum();
         Self {
@@ -104,6 +110,7 @@ impl Output {
     fn of(
         name: String,
         layout: Layout,
+        naming: Naming,
         engines: &[&Engine],
         settings: &Metrics,
         interval_seconds: f64,
@@ -111,7 +118,9 @@ impl Output {
         let mut tallies: BTreeMap<String, Tally> = BTreeMap::new();
         for engine in engines {
             let exponential = engine.snapshot(Layout::Exponential, 0);
-            for points in engine.snapshot(layout, 0).metrics() {
+            let mut snapshot = engine.snapshot(layout, 0);
+            engine.drop_namesakes(&mut snapshot, naming);
+            for points in snapshot.metrics() {
                 let Some(name) = points.first().map(|point| &point.metric.name) else { continue };
                 let tally = tallies.entry(name.clone()).or_default();
                 tally.add(points);

@@ -16,20 +16,20 @@ impl Display for Estimate {
         }
         writeln!(
             out,
-            "\n\n{:28}{:>8}{:>18}{:>22}",
+            "\n\n{:34}{:>8}{:>18}{:>22}",
             "", "Series", "Samples a minute", "OTLP points a minute"
         )?;
         let direct = &self.direct;
-        writeln!(out, "{:28}{:>8}{:>18.0}", "A direct scrape", direct.series, direct.samples_per_minute)?;
+        writeln!(out, "{:34}{:>8}{:>18.0}", "A direct scrape", direct.series, direct.samples_per_minute)?;
         for output in &self.outputs {
             let Output { series, samples_per_minute, points_per_minute, .. } = output;
             writeln!(
                 out,
-                "{:28}{series:>8}{samples_per_minute:>18.0}{points_per_minute:>22.0}",
+                "{:34}{series:>8}{samples_per_minute:>18.0}{points_per_minute:>22.0}",
                 title(output)
             )?;
         }
-        writeln!(out, "{:28}{:>8}", "infertap's own, besides", self.own_series)?;
+        writeln!(out, "{:34}{:>8}", "infertap's own, besides", self.own_series)?;
         self.outputs.iter().try_for_each(|output| write_details(out, output))
     }
 }

@@ -33,23 +33,13 @@ const DURATION: [f64; 80] = [
     210.0, 240.0, 300.0, 380.0, 480.0, 680.0, 960.0, 1920.0, 3600.0, 7680.0,
 ];
 
-// The compact lists are taken from those above. Their ratios are nearly even over the range in which servers
-// answer people: 1.4 for TTFT, 1.25 for TPOT and 1.3 for duration. A few wide buckets cover the rest.
-#[rustfmt::skip]
-const COMPACT_TTFT: [f64; 32] = [
-    0.005, 0.01, 0.0145, 0.02, 0.028, 0.04, 0.06, 0.08, 0.1, 0.15, 0.2, 0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.0,
-    2.5, 3.5, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 40.0, 60.0, 80.0, 160.0, 320.0, 640.0,
-];
-#[rustfmt::skip]
-const COMPACT_TPOT: [f64; 32] = [
-    0.0025, 0.0033, 0.0044, 0.0054, 0.0068, 0.0086, 0.01, 0.0118, 0.014, 0.0165, 0.021, 0.025, 0.029, 0.034,
-    0.04, 0.05, 0.059, 0.075, 0.087, 0.1, 0.128, 0.15, 0.2, 0.26, 0.3, 0.4, 0.5, 0.75, 1.0, 2.5, 5.0, 10.0,
-];
-#[rustfmt::skip]
-const COMPACT_DURATION: [f64; 32] = [
-    0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.63, 0.8, 1.0, 1.3, 1.65, 2.0, 2.5, 3.0, 4.0, 5.0, 6.6, 8.7,
-    10.0, 13.0, 16.5, 20.0, 30.0, 40.0, 60.0, 90.0, 120.0, 240.0, 480.0, 960.0,
-];
+const COMPACT_BOUNDS: u32 = 32;
+// The first and last bound of the `compact` layout. Each range is that in which a latency is of interest: from
+// the fastest that a GPU gives, to where no client is still waiting.
+const COMPACT_TTFT: [f64; 2] = [0.01, 160.0];
+const COMPACT_TPOT: [f64; 2] = [0.0025, 1.0];
+const COMPACT_DURATION: [f64; 2] = [0.1, 480.0];
+const COMPACT_SIZES: [f64; 2] = [1.0, 1e6];
 
 const ADVISED_TTFT: [f64; 16] =
     [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1.0, 2.5, 5.0, 7.5, 10.0];
@@ -68,14 +58,13 @@ pub struct MetricBounds {
 impl MetricBounds {
     pub fn of(metric: &Descriptor) -> &'static Self {
         static FOR_TTFT: LazyLock<MetricBounds> =
-            LazyLock::new(|| MetricBounds::new(&TTFT, &COMPACT_TTFT, &ADVISED_TTFT));
+            LazyLock::new(|| MetricBounds::new(&TTFT, COMPACT_TTFT, &ADVISED_TTFT));
         static FOR_TPOT: LazyLock<MetricBounds> =
-            LazyLock::new(|| MetricBounds::new(&TPOT, &COMPACT_TPOT, &ADVISED_TPOT));
+            LazyLock::new(|| MetricBounds::new(&TPOT, COMPACT_TPOT, &ADVISED_TPOT));
         static FOR_DURATIONS: LazyLock<MetricBounds> =
-            LazyLock::new(|| MetricBounds::new(&DURATION, &COMPACT_DURATION, &ADVISED_DURATION));
-        static FOR_SIZES: LazyLock<MetricBounds> = LazyLock::new(|| {
-            MetricBounds::new(&sizes(&SIZE_STEPS), &sizes(&COMPACT_SIZE_STEPS), &sizes(&SIZE_STEPS))
-        });
+            LazyLock::new(|| MetricBounds::new(&DURATION, COMPACT_DURATION, &ADVISED_DURATION));
+        static FOR_SIZES: LazyLock<MetricBounds> =
+            LazyLock::new(|| MetricBounds::new(&sizes(), COMPACT_SIZES, &sizes()));
         match metric.name.as_str() {
             names::TTFT => &FOR_TTFT,
             names::TPOT | names::INTER_TOKEN_LATENCY => &FOR_TPOT,
@@ -84,18 +73,33 @@ impl MetricBounds {
         }
     }
 
-    fn new(explicit: &[f64], compact: &[f64], advised: &[f64]) -> Self {
-        Self { explicit: explicit.into(), compact: compact.into(), advised: advised.into() }
+    fn new(explicit: &[f64], compact_range: [f64; 2], advised: &[f64]) -> Self {
+        Self {
+            explicit: explicit.into(),
+            compact: in_even_ratios(explicit, compact_range),
+            advised: advised.into(),
+        }
     }
 }
 
-const SIZE_STEPS: [f64; 10] = [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0];
-const COMPACT_SIZE_STEPS: [f64; 4] = [10.0, 20.0, 30.0, 50.0];
+/// Divides the range in even ratios, and takes the nearest of `bounds` for each step. A quantile's relative error
+/// is then about the same wherever it lies.
+fn in_even_ratios(bounds: &[f64], [first, last]: [f64; 2]) -> Bounds {
+    let nearest = |step: u32| {
+        let ideal = first * (last / first).powf(f64::from(step) / f64::from(COMPACT_BOUNDS - 1));
+        let distance = |bound: &f64| (bound / ideal).ln().abs();
+        bounds.iter().copied().min_by(|a, b| distance(a).total_cmp(&distance(b)))
+    };
+    let mut chosen: Vec<f64> = (0..COMPACT_BOUNDS).filter_map(nearest).collect();
+    chosen.dedup();
+    chosen.into()
+}
 
-/// Bounds for counts of tokens or bytes: these steps in each decade, from 1 to the millions.
-fn sizes(steps: &[f64]) -> Vec<f64> {
+/// Bounds for counts of tokens or bytes: ten a decade, from 1 to 8 million.
+fn sizes() -> Vec<f64> {
     let decades = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6];
-    decades.into_iter().flat_map(|decade| steps.iter().map(move |step| step * decade / 10.0)).collect()
+    let steps = [10.0, 12.0, 15.0, 20.0, 25.0, 30.0, 40.0, 50.0, 60.0, 80.0];
+    decades.into_iter().flat_map(|decade| steps.map(|step| step * decade / 10.0)).collect()
 }
 
 /// The lower and upper bound of bucket `index`. The first starts at 0, and the last ends at infinity.
