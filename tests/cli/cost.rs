@@ -53,10 +53,10 @@ fn the_largest_metrics_come_with_the_setting_that_cuts_them() {
 
 #[test]
 fn discovered_targets_add_up_and_one_that_cannot_be_read_is_an_error() {
-    let server = Canned::pages(|_| std::fs::read_to_string(PAGE).unwrap());
+    let servers = [(); 2].map(|()| Canned::pages(|_| std::fs::read_to_string(PAGE).unwrap()));
+    let [url, other] = servers.each_ref().map(Canned::metrics_url);
     let (_socket, closed) = refusing();
-    let url = server.metrics_url();
-    let targets = format!("--set=targets=['{url}?a', {{url: '{url}', discover: dns}}, '{closed}']");
+    let targets = format!("--set=targets=['{other}', {{url: '{url}', discover: dns}}, '{closed}']");
     let finished = run(&["cost", "--json", &targets]);
     assert!(finished.code == Some(1) && finished.stderr.contains("is not counted"), "{finished:?}");
     let both: Value = serde_json::from_str(&finished.stdout).unwrap();

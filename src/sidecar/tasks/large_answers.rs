@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::shared::Shared;
 use crate::budget::{OverBudget, Pool, Reservation};
+use crate::config::Layout;
 use crate::model::clock;
 use crate::model::translation::Naming;
 use crate::net::{self, Body, CHUNK_BYTES, ChunkSender, Chunks, ReaderGone};
