@@ -13,7 +13,7 @@ metrics:
   # Only what the dashboard and the alerts use; `full` keeps everything. `infertap cost` counts the series.
   profile: essential
   # The latency of every model, also of those that make no tokens.
-  include: [triton.request.duration]
+  #include: [triton.request.duration]
   # Triton stops its clock when an asynchronous model, such as the vLLM backend, takes the request.
   # List only the models that answer before they return: their request time is their whole latency.
   synchronous_models: []

@@ -5,7 +5,6 @@ settings:
     - {url: "http://127.0.0.1:8002/metrics", server: triton}
   metrics:
     profile: essential
-    include: [triton.request.duration]
   exporters:
     - endpoint: http://otel-collector.observability:4318
       histograms: compact
