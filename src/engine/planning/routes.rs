@@ -158,7 +158,8 @@ fn candidates<'a>(page: &Inventory, recognition: &'a Recognition) -> HashMap<Str
 
 /// The metrics that wanted ones are composed from.
 fn needed_inputs<'a>(schema: &'a Schema, policy: &Policy) -> HashSet<&'a str> {
-    let mut needed = HashSet::default();
+    // A drain waits for these, whatever is exported.
+    let mut needed = HashSet::from_iter([names::RUNNING, names::WAITING]);
     for rule in schema.metrics.iter().filter(|rule| policy.wants(&rule.metric.name, &rule.group)) {
         needed.extend(rule.recipes.iter().flat_map(Recipe::inputs));
         for (metric, gauge) in names::SATURATION {

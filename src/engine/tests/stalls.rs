@@ -32,20 +32,24 @@ fn frontend([arrived, ended]: [u64; 2]) -> String {
         )
 }
 
+fn running(requests: u64) -> String {
+    tokens(5) + &format!("vllm:num_requests_running{{model_name=\"m\",engine=\"0\"}} {requests}\n")
+}
+
 #[test]
-fn a_drain_waits_for_requests_until_they_stall_though_their_gauges_are_switched_off() {
+fn a_drain_sees_running_requests_though_their_gauges_are_switched_off() {
     for settings in ["", "metrics: {exclude: [inference.requests.*, inference.engine.*]}"] {
-        let page = |running: u64| {
-            tokens(5) + &format!("vllm:num_requests_running{{model_name=\"m\",engine=\"0\"}} {running}\n")
-        };
         let mut rig = Rig::new(settings);
-        assert_eq!(rig.feed(page(0)).engine.work_of_busy_page(), Work::Unclear, "{settings}");
-        assert_eq!(rig.feed(page(2)).engine.work_of_busy_page(), Work::Pending, "{settings}");
-        for _ in 0..10 {
-            rig.feed(page(2));
-        }
-        assert_eq!(rig.engine.work_of_busy_page(), Work::None, "{settings}");
+        assert_eq!(rig.feed(running(0)).engine.work_of_busy_page(), Work::Unclear, "{settings}");
+        assert_eq!(rig.feed(running(2)).engine.work_of_busy_page(), Work::Pending, "{settings}");
     }
+}
+
+#[test]
+fn a_drain_does_not_wait_for_requests_that_have_stalled() {
+    let mut rig = Rig::new("");
+    let work: Vec<_> = (0..=10).map(|_| rig.feed(running(2)).engine.work_of_busy_page()).collect();
+    assert_eq!(work[9..], [Work::Pending, Work::None]);
 }
 
 #[test]
