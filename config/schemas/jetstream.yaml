@@ -55,7 +55,8 @@ sections:
       time_to_first_token: {type: histogram, to: inference.request.prefill_time}
       time_per_request: {type: histogram, to: inference.request.decode_time}
       time_per_output_token: {type: histogram, to: gen_ai.server.time_per_output_token,
-        correction: infinity_for_no_tokens}
+        correction: infinity_for_no_tokens,
+        bounds: {..: [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5]}}
       time_per_prefill_token: {type: histogram, unit: s, about: "A request's prefill time for each token of its prompt"}
       wait_time_per_request: {type: histogram, unit: s,
         about: "A request's time in neither prefill nor decode, counted from a start time that the client sends"}

@@ -52,6 +52,7 @@ sections:
       # Until 0.5.23, which also brought the TPOT family, a request that is not streamed was timed to its 50th token.
       time_to_first_token_seconds:
         type: histogram
+        bounds: {1.0.1: [0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, 4, 6, 8, 10, 20, 40, 60, 80, 100, 200, 400]}
         not_for: [prefill]
         after: [{more: generation_tokens_total, than: e2e_request_latency_seconds}]
         to: gen_ai.server.time_to_first_token
@@ -64,10 +65,13 @@ sections:
             about: "Time to the 50th or last token of a request that is not streamed, before 0.5.23"}
       e2e_request_latency_seconds:
         type: histogram
+        bounds: {1.0.1: [0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, 4, 6, 8, 10, 20, 40, 60, 80, 100, 200, 400,
+          600, 1200, 1800, 2400]}
         to: gen_ai.server.request.duration
         also: [{to: inference.requests.finished, take: count}]
       request_time_per_output_token_seconds: {type: histogram, to: gen_ai.server.time_per_output_token,
-        since: 0.5.23, optional: true}
+        since: 0.5.23, optional: true, bounds: {1.0.1: [0.002, 0.004, 0.006, 0.008, 0.01, 0.015, 0.02, 0.025, 0.03,
+          0.035, 0.04, 0.06, 0.08, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 2, 4, 6, 8]}}
       # A request that is not streamed gives gaps only after its 50th token.
       inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.4.10,
         not_for: [prefill], after: [

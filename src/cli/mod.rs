@@ -8,6 +8,7 @@ mod convert;
 mod cost;
 mod demo;
 mod doctor;
+mod migrate;
 mod probe;
 mod record;
 mod report;
@@ -55,6 +56,8 @@ enum Command {
     Record(record::Args),
     /// Turn a recording or saved scrapes into OTLP/JSON
     Convert(convert::Args),
+    /// Print Prometheus recording rules that rebuild a server's own names from ours
+    Migrate(migrate::Args),
     /// Check or show the settings
     Config(config::Args),
     /// Show what is supported, for each server and version
@@ -82,6 +85,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Record(args) => record::run(args),
         Command::Convert(args) => convert::run(args),
+        Command::Migrate(args) => migrate::run(args),
         Command::Config(args) => config::run(args),
         Command::Schema(args) => schema::run(args),
         Command::Flush(args) => probe::flush(args),

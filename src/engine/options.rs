@@ -74,7 +74,7 @@ impl Policy {
             && !matches_any(&self.metrics.exclude, metric)
     }
 
-    fn is_included(&self, metric: &str) -> bool {
+    pub(super) fn is_included(&self, metric: &str) -> bool {
         let is_in_profile = match self.metrics.profile {
             Profile::Full => self.metrics.include.is_empty(),
             Profile::Essential => names::ESSENTIAL.contains(&metric),

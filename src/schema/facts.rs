@@ -120,7 +120,11 @@ pub struct Family {
     pub optional: bool,
     /// It is there even with statistics off, so it does not show that they are on.
     pub without_stats: bool,
+    /// `false` if it lacks the label that tells the server's engines apart.
+    pub per_engine: bool,
     pub replaced_by: Box<[String]>,
+    /// A histogram's default bounds, for each range of releases.
+    pub bounds: Box<[(Range, Box<[f64]>)]>,
 }
 
 impl Family {
@@ -130,6 +134,10 @@ impl Family {
 
     pub fn exists(&self, release: Release, variant: usize) -> bool {
         self.life.contains(release) && self.variants.covers(release, variant)
+    }
+
+    pub fn bounds(&self, release: Release) -> Option<&[f64]> {
+        self.bounds.iter().find(|(range, _)| range.contains(release)).map(|(_, bounds)| &**bounds)
     }
 
     pub fn is_deprecated(&self, release: Release) -> bool {

@@ -53,6 +53,11 @@ impl LabelRules {
         })
     }
 
+    /// The labels, and patterns of labels, that may have no attribute.
+    pub fn merged(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str).filter(|label| self.attribute(label).is_none())
+    }
+
     /// Each kept label, with the attribute that it becomes.
     pub fn kept(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.keys().filter_map(|label| Some((label.as_str(), self.attribute(label)?)))

@@ -125,3 +125,19 @@ fn a_page_that_is_idle_or_has_its_statistics_off_converts() {
     assert_eq!(points(&off, "infertap.target.info", "gauge").len(), 1);
     assert!(off.stderr.contains("--disable-log-stats") && !off.stdout.contains("inference.tokens"));
 }
+
+#[test]
+fn a_name_of_ours_gives_way_to_the_servers_only_where_the_backend_may_join_them() {
+    let page = "tests/fixtures/recordings/vllm-0.35.0/scrapes/0000.prom";
+    for (setting, has_ours) in [
+        ("endpoint=http://127.0.0.1:1/opentelemetry", false),
+        ("endpoint=http://127.0.0.1:1/api/v1/otlp", true),
+        ("temporality=delta", true),
+        ("naming=verbatim", true),
+    ] {
+        let setting = format!("exporters.0.{setting}");
+        let output = run(&["convert", page, "--set", "metrics.native_names=true", "--set", &setting]).stdout;
+        assert!(output.contains("\"vllm:mm_cache_hits_total\""), "{setting}");
+        assert_eq!(output.contains("\"vllm.mm_cache_hits\""), has_ours, "{setting}");
+    }
+}

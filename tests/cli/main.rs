@@ -8,6 +8,7 @@ mod doctor;
 mod foreign_pages;
 mod gauge_merge;
 mod kubernetes;
+mod migrate;
 mod record;
 mod released;
 mod report;

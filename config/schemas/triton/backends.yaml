@@ -9,10 +9,12 @@ sections:
     families:
       vllm:prompt_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: input}}
       vllm:generation_tokens_total: {type: counter, to: inference.tokens, attributes: {gen_ai.token.type: output}}
-      vllm:time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token}
+      vllm:time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token,
+        bounds: {..: [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10]}}
       # Despite its name, this has a value for each gap between tokens.
       vllm:time_per_output_token_seconds: {type: histogram, to: inference.inter_token_latency}
-      vllm:e2e_request_latency_seconds: {type: histogram, to: gen_ai.server.request.duration, since: 2.50.0}
+      vllm:e2e_request_latency_seconds: {type: histogram, to: gen_ai.server.request.duration, since: 2.50.0,
+        bounds: {..: [1, 2.5, 5, 10, 15, 20, 30, 40, 50, 60]}}
       vllm:request_prompt_tokens: {type: histogram, to: inference.request.input_tokens, since: 2.50.0}
       vllm:request_generation_tokens: {type: histogram, to: inference.request.output_tokens, since: 2.50.0}
       vllm:request_params_n: {type: histogram, to: inference.request.choices, since: 2.50.0}

@@ -52,7 +52,7 @@ sections:
   - needs: --metrics-config histogram_latencies=true
     families:
       nv_inference_first_response_histogram_ms: {type: histogram, to: gen_ai.server.time_to_first_token,
-        scale: 1e-3, since: 2.52.0,
+        scale: 1e-3, since: 2.52.0, bounds: {..: [100, 500, 2000, 5000]},
         also: [{to: triton.first_response_time, scale: 1e-3, unit: s, group: latency,
           about: "Time to a request's first response, which for a classifier is its whole answer"}]}
 

@@ -5,10 +5,18 @@ server: vllm
 sections:
   - group: latency
     families:
-      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token}
-      e2e_request_latency_seconds: {type: histogram, to: gen_ai.server.request.duration, in: [V0, V1 0.7.3, Rust]}
+      time_to_first_token_seconds: {type: histogram, to: gen_ai.server.time_to_first_token, bounds: {
+        ..0.8.4: [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10],
+        0.8.4: [0.001, 0.005, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10,
+          20, 40, 80, 160, 640, 2560]}}
+      e2e_request_latency_seconds: {type: histogram, to: gen_ai.server.request.duration, in: [V0, V1 0.7.3, Rust],
+        bounds: {
+          ..0.6.4: [1, 2.5, 5, 10, 15, 20, 30, 40, 50, 60],
+          0.6.4..0.8.4: [0.3, 0.5, 0.8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60],
+          0.8.4: [0.3, 0.5, 0.8, 1, 1.5, 2, 2.5, 5, 10, 15, 20, 30, 40, 50, 60, 120, 240, 480, 960, 1920, 7680]}}
       request_time_per_output_token_seconds: {type: histogram, to: gen_ai.server.time_per_output_token,
-        since: 0.11.0, correction: zero_for_one_token}
+        since: 0.11.0, correction: zero_for_one_token,
+        bounds: {..: [0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.75, 1, 2.5, 5, 7.5, 10, 20, 40, 80]}}
       # On V0 and under Ray, gaps have no series until a request makes a second token.
       inter_token_latency_seconds: {type: histogram, to: inference.inter_token_latency, since: 0.10.2,
         after: [{more: generation_tokens_total, than: time_to_first_token_seconds}]}
@@ -17,7 +25,7 @@ sections:
         deprecated: 0.10.2, hidden: 0.12.0, removed: 0.15.0, replaced_by: [inter_token_latency_seconds],
         after: [{more: generation_tokens_total, than: time_to_first_token_seconds}]}
       request_render_duration_seconds: {type: histogram, unit: s, keep: [request_type],
-        since: 0.34.0, in: [V1, Rust 0.35.0], optional: true, without_stats: true,
+        since: 0.34.0, in: [V1, Rust 0.35.0], optional: true, without_stats: true, per_engine: false,
         about: Time that the frontend took to tokenize a request}
 
   - group: latency
@@ -74,7 +82,7 @@ sections:
       request_num_preemptions: {type: histogram, unit: "{preemption}", since: 0.30.0, in: [V1, Rust 0.31.0],
         about: How often a request was preempted before it finished}
       admission_rejections_total: {type: counter, unit: "{request}", keep: [reason], since: 0.32.0,
-        in: [V1, Rust 0.35.0], about: Requests refused because the queue was at its limit}
+        in: [V1, Rust 0.35.0], per_engine: false, about: Requests refused because the queue was at its limit}
 
   - group: cache
     since: 0.9.2
@@ -172,6 +180,7 @@ sections:
     since: 0.8.3
     optional: true
     without_stats: true
+    per_engine: false
     families:
       http_requests_total: {type: counter, unit: "{request}", keep: [handler, method, status],
         about: HTTP requests that the API server answered}

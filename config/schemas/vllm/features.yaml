@@ -89,6 +89,7 @@ sections:
   - needs: --tool-call-parser
     group: requests
     without_stats: true
+    per_engine: false
     families:
       tool_call_parser_invocations_total: {type: counter, unit: "{call}", keep: [mode, outcome, request_type],
         since: 0.24.0, in: [V1], about: Calls of the tool-call parser; a stream makes one for each chunk}
@@ -98,6 +99,7 @@ sections:
     since: 0.18.0
     in: [V1]
     without_stats: true
+    per_engine: false
     families:
       websocket_connections_active: {type: gauge, unit: "{connection}",
         about: Realtime WebSocket connections that are open}
@@ -120,6 +122,7 @@ sections:
     group: engine
     since: 0.32.0
     without_stats: true
+    per_engine: false
     families:
       sleep_mode_operation_duration_seconds: {type: histogram, unit: s, keep: [operation], group: latency,
         about: Time taken to put the engine to sleep or to wake it}

@@ -28,8 +28,7 @@ use labels::{Mapping, PageLabels};
 use planner::ScopeStreams;
 pub use planner::{Origin, Planner};
 pub use room::{MEMORY_PER_WEIGHT, MemoryRoom};
-pub use routes::REFINED_WEIGHT;
-use routes::{Route, routes};
+pub use routes::{REFINED_WEIGHT, Route, routes};
 use series::series_of;
 
 use super::plan::{FeedInput, Plan};

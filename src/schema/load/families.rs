@@ -99,7 +99,9 @@ fn declare(
             after: Default::default(),
             optional: false,
             without_stats: false,
+            per_engine: true,
             replaced_by: Default::default(),
+            bounds: Default::default(),
         },
     };
     if let Some(kind) = entry.kind.filter(|kind| *kind != family.kind) {
@@ -133,12 +135,30 @@ fn declare(
     family.after = entry.after.as_deref().or(section.after.as_deref()).map_or(family.after, Box::from);
     family.optional = entry.optional.or(section.optional).unwrap_or(family.optional);
     family.without_stats = entry.without_stats.or(section.without_stats).unwrap_or(family.without_stats);
+    family.per_engine = entry.per_engine.or(section.per_engine).unwrap_or(family.per_engine);
     family.replaced_by = entry.replaced_by.as_deref().map_or(family.replaced_by, Box::from);
+    if !entry.bounds.is_empty() {
+        family.bounds =
+            entry.bounds.iter().map(|each| bounds(facts, family.kind, each)).collect::<Result<_, _>>()?;
+    }
     match position {
         Ok(known) => facts.families[known] = family.clone(),
         Err(free) => facts.families.insert(free, family.clone()),
     }
     Ok(family)
+}
+
+fn bounds(
+    facts: &Facts,
+    kind: FamilyType,
+    (releases, bounds): (&String, &Vec<f64>),
+) -> Result<(Range, Box<[f64]>), Invalid> {
+    let ascend =
+        bounds.iter().all(|bound| bound.is_finite()) && bounds.is_sorted_by(|lower, upper| lower < upper);
+    if kind != FamilyType::Histogram || !ascend {
+        return Err(Invalid("`bounds` are a histogram's finite bounds, in ascending order".to_owned()));
+    }
+    Ok((facts.releases.range(releases)?, bounds.as_slice().into()))
 }
 
 /// Adds one file's sources to a schema's rules.

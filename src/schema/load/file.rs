@@ -145,6 +145,7 @@ pub struct Section {
     pub with: Option<Patterns>,
     pub optional: Option<bool>,
     pub without_stats: Option<bool>,
+    pub per_engine: Option<bool>,
     pub not_for: Option<Vec<Role>>,
     pub after: Option<Vec<Traffic>>,
     pub prefixed: Option<bool>,
@@ -168,9 +169,11 @@ pub struct Entry {
     pub with: Option<Patterns>,
     pub optional: Option<bool>,
     pub without_stats: Option<bool>,
+    pub per_engine: Option<bool>,
     pub not_for: Option<Vec<Role>>,
     pub after: Option<Vec<Traffic>>,
     pub prefixed: Option<bool>,
+    pub bounds: BTreeMap<String, Vec<f64>>,
     pub also: Vec<Spanned<Entry>>,
 
     pub to: Option<String>,
@@ -231,13 +234,14 @@ impl Entry {
     /// Whether it says something that belongs to a family and not to one of its mappings.
     pub fn states_facts(&self) -> bool {
         [&self.deprecated, &self.hidden, &self.removed, &self.needs].iter().any(|text| text.is_some())
-            || [self.optional, self.without_stats, self.prefixed].iter().any(Option::is_some)
+            || [self.optional, self.without_stats, self.per_engine, self.prefixed].iter().any(Option::is_some)
             || self.kind.is_some()
             || self.replaced_by.is_some()
             || self.variants.is_some()
             || self.with.is_some()
             || self.not_for.is_some()
             || self.after.is_some()
+            || !self.bounds.is_empty()
             || !self.also.is_empty()
     }
 }

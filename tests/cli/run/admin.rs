@@ -1,5 +1,6 @@
 //! The admin routes, and the commands that call them.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use super::trio;
@@ -56,6 +57,33 @@ fn several_targets_are_served_for_pull_under_the_stable_names() {
     assert_eq!(page.matches("# TYPE inference_tokens_total counter").count(), 1);
     let status = sidecar.status();
     assert_eq!((&status["format"], &status["targets"][1]["server"]), (&1.into(), &"vllm".into()));
+}
+
+#[test]
+fn protobuf_has_the_families_of_the_text_in_one_message_each() {
+    #[derive(prost::Message)]
+    struct MetricFamily {
+        #[prost(string, tag = "1")]
+        name: String,
+    }
+
+    let (_server, _backend, sidecar) = trio(&[]);
+    sidecar.flush();
+    let format =
+        "application/vnd.google.protobuf; proto=io.prometheus.client.MetricFamily; encoding=delimited";
+    let mut stream = TcpStream::connect(sidecar.address("admin.listen")).unwrap();
+    write!(stream, "GET /metrics HTTP/1.0\r\naccept: text/plain;q=0.3, {format};q=0.7\r\n\r\n").unwrap();
+    let mut answer = Vec::new();
+    stream.read_to_end(&mut answer).unwrap();
+    let (head, mut body) = answer.split_at(answer.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    assert!(String::from_utf8_lossy(head).contains(format));
+    let mut names = Vec::new();
+    while !body.is_empty() {
+        names.push(<MetricFamily as prost::Message>::decode_length_delimited(&mut body).unwrap().name);
+    }
+    let text = sidecar.ask("GET /metrics").1;
+    let types = text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next());
+    assert_eq!(names, Vec::from_iter(types));
 }
 
 #[test]
