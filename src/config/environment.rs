@@ -16,6 +16,11 @@ impl Environment {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
+    /// Trimmed. `None` if it is empty, or not UTF-8.
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        Some(self.get(name)?.to_str()?.trim()).filter(|text| !text.is_empty())
+    }
+
     /// The variables whose names are UTF-8.
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
         self.0.iter().filter_map(|(name, value)| Some((name.to_str()?, value.as_os_str())))

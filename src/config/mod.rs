@@ -8,9 +8,11 @@
 //! 3. `serde` makes the `Settings`.
 //! 4. `rules` checks what must hold between keys.
 
+mod auth;
 mod changes;
 mod diagnostics;
 mod environment;
+pub mod files;
 mod key;
 mod load;
 mod notation;
@@ -25,6 +27,7 @@ mod tests;
 mod url;
 mod validate;
 
+pub use auth::{AwsKeys, GoogleKey, Issuer, cloud_conflicts};
 pub use diagnostics::ConfigErrors;
 pub use environment::Environment;
 pub use load::{Loaded, admin_despite_errors, load, log_despite_errors};

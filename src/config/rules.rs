@@ -5,6 +5,7 @@ use std::fmt::Display;
 
 use config::{Value, ValueKind};
 
+use super::auth::{check_cloud_limits, complete_auth};
 use super::diagnostics::{Diagnostics, InvalidValue};
 use super::environment::Environment;
 use super::key::Key;
@@ -34,14 +35,16 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
         }
         complete_endpoint(destination, METRICS_PATH, &given, env);
         check_access(&destination.access, &given);
+        complete_auth(destination, "monitoring", &given, env);
         if exporter.events && exporter.events_destination().is_none() {
             given.get("events").error(
                 "needs an endpoint that ends in /v1/metrics, beside which /v1/logs is found; \
-                 set it to false, or push through a Collector",
+                 set events_endpoint, or set it to false",
             );
         }
     }
     complete_forward(&mut settings.spans.forward, &root.get("spans").get("forward"), env);
+    check_cloud_limits(settings, &root);
     check_distinct_targets(&settings.targets, &targets);
     check_distinct_listeners(settings, &root);
     leave_port_to_target(settings, &root.get("admin").get("listen"));
@@ -55,7 +58,7 @@ pub fn apply(settings: &mut Settings, tree: &Value, env: &Environment, diagnosti
 }
 
 /// What the user wrote for one key. It tells a default from a set value, and gives a message its origin.
-struct Given<'a> {
+pub(super) struct Given<'a> {
     key: Key,
     value: Option<&'a Value>,
     /// The parent's, if the key is absent.
@@ -64,7 +67,7 @@ struct Given<'a> {
 }
 
 impl<'a> Given<'a> {
-    fn get(&self, name: &str) -> Self {
+    pub fn get(&self, name: &str) -> Self {
         let value = match self.kind() {
             ValueKind::Table(entries) => entries.get(name),
             _ => None,
@@ -73,7 +76,7 @@ impl<'a> Given<'a> {
     }
 
     /// One for each item of the deserialised list. Nil items are not in that, but count in the indices shown.
-    fn items(&self) -> Vec<Self> {
+    pub fn items(&self) -> Vec<Self> {
         let ValueKind::Array(items) = self.kind() else { return Vec::new() };
         let present = items.iter().enumerate().filter(|(_, item)| !is_nil(item));
         present.map(|(index, item)| self.nested(self.key.item(index), Some(item))).collect()
@@ -93,19 +96,24 @@ impl<'a> Given<'a> {
     }
 
     /// Whether it was given a value, valid or not.
-    fn is_set(&self) -> bool {
+    pub fn is_set(&self) -> bool {
         !matches!(self.kind(), ValueKind::Nil) || self.is_refused()
+    }
+
+    /// Whether the key is there, even as null.
+    pub fn is_written(&self) -> bool {
+        self.value.is_some()
     }
 
     fn has_keys_set(&self) -> bool {
         matches!(self.kind(), ValueKind::Table(entries) if entries.keys().any(|name| self.get(name).is_set()))
     }
 
-    fn error(&self, problem: impl Display) {
+    pub fn error(&self, problem: impl Display) {
         self.diagnostics.error(&self.key, self.origin, problem);
     }
 
-    fn warn(&self, problem: &str) {
+    pub fn warn(&self, problem: &str) {
         self.diagnostics.warn(&self.key, self.origin, problem);
     }
 }
@@ -222,6 +230,7 @@ fn complete_forward(forward: &mut Option<Destination>, given: &Given<'_>, env: &
     }
     complete_endpoint(destination, TRACES_PATH, given, env);
     check_access(&destination.access, given);
+    complete_auth(destination, "xray", given, env);
 }
 
 /// Turns the base URL that was given into the whole one, and warns of likely errors in it.

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::diagnostics::{Diagnostics, InvalidValue};
+use super::files::looks_like_path;
 use super::key::{Key, Step};
 use super::notation::{self, HEADER_VALUE, INPUT_PATH, MAX_COUNT, URL};
 use super::structure::{self, Names, Structure, has_type};
@@ -163,8 +164,7 @@ impl Validator<'_> {
         match schema["format"].as_str() {
             Some(INPUT_PATH) if !text.is_empty() && !Path::new(text).exists() => {
                 // A token pasted in place of its file's name must not be repeated.
-                let looks_like_path = text.starts_with(['/', '.']) && !text.contains('\n');
-                let name = if looks_like_path { text } else { "the path" };
+                let name = if looks_like_path(text) { text } else { "the path" };
                 let problem = format!("{name} does not exist; create it before it is needed");
                 self.diagnostics.warn(key, origin, problem);
             }

@@ -26,7 +26,7 @@ type Fields = BTreeMap<u64, u32>;
 pub struct Tenant {
     /// A hash of the exporter's `name`.
     name: Option<u64>,
-    /// Of basic authentication.
+    /// The user of basic authentication, or the client, account or role of `auth`.
     user: Option<u32>,
     ids: Fields,
     credentials: Fields,
@@ -81,6 +81,12 @@ impl Tenant {
         }
         if let Some(path) = &access.tls.key_file {
             tenant.add("tls.key_file", &path.to_string_lossy());
+        }
+        if let Some(auth) = &exporter.destination.auth {
+            let principal = auth.issuer.principal();
+            tenant.user = principal.map(short_hash);
+            tenant
+                .add("authorization", &format!("{} {}", principal.unwrap_or_default(), auth.issuer.origin()));
         }
         tenant
     }
@@ -151,5 +157,25 @@ impl From<Tenant> for record::Tenant {
 impl From<record::Tenant> for Tenant {
     fn from(record::Tenant { name, user, ids, credentials }: record::Tenant) -> Self {
         Self { name, user, ids, credentials }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Overrides, load};
+
+    fn of_aws(variables: [(&str, &str); 2]) -> Tenant {
+        let overrides = Overrides { set: vec!["exporters.0.auth.aws={}".to_owned()], ..Overrides::default() };
+        Tenant::of(&load(&overrides, &variables.into_iter().collect()).unwrap().settings.exporters[0])
+    }
+
+    #[test]
+    fn a_role_from_the_environment_is_a_tenant_and_keys_leave_no_trace() {
+        let role = |arn, file| of_aws([("AWS_ROLE_ARN", arn), ("AWS_WEB_IDENTITY_TOKEN_FILE", file)]);
+        assert_eq!(role("a", "/old"), role("a", "/new"));
+        assert_eq!(role("a", "/old").likeness(&role("b", "/old"), true), None);
+        let keys = |text| of_aws([("AWS_ACCESS_KEY_ID", text), ("AWS_SECRET_ACCESS_KEY", text)]);
+        assert_eq!(keys("old"), keys("new"));
     }
 }

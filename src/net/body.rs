@@ -21,6 +21,10 @@ impl Body {
         Self { data: data.into(), trailers: None }
     }
 
+    pub(super) fn data(&self) -> &[u8] {
+        &self.data
+    }
+
     pub fn with_trailers(self, trailers: HeaderMap) -> Self {
         Self { trailers: Some(Box::new(trailers)), ..self }
     }

@@ -1,6 +1,7 @@
 //! One server: how to reach it, how to authenticate to it, and the connection that is kept open to it.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
@@ -13,7 +14,7 @@ use super::proxy::Proxy;
 use super::reply::Reply;
 use super::tls::InlineTls;
 use super::{dial, tls};
-use crate::config::{Access, Tls, Url};
+use crate::config::{Access, Auth, Tls, Url};
 
 const AGENT: &str = concat!("infertap/", env!("CARGO_PKG_VERSION"));
 
@@ -57,6 +58,14 @@ impl Peer {
         Self { http2, ..self }
     }
 
+    /// A request waits up to `patience` for the credentials of `auth`. Needs a `LocalSet`.
+    pub fn with_auth(mut self, auth: Option<&Auth>, patience: Duration) -> Self {
+        if let Some(auth) = auth {
+            self.authenticator.fetch_by(auth, patience);
+        }
+        self
+    }
+
     pub fn via(self, proxy: Option<Proxy>) -> Self {
         Self { proxy: proxy.map(Box::new), ..self }
     }
@@ -94,13 +103,11 @@ impl Peer {
             {
                 return Err(proxy.refused_request(reply.status));
             }
-            if is_renewed || !reply.is_unauthenticated() {
+            self.authenticator.note_answer(&reply);
+            if is_renewed || !self.authenticator.renew_if_refused(&reply, &credentials).await? {
                 return Ok(reply);
             }
-            is_renewed = self.authenticator.renew(&credentials).await;
-            if !is_renewed {
-                return Ok(reply);
-            }
+            is_renewed = true;
         }
     }
 
@@ -166,7 +173,10 @@ impl Peer {
         if self.http2 { Connection::http2(stream).await } else { Connection::http1(stream).await }
     }
 
-    async fn authenticated_request(&self, call: &Call<'_>) -> Result<(Request<Body>, Credentials), Error> {
+    async fn authenticated_request(
+        &mut self,
+        call: &Call<'_>,
+    ) -> Result<(Request<Body>, Credentials), Error> {
         let mut request = self.request(call)?;
         let credentials = self.authenticator.authenticate(&mut request).await?;
         // An HTTP/1 server gets only the path and query: the "origin form" of RFC 9112.

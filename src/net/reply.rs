@@ -26,6 +26,8 @@ const MAPPED_BYTES: usize = 33 << 20;
 const KEPT_BYTES: usize = 64 << 10;
 
 const GRPC_UNAUTHENTICATED: &str = "16";
+/// Parts of the names of AWS's errors about credentials.
+const AWS_REFUSALS: &[&str] = &["AccessDenied", "Signature", "Token", "UnrecognizedClient", "RequestExpired"];
 
 pub struct Reply {
     pub status: StatusCode,
@@ -92,10 +94,12 @@ impl Reply {
         Ok(frame.and_then(|frame| frame.into_data().ok()))
     }
 
-    /// Whether the server refused the credentials. gRPC says so in a header, under HTTP status 200.
-    pub(super) fn is_unauthenticated(&self) -> bool {
+    /// Whether the server refused the credentials. gRPC says so in a header, under HTTP status 200, and
+    /// some of AWS's services in another, under 400.
+    pub fn is_unauthenticated(&self) -> bool {
         self.status == StatusCode::UNAUTHORIZED
             || header(&self.headers, "grpc-status") == GRPC_UNAUTHENTICATED
+            || AWS_REFUSALS.iter().any(|name| header(&self.headers, "x-amzn-errortype").contains(name))
     }
 
     /// The length of the body, if the server announced it.

@@ -12,8 +12,8 @@ use tokio_rustls::TlsConnector;
 
 use super::dial::Stream;
 use super::error::Error;
-use super::{files, self_signed, unverified};
-use crate::config::Tls;
+use super::{self_signed, unverified};
+use crate::config::{Tls, files};
 use crate::model::text::Printable;
 
 pub const ALPN_HTTP1: &[u8] = b"http/1.1";

@@ -51,7 +51,9 @@ async fn diagnose(setup: Setup) -> Diagnosis {
     let exporters =
         setup.settings.exporters.iter().map(|exporter| (exporter.destination.clone(), Signal::Metrics));
     let forward = setup.settings.spans.forward.iter().map(|to| (to.clone(), Signal::Traces));
-    let destinations = exporters.chain(forward).map(|(to, signal)| exporter::check(to, signal));
+    let events =
+        setup.settings.exporters.iter().filter_map(|it| Some((it.events_destination()?, Signal::Logs)));
+    let destinations = exporters.chain(events).chain(forward).map(|(to, signal)| exporter::check(to, signal));
     let (targets, destinations) = tokio::join!(join_in_order(targets), join_in_order(destinations));
     let mut subjects = vec![settings::check(&setup)];
     subjects.extend(targets.into_iter().flatten().chain(destinations));

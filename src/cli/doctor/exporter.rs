@@ -8,7 +8,11 @@ use crate::export::transport::{Outcome, Payload, Signal, Transport};
 const SEE_BACKEND: &str = "check the endpoint, and see the backend's log";
 
 pub async fn check(mut to: Destination, signal: Signal) -> Subject {
-    let kind = if signal == Signal::Metrics { "exporter" } else { "spans.forward" };
+    let kind = match signal {
+        Signal::Metrics => "exporter",
+        Signal::Traces => "spans.forward",
+        Signal::Logs => "events",
+    };
     if to.protocol == Protocol::Stdout {
         let mut subject = Subject::new(kind, "");
         subject.ok("export", "writes to standard output");
@@ -52,7 +56,11 @@ fn success(to: &Destination) -> String {
         || access.bearer_token_file.is_some()
         || format!("{:#}", to.endpoint) != to.endpoint.to_string();
     let tls = if to.endpoint.is_tls() { "TLS verified" } else { "no TLS" };
-    let credentials = if has_credentials { "credentials sent" } else { "no credentials" };
+    let credentials = match &to.auth {
+        Some(auth) => format!("credentials from {} sent", auth.issuer.origin()),
+        None if has_credentials => "credentials sent".to_owned(),
+        None => "no credentials".to_owned(),
+    };
     let protocol = if to.protocol == Protocol::Grpc { "gRPC" } else { "HTTP" };
     format!("connected, {tls}, {credentials}; an empty export over {protocol} was accepted")
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use super::diagnosis::{Status, Subject, abridged_list};
-use crate::config::Metrics;
+use crate::config::{Metrics, cloud_conflicts};
 use crate::engine::setup::Setup;
 
 pub fn check(Setup { settings, warnings, .. }: &Setup) -> Subject {
@@ -40,8 +40,11 @@ pub fn check(Setup { settings, warnings, .. }: &Setup) -> Subject {
     if let Some(file) = &settings.stats_log.file {
         check_writable("stats_log.file", file, try_file, &mut subject);
     }
+    let conflicts = cloud_conflicts(settings);
     for warning in warnings {
-        subject.add_message(Status::Note, "warning", warning, "see infertap config check");
+        let loses_data = conflicts.iter().any(|conflict| warning.ends_with(conflict.problem));
+        let (status, check) = if loses_data { (Status::Problem, "cloud") } else { (Status::Note, "warning") };
+        subject.add_message(status, check, warning, "see infertap config check");
     }
     if !subject.has_problem() {
         subject.ok("valid", "the settings are valid");

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use smart_default::SmartDefault;
 
 use super::access::Access;
+use super::auth::{Auth, Aws};
+use crate::config::auth::aws_host;
 use crate::config::notation::{Auto, Endpoint, Interval, MIB, Notation, Size, Timeout, Wait};
 use crate::config::url::Url;
 use crate::model::translation::Naming;
@@ -31,6 +33,9 @@ pub struct Exporter {
     pub histograms: Layout,
     /// Also send restarts, upgrades, stalls and drift, as OTLP logs.
     pub events: bool,
+    /// The whole URL for events, where the backend takes logs elsewhere than beside its metrics.
+    #[serde(with = "Option::<Endpoint>")]
+    pub events_endpoint: Option<Url>,
     /// A push with more data points is split.
     #[default(1000)]
     #[schemars(range(min = 1))]
@@ -70,9 +75,22 @@ impl Exporter {
             return None;
         }
         let mut destination = self.destination.clone();
-        if matches!(destination.protocol, Protocol::HttpProtobuf | Protocol::HttpJson) {
+        if let Some(endpoint) = &self.events_endpoint {
+            destination.endpoint = endpoint.clone();
+        } else if matches!(destination.protocol, Protocol::HttpProtobuf | Protocol::HttpJson) {
             let base = destination.endpoint.path().trim_end_matches('/').strip_suffix(METRICS_PATH)?;
             destination.endpoint = destination.endpoint.with_path(&format!("{base}{LOGS_PATH}")).ok()?;
+            // CloudWatch has a host for each signal.
+            if aws_host(&destination.endpoint).is_some_and(|host| host.service == "monitoring") {
+                let whole = destination.endpoint.expose().to_string();
+                destination.endpoint = whole.replacen("://monitoring", "://logs", 1).parse().ok()?;
+            }
+        }
+        if let Some(aws) = destination.auth.as_mut().and_then(|auth| auth.aws.as_mut())
+            && destination.endpoint.host().split(['.', '-']).any(|word| word == "logs")
+            && aws.service == "monitoring"
+        {
+            aws.service = "logs".to_owned();
         }
         Some(destination)
     }
@@ -116,9 +134,16 @@ pub struct Destination {
     pub timeout: Duration,
     #[serde(flatten)]
     pub access: Access,
+    /// Credentials that are fetched and renewed. At most one of its keys.
+    pub auth: Option<Box<Auth>>,
 }
 
 impl Destination {
+    /// What its requests are signed for, if they are.
+    pub fn aws(&self) -> Option<&Aws> {
+        self.auth.as_ref()?.aws.as_ref()
+    }
+
     /// For people, without secrets.
     pub fn shown(&self) -> String {
         if self.protocol == Protocol::Stdout { "standard output".into() } else { self.endpoint.to_string() }

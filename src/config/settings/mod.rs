@@ -9,6 +9,7 @@
 //! Neither `Debug` nor `Serialize` shows a secret.
 
 mod access;
+mod auth;
 mod exporter;
 mod metrics;
 mod objective;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 pub use self::access::*;
+pub use self::auth::*;
 pub use self::exporter::*;
 pub use self::metrics::*;
 pub use self::objective::*;

@@ -1,5 +1,6 @@
 //! Settings are tested from outside: text in, effective settings or messages out.
 
+mod auth;
 mod changes;
 mod declarations;
 mod files;

@@ -59,7 +59,10 @@ fn tabulate(schema: &Value, key: &Key, tables: &mut Vec<String>) {
     }
     let title = match key.to_string().as_str() {
         "" => "Top level".to_owned(),
-        path if path.ends_with(".tls") => "`tls` of a target, an exporter or `spans.forward`".to_owned(),
+        path if path.ends_with(".tls") => {
+            "`tls` of a target, an exporter, `spans.forward` or `oauth2`".to_owned()
+        }
+        path if path.contains(".auth") => format!("`{}`", &path[path.find("auth").unwrap()..]),
         path => format!("`{path}`"),
     };
     let mut table = format!("\n### {title}\n\n| Key | Takes | Default | Meaning |\n|---|---|---|---|\n");

@@ -75,7 +75,13 @@ fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
             _ => String::from_utf8_lossy(body).into_owned(),
         },
     };
-    let meaning = if status == 400 && said.contains(UNKNOWN_PATH) { 404 } else { status };
+    // Some backends answer 400 where the data is not at fault.
+    let meaning = match status {
+        400 if said.contains(UNKNOWN_PATH) => 404,
+        400 if reply.is_unauthenticated() => 401,
+        400 if header(&reply.headers, "x-amzn-errortype").contains("Throttling") => 429,
+        _ => status,
+    };
     let cause = cause(format!("HTTP status {status}"), &said, &remedy(transport, meaning), peer);
     if meaning == 400 && says_too_large(&said) {
         return Outcome::TooLarge { cause };

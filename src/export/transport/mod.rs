@@ -62,15 +62,19 @@ pub struct Transport {
 impl Transport {
     /// Opens nothing yet. The proxy is the one that the environment names for the endpoint.
     pub fn new(destination: &Destination, signal: Signal) -> Self {
-        let Destination { endpoint, protocol, compression, timeout, access } = destination;
+        let Destination { endpoint, protocol, compression, timeout, access, auth } = destination;
         let grpc = *protocol == Protocol::Grpc;
+        let timeout = MAX_TIMEOUT.min(*timeout);
+        // The wait for credentials must end before the attempt's deadline, past which a request counts as
+        // perhaps stored.
+        let peer = Peer::new(endpoint, access).http2(grpc).with_auth(auth.as_deref(), timeout / 2);
         let transport = Self {
-            peer: Peer::new(endpoint, access).http2(grpc),
+            peer,
             stdout: stdout::Lines::default(),
             signal,
             protocol: *protocol,
             compression: *compression,
-            timeout: MAX_TIMEOUT.min(*timeout),
+            timeout,
         };
         transport.via(Proxy::choose(endpoint, grpc, |name| std::env::var(name).ok()))
     }

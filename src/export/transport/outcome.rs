@@ -11,7 +11,7 @@ use crate::net::{self, Peer};
 const MAX_QUOTED_CHARS: usize = 300;
 
 pub(super) const CHECK_CREDENTIALS: &str =
-    "check the credentials in headers, header_files or bearer_token_file";
+    "check the credentials in auth, headers, header_files or bearer_token_file, and their permissions";
 pub(super) const SEND_LESS: &str = "lower max_request_bytes or max_request_points";
 pub(super) const TRY_GRPC: &str = "if this is a gRPC port (usually 4317), set protocol: grpc";
 pub(super) const TRY_HTTP: &str = "if this is an OTLP/HTTP port (usually 4318), set protocol: http/protobuf";

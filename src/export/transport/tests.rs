@@ -14,7 +14,6 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use super::*;
-use crate::config::Access;
 use crate::net::testing::{self, Log, NAME, Pki, closed_port, local, scripted};
 use crate::net::{Body, respond};
 use crate::spans::receive;
@@ -32,7 +31,7 @@ fn destination(protocol: Protocol, origin: &str) -> Destination {
         protocol,
         compression: Compression::Gzip,
         timeout: Duration::from_secs(60),
-        access: Access::default(),
+        ..Destination::default()
     }
 }
 

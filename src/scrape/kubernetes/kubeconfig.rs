@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use super::exec::{Credential, Plugin};
-use crate::config::{Access, Tls, Url};
-use crate::net::{self, InlineTls, Proxy};
+use crate::config::{Access, Tls, Url, files};
+use crate::net::{InlineTls, Proxy};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -73,7 +73,7 @@ impl Kubeconfig {
     fn read(paths: &[PathBuf]) -> Result<Self, String> {
         let mut files = Vec::new();
         for path in paths {
-            let bytes = match net::read_small_file(path) {
+            let bytes = match files::read(path) {
                 Ok(bytes) => bytes,
                 Err(error) if error.kind() == ErrorKind::NotFound => continue,
                 Err(error) => {
@@ -177,7 +177,7 @@ impl Entry<'_> {
                 .map_err(|_| format!("the kubeconfig's {key}-data is not base64; fetch it again"));
         }
         let read = |path: PathBuf| {
-            net::read_small_file(&path).map_err(|error| {
+            files::read(&path).map_err(|error| {
                 format!("cannot read {} ({error}); check the kubeconfig's {key}", path.display())
             })
         };

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 
 use super::fields::{Kind, MessageType};
 use super::*;
-use crate::config::{Access, Compression, Destination, Protocol};
+use crate::config::{Compression, Destination, Protocol};
 use crate::export::transport::{Outcome, Payload, Transport};
 use crate::net::testing::{self, Log, local, read_head};
 
@@ -49,7 +49,7 @@ async fn send(
 ) -> Outcome {
     let endpoint = format!("http://{to}{}", signal.http_path()).parse().unwrap();
     let timeout = Duration::from_secs(60);
-    let destination = Destination { endpoint, protocol, compression, timeout, access: Access::default() };
+    let destination = Destination { endpoint, protocol, compression, timeout, ..Destination::default() };
     Transport::new(&destination, signal).via(None).send(&Payload::new(bytes, compression)).await
 }
 

@@ -1,6 +1,7 @@
 //! `infertap run`, between servers and backends that the tests set up.
 
 mod admin;
+mod auth;
 mod budget;
 mod counting;
 mod delivery;

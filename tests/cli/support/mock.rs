@@ -11,6 +11,8 @@ pub struct Request {
     pub headers: Vec<String>,
     /// Decompressed.
     pub body: Vec<u8>,
+    /// The body as it came.
+    pub sent: Vec<u8>,
     /// Connections are numbered as they come.
     pub connection: usize,
 }
@@ -40,7 +42,7 @@ impl Answer {
 
 pub struct Mock {
     pub port: u16,
-    requests: Arc<Mutex<Vec<Request>>>,
+    pub(super) requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Mock {
@@ -94,13 +96,16 @@ fn read_request(stream: &mut BufReader<TcpStream>, connection: usize) -> Option<
     let mut lines = stream.by_ref().lines().map_while(Result::ok);
     let path = lines.next()?.split(' ').nth(1)?.to_owned();
     let headers = lines.take_while(|line| !line.is_empty()).collect();
-    let mut request = Request { path, headers, body: Vec::new(), connection };
-    let mut body = vec![0; request.header("content-length").map_or(Ok(0), str::parse).ok()?];
-    stream.read_exact(&mut body).ok()?;
-    if request.header("content-encoding") == Some("gzip") {
-        flate2::read::GzDecoder::new(&*body).read_to_end(&mut request.body).ok()?;
-    } else {
-        request.body = body;
-    }
+    let mut request = Request { path, headers, body: Vec::new(), sent: Vec::new(), connection };
+    request.sent = vec![0; request.header("content-length").map_or(Ok(0), str::parse).ok()?];
+    stream.read_exact(&mut request.sent).ok()?;
+    let is_gzip = request.header("content-encoding") == Some("gzip");
+    request.body = if is_gzip { gunzip(&request.sent)? } else { request.sent.clone() };
     Some(request)
+}
+
+pub(super) fn gunzip(compressed: &[u8]) -> Option<Vec<u8>> {
+    let mut plain = Vec::new();
+    flate2::read::GzDecoder::new(compressed).read_to_end(&mut plain).ok()?;
+    Some(plain)
 }

@@ -57,6 +57,21 @@ fn a_backlog_never_goes_to_another_tenant() {
 }
 
 #[test]
+fn a_client_is_a_tenant_and_its_secret_is_not() {
+    let client = |endpoint: &str, id: &str, file: &str| {
+        format!(
+            "endpoint: {endpoint}, auth: {{oauth2: {{token_url: issuer, client_id: {id}, client_secret_file: {file}}}}}"
+        )
+    };
+    let (a, b) = (client("host", "a", "secret-1"), client("host", "b", "secret-1"));
+    assert_eq!(heir(&[&a], &[&b]), None);
+    assert_eq!(heir(&[&a, &b], &[&b, &a]), Some(1));
+    assert_eq!(heir(&[&a], &[&client("moved", "a", "secret-2")]), Some(0));
+    assert_eq!(heir(&["endpoint: host, bearer_token_file: Cargo.toml"], &[&a]), Some(0));
+    assert_eq!(heir(&["endpoint: one, auth: {google: {}}"], &[&a]), None);
+}
+
+#[test]
 fn keys_alone_tell_tenants_apart() {
     let [a, b, c, d] = ["a", "b", "c", "d"].map(|key| format!("headers: {{dd-api-key: secret-{key}}}"));
     assert_eq!(heir(&[&a, &b], &[&b, &a]), Some(1));

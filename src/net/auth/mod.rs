@@ -1,20 +1,28 @@
 //! Authentication: the last step before a request is sent.
 //!
 //! Credentials come from the URL's user and password, from `headers`, and from files. The files are
-//! read for every request, so a rotation is never missed.
+//! read for every request, so a rotation is never missed. Those of `auth` come from an issuer: `issuers`
+//! asks for them, `lease` keeps and renews them, and `fetched` puts them on a request.
+
+mod exchange;
+mod fetched;
+mod issuers;
+mod jwt;
+mod lease;
+mod sigv4;
 
 use std::borrow::Cow;
-use std::fmt::Display;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
-use super::error::Error;
-use super::{body::Body, files};
-use crate::config::{Access, Url};
+use self::fetched::Fetched;
+use super::{Body, Error, Reply};
+use crate::config::{Access, Auth, Url, files};
 use crate::model::text::Printable;
 
 /// Anything shorter is no secret, and hiding it would garble the message.
@@ -24,6 +32,7 @@ const MIN_SECRET_BYTES: usize = 4;
 pub struct Authenticator {
     url: Url,
     access: Access,
+    fetched: Option<Box<Fetched>>,
 }
 
 /// The headers that one request was authenticated with.
@@ -32,22 +41,46 @@ pub struct Credentials(HeaderMap);
 
 impl Authenticator {
     pub fn new(url: &Url, access: &Access) -> Self {
-        Self { url: url.clone(), access: access.clone() }
+        Self { url: url.clone(), access: access.clone(), fetched: None }
+    }
+
+    pub fn fetch_by(&mut self, auth: &Auth, patience: Duration) {
+        self.fetched = Some(Box::new(Fetched::new(auth, patience)));
     }
 
     /// Adds credentials to a request that is otherwise complete, with its absolute URL and its body.
-    pub async fn authenticate(&self, request: &mut Request<Body>) -> Result<Credentials, Error> {
+    pub async fn authenticate(&mut self, request: &mut Request<Body>) -> Result<Credentials, Error> {
         let credentials = self.load()?;
-        for (name, value) in &credentials.0 {
-            insert(request.headers_mut(), name, value.clone())?;
+        credentials.add_to(request)?;
+        // Last, since a signature covers the other headers.
+        if let Some(fetched) = &mut self.fetched {
+            let mut more = Credentials(HeaderMap::new());
+            // The futures are boxed, so that they are not part of every target's.
+            for (name, value) in Box::pin(fetched.headers(request)).await? {
+                more.set(name, &value)?;
+            }
+            more.add_to(request)?;
         }
         Ok(credentials)
     }
 
-    /// To be called when the server has refused some credentials. Returns whether there are others
-    /// now, as when a token was rotated during the request, so that a second attempt may succeed.
-    pub async fn renew(&self, refused: &Credentials) -> bool {
-        self.load().is_ok_and(|current| current != *refused)
+    /// To be called with every answer.
+    pub fn note_answer(&self, reply: &Reply) {
+        if let Some(fetched) = &self.fetched {
+            fetched.note_answer(reply);
+        }
+    }
+
+    /// Returns whether the server has refused the credentials and there are others now, as when a token
+    /// was rotated during the request, so that a second attempt may succeed.
+    pub async fn renew_if_refused(&self, reply: &Reply, sent: &Credentials) -> Result<bool, Error> {
+        if reply.is_unauthenticated() && self.load().is_ok_and(|current| current != *sent) {
+            return Ok(true);
+        }
+        match &self.fetched {
+            Some(fetched) => Box::pin(fetched.renew_if_refused(reply)).await,
+            None => Ok(false),
+        }
     }
 
     /// Hides whatever a server's message repeats of the credentials.
@@ -58,6 +91,7 @@ impl Authenticator {
         };
         let mut secrets: Vec<Cow<str>> =
             headers.values().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+        secrets.extend(self.fetched.iter().flat_map(|fetched| fetched.secrets()).map(Cow::from));
         for part in secret_parts(&self.url) {
             secrets.push(part.into());
             secrets.push(percent_decode_str(part).decode_utf8_lossy());
@@ -91,6 +125,10 @@ impl Authenticator {
 }
 
 impl Credentials {
+    fn add_to(&self, request: &mut Request<Body>) -> Result<(), Error> {
+        self.0.iter().try_for_each(|(name, value)| insert(request.headers_mut(), name, value.clone()))
+    }
+
     fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
         let Ok(name) = HeaderName::try_from(name) else {
             let remedy = "a header's name is not legal; use letters, digits and dashes";
@@ -130,12 +168,18 @@ fn secret_parts(url: &Url) -> Vec<&str> {
 }
 
 fn read_secret(setting: &str, path: &Path) -> Result<String, Error> {
-    let unusable = |cause: &dyn Display| {
-        Error::Credentials(format!("cannot use {} ({cause}); check {setting}", path.display()))
-    };
-    let bytes = files::read(path).map_err(|error| unusable(&error))?;
-    match String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim() {
-        "" => Err(unusable(&"it is empty")),
-        secret => Ok(secret.to_owned()),
-    }
+    files::read_text(path).map_err(|cause| {
+        Error::Credentials(format!("cannot use {} ({cause}); check {setting}", files::shown(path)))
+    })
+}
+
+/// All but the unreserved characters of RFC 3986, which suits both forms and signatures.
+fn percent_encoded(text: impl AsRef<[u8]>) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    percent_encode(text.as_ref(), RESERVED).to_string()
+}
+
+/// The system's time, and not our steadied one, since an issuer compares it with its own.
+fn unix_time() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
