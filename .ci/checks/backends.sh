@@ -1,5 +1,5 @@
 #!/bin/bash
-# The recipes of docs/backends.md are valid settings, and VictoriaMetrics' loses nothing in an outage.
+# The recipes of docs/backends.md and docs/clouds.md are valid, and VictoriaMetrics' loses nothing in an outage.
 # VictoriaMetrics takes points in any order, so a second backend holds them to Prometheus' rule that time moves on.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../lib.sh"
@@ -11,7 +11,7 @@ end_of_installs
 need_infertap
 
 awk -v folder="$scratch" '/^```/ { file = /yaml/ ? folder "/recipe-at-line-" NR ".yaml" : ""; next }
-  file { print >file }' docs/backends.md
+  file { print >file }' docs/backends.md docs/clouds.md
 mapfile -t secrets < <(grep -ohP '(?<=\$\{)\w+' "$scratch"/recipe-* | sed 's/$/=secret/')
 for recipe in "$scratch"/recipe-*; do
   check "${recipe##*/} passes config check" env "${secrets[@]}" "$infertap" config check --config "$recipe"
