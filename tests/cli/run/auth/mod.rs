@@ -16,7 +16,7 @@ use crate::support::mock::{Answer, Mock, Request};
 use crate::support::server::Server;
 use crate::support::sidecar::between;
 
-/// Every secret in these tests has this in it.
+/// Every secret that must not be shown has this in it.
 const SECRET: &str = "hunter2";
 
 /// Issues `hunter2-token-1`, `hunter2-token-2` and so on.
