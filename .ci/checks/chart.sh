@@ -133,6 +133,14 @@ if grep -q inference.requests "$scratch/sidecar.log"; then fail "it pushed befor
 check "lifecycle: the preStop hook runs" "${hook[@]}"
 wait_for 30 "the hook's push" grep -q inference.requests "$scratch/sidecar.log"
 
+install_in cloud $chart --values $fixtures/cloud.yaml
+check "cloud: the pod has the account, its label and no token for the API" pod_is '.spec.serviceAccountName == "infertap"
+  and .metadata.labels["azure.workload.identity/use"] == "true" and .spec.automountServiceAccountToken == false'
+check "cloud: the account has its annotation" grep -q 'client-id: my-client' <(kubectl get serviceaccount infertap -o yaml)
+check "cloud: an empty section of the settings is kept" grep -q 'azure: {}' <(stored_settings)
+refuses "cloud: annotations for another's account are refused" "chart's own account" \
+  render --values $fixtures/cloud.yaml --set pod.serviceAccountName=mine
+
 cp -r $fixtures/parent "$scratch/parent"
 mkdir "$scratch/parent/charts"
 cp -r $chart "$scratch/parent/charts"

@@ -61,6 +61,12 @@ node:
   # capabilities. Empty: an emptyDir, which passes Pod Security `restricted`.
   stateHostPath: /var/lib/infertap
 
+# An account for the chart's pods, by which a cloud knows them. See docs/clouds.md.
+serviceAccount:
+  # It is also made if it has annotations, or if pods are discovered.
+  create: false
+  annotations: {}
+
 rbac:
   # Grants `list` and `watch` on pods, if a target has `discover: kubernetes` in mode `node` or `standalone`.
   create: true

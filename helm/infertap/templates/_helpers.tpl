@@ -146,3 +146,18 @@ flush, --drain={{ include "infertap.drainSeconds" . }}s, --timeout=15s, "--admin
 {{- end }}
 {{- toYaml $kept }}
 {{- end }}
+
+{{/* The fields of a pod's spec that give it a service account, if it discovers pods or a cloud is to know it. */}}
+{{- define "infertap.account" -}}
+{{- $account := .Values.serviceAccount | default dict }}
+{{- $discovers := include "infertap.discoveredNamespaces" . }}
+{{- if and $account.annotations .Values.pod.serviceAccountName }}
+{{- fail "serviceAccount.annotations are for the chart's own account; put them on that of pod.serviceAccountName" }}
+{{- end }}
+{{- if or $discovers $account.create $account.annotations -}}
+serviceAccountName: {{ .Values.pod.serviceAccountName | default (include "infertap.name" .) | quote }}
+{{- end }}
+{{- if $discovers }}
+automountServiceAccountToken: true
+{{- end }}
+{{- end }}

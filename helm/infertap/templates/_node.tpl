@@ -43,11 +43,3 @@ The settings, with `targets` as a list of sections. In mode `node`, each is kept
 {{- $all = $all | compact | uniq }}
 {{- or (has "*" $all) (contains "${" (join " " $all)) | ternary "*" (join " " $all) }}
 {{- end }}
-
-{{/* The fields of a pod's spec that let it ask the API server, if it discovers pods. */}}
-{{- define "infertap.discoveryAccount" -}}
-{{- if include "infertap.discoveredNamespaces" . -}}
-serviceAccountName: {{ .Values.pod.serviceAccountName | default (include "infertap.name" .) | quote }}
-automountServiceAccountToken: true
-{{- end }}
-{{- end }}

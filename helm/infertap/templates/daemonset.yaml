@@ -46,7 +46,7 @@ spec:
       {{- $_ := set $implied "dnsPolicy" "ClusterFirstWithHostNet" }}
       {{- end }}
       {{- $spec := include "infertap.withoutNulls" (omit .Values.pod "labels" "annotations" "volumes") | fromYaml }}
-      {{- mergeOverwrite $implied (include "infertap.discoveryAccount" . | fromYaml) $spec | toYaml | nindent 6 }}
+      {{- mergeOverwrite $implied (include "infertap.account" . | fromYaml) $spec | toYaml | nindent 6 }}
       containers: {{- list $container | toYaml | nindent 8 }}
       volumes: {{- concat $volumes (.Values.pod.volumes | default list) | toYaml | nindent 8 }}
 {{- end }}

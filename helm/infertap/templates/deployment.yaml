@@ -39,7 +39,7 @@ spec:
       {{- $_ := set $implied "hostname" (print "infertap-" .Release.Namespace | trunc 63 | trimAll "-") }}
       {{- end }}
       {{- $spec := include "infertap.withoutNulls" (omit .Values.pod "labels" "annotations" "volumes") | fromYaml }}
-      {{- mergeOverwrite $implied (include "infertap.discoveryAccount" . | fromYaml) $spec | toYaml | nindent 6 }}
+      {{- mergeOverwrite $implied (include "infertap.account" . | fromYaml) $spec | toYaml | nindent 6 }}
       {{- if $native }}
       initContainers:
         {{- include "infertap.container" . | nindent 8 }}

@@ -1,12 +1,15 @@
 {{- $namespaces := include "infertap.discoveredNamespaces" . | splitList " " | compact }}
-{{- $account := (include "infertap.discoveryAccount" . | fromYaml).serviceAccountName }}
-{{- if and $namespaces (not .Values.pod.serviceAccountName) }}
+{{- $account := (include "infertap.account" . | fromYaml).serviceAccountName }}
+{{- if and $account (not .Values.pod.serviceAccountName) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ quote $account }}
   namespace: {{ quote .Release.Namespace }}
   labels: {{- include "infertap.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount | default dict).annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}
 {{- if (.Values.rbac | default dict).create }}
 {{- /* Releases of one name may be in several namespaces. */}}
