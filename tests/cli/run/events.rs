@@ -8,7 +8,7 @@ use prost::Message;
 use super::trio;
 use crate::support::backend::Backend;
 use crate::support::eventually;
-use crate::support::mock::Answer;
+use crate::support::mock::{Answer, Mock};
 use crate::support::server::{Server, TOKENS};
 use crate::support::sidecar::{Sidecar, between};
 
@@ -142,4 +142,47 @@ fn an_endpoint_with_no_path_for_logs_is_refused() {
     let set = [ON, "exporters.0.append_path=false"];
     let finished = crate::support::finish(&mut between("127.0.0.1:1", "http://127.0.0.1:1/ingest", &set));
     assert!(finished.stderr.contains("exporters.0.events") && finished.stderr.contains("/v1/logs"));
+}
+
+/// What a backend gets at `path` from a sidecar whose server restarts.
+fn bodies_after_a_restart(backend: &Mock, path: &str, set: &[&str]) -> Vec<Vec<u8>> {
+    let server = Server::busy();
+    let sidecar = Sidecar::watching(&mut between(&server.url(), &backend.url(), &[&[ON], set].concat()));
+    server.state().finished = 0;
+    sidecar.stop();
+    backend
+        .requests()
+        .into_iter()
+        .filter(|request| request.path == path)
+        .map(|request| request.body)
+        .collect()
+}
+
+#[test]
+fn events_go_over_grpc() {
+    let (backend, path) =
+        (Mock::grpc(|_| Answer::new(200, "")), "/opentelemetry.proto.collector.logs.v1.LogsService/Export");
+    let bodies = bodies_after_a_restart(&backend, path, &["exporters.0.protocol=grpc"]);
+    let resources = ExportLogsServiceRequest::decode(&*bodies.concat()).unwrap().resource_logs.into_iter();
+    let mut records = resources.flat_map(|resource| resource.scope_logs).flat_map(|scope| scope.log_records);
+    let started = records.find(|record| record.event_name == "infertap.server.started").unwrap();
+    assert_eq!(attribute(&started, "infertap.restart"), Some(Value::BoolValue(true)));
+}
+
+#[test]
+fn events_go_as_json_and_to_a_url_of_their_own() {
+    let backend = Mock::start(|_| Answer::new(200, ""));
+    let set =
+        ["exporters.0.protocol=http/json", &format!("exporters.0.events_endpoint={}/own", backend.url())];
+    let sent: serde_json::Value =
+        serde_json::from_slice(&bodies_after_a_restart(&backend, "/own", &set)[0]).unwrap();
+    let mut records = sent["resourceLogs"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|resource| &resource["scopeLogs"][0]["logRecords"][0]);
+    let started = records.find(|record| record["eventName"] == "infertap.server.started").unwrap();
+    assert!(started["timeUnixNano"].is_string() && started["severityNumber"].is_number(), "{started}");
+    let restart = serde_json::json!({"key": "infertap.restart", "value": {"boolValue": true}});
+    assert!(started["attributes"].as_array().unwrap().contains(&restart), "{started}");
 }

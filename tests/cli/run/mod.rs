@@ -10,6 +10,7 @@ mod events;
 mod health;
 mod identity;
 mod log;
+mod objectives;
 mod output;
 mod pace;
 mod refusals;
