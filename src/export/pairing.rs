@@ -40,9 +40,9 @@ impl Exporters {
                 state.tenant = in_its_place.tenant;
             }
             for sequence in std::mem::take(&mut state.replaced) {
-                if requests.remove(&sequence).is_some() {
-                    writer.remove_request(slot, sequence);
-                }
+                requests.remove(&sequence);
+                // Also if it could not be read: a later start would no longer know that it was replaced.
+                writer.remove_request(slot, sequence);
             }
             let queue = Queue::from_records(requests, state.temporality);
             if is_lost {

@@ -83,7 +83,13 @@ impl Store {
         self.remove_copies(Owner::Target(key));
     }
 
+    /// Its requests that could not be read are set aside, or a later start would give them to another.
     pub fn remove_exporter(&mut self, slot: u64) {
+        for name in self.protected.clone() {
+            if matches!(name.file, File::Request { slot: owner, .. } if owner == slot) {
+                self.remove_or_mark(name);
+            }
+        }
         self.remove_copies(Owner::Exporter(slot));
     }
 

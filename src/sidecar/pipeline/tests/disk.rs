@@ -21,6 +21,7 @@ pub struct Contents {
     pub has_died: bool,
     pub is_full: bool,
     pub is_read_only: bool,
+    pub unreadable: Vec<String>,
     pub bytes_written: usize,
     mark: Stale,
 }
@@ -47,7 +48,11 @@ impl Disk for MemoryDisk {
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        Ok(self.contents().files[name].clone())
+        let disk = self.contents();
+        if disk.unreadable.iter().any(|unreadable| unreadable == name) {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        Ok(disk.files[name].clone())
     }
 
     fn write(&mut self, name: &str, bytes: &[u8]) -> io::Result<()> {

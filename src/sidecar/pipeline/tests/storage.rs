@@ -71,3 +71,47 @@ fn a_kill_while_the_disk_is_full_counts_nothing_twice() {
     world.heal();
     world.assert_exact("killed while full");
 }
+
+/// The files of the delta exporter's requests cannot be read at one start, and can at the next.
+fn miss_requests_once(world: &mut World, before_next_start: impl FnOnce(&mut World), names: Vec<String>) {
+    assert!(!names.is_empty() && names.iter().all(|name| world.disk.contents().files.contains_key(name)));
+    world.disk.contents().unreadable = names;
+    world.restart_sidecar();
+    before_next_start(world);
+    world.disk.contents().unreadable.clear();
+    world.restart_sidecar();
+}
+
+fn requests_of_deltas(world: &World) -> Vec<String> {
+    world.disk.contents().files.keys().filter(|name| name.starts_with("request-1")).cloned().collect()
+}
+
+#[test]
+fn a_request_that_could_not_be_read_is_sent_by_a_later_start_unless_it_was_merged() {
+    for is_merged in [false, true] {
+        let mut world = midway();
+        world.round(4);
+        let names = requests_of_deltas(&world);
+        if is_merged {
+            world.now += 3600 * crate::model::time::SECOND;
+            world.export();
+        }
+        miss_requests_once(&mut world, |_| {}, names);
+        world.heal();
+        world.assert_exact(if is_merged { "merged" } else { "kept" });
+    }
+}
+
+#[test]
+fn a_request_that_could_not_be_read_leaves_with_its_exporter() {
+    let mut world = midway();
+    let names = requests_of_deltas(&world);
+    let mut without = setup(&[]);
+    without.settings.exporters.pop();
+    miss_requests_once(&mut world, |world| world.reload(&without), names.clone());
+    assert_eq!(
+        requests_of_deltas(&world),
+        names.iter().map(|name| format!("{name}.kept-1")).collect::<Vec<_>>()
+    );
+    assert_eq!(world.dropped("exporter_removed"), 0);
+}
