@@ -14,7 +14,7 @@ use crate::scrape::Target;
 use crate::state::Copies;
 
 /// Targets that are gone and whose last totals wait for a backend.
-const MAX_RETIRED: usize = 1024;
+pub(super) const MAX_RETIRED: usize = 1024;
 /// A target that DNS leaves out briefly, or has yet to name after a restart, keeps its totals.
 const RETIREMENT_GRACE: Nanos = 120 * SECOND;
 
@@ -136,8 +136,14 @@ impl Pipeline {
     }
 
     fn forget_retired(&mut self, durable_until: Nanos, now: Nanos) {
+        // A whole fleet may be awaited. It was all in memory before, so it needs no cap.
+        self.awaited.retain(|key| {
+            let since = self.targets.get(key).and_then(|target| target.retired);
+            since.is_some_and(|since| now.saturating_sub(since) <= RETIREMENT_GRACE)
+        });
+        let gone = self.targets.iter().filter(|(key, _)| !self.awaited.contains(key));
         let mut retired: Vec<(Nanos, u64)> =
-            self.targets.iter().filter_map(|(key, target)| Some((target.retired?, *key))).collect();
+            gone.filter_map(|(key, target)| Some((target.retired?, *key))).collect();
         retired.sort_unstable();
         let surplus = retired.len().saturating_sub(MAX_RETIRED);
         for (rank, (since, key)) in retired.into_iter().enumerate() {

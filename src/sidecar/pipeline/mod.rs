@@ -13,7 +13,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use exporting::OpenExport;
@@ -46,6 +46,8 @@ pub struct Pipeline {
     /// `None` without a memory limit.
     memory: Option<memory::MemoryAccount>,
     history: DiscoveryHistory,
+    /// Discovered targets that only a reload or a restart has retired, so that discovery may name them again.
+    awaited: BTreeSet<u64>,
     /// What was dropped that belongs to no one target, by reason.
     dropped: DropCounts,
     open_export: Option<OpenExport>,
@@ -66,6 +68,7 @@ impl Pipeline {
             events: None,
             memory: None,
             history: DiscoveryHistory::default(),
+            awaited: BTreeSet::new(),
             dropped: DropCounts::default(),
             open_export: None,
             watches: 0,
@@ -96,6 +99,9 @@ impl Pipeline {
             let mut target = Target::undescribed(saved.label, &self.setup, engine);
             target.retired = Some(now.max(saved.time));
             target.keys = saved.keys.map_or(TargetKeys { url: key, ..TargetKeys::default() }, Into::into);
+            if !target.keys.is_fixed {
+                self.awaited.insert(key);
+            }
             self.targets.insert(key, target);
             latest = latest.max(saved.time);
         }
@@ -109,7 +115,7 @@ impl Pipeline {
     pub fn reload(&mut self, setup: Setup, now: Nanos) {
         self.policy = Arc::new(setup.policy());
         self.setup = setup;
-        self.retire(|_| true, now);
+        self.retire_all(now);
         self.spans.reload();
         self.configure_exporters(now);
         self.configure_events();
@@ -120,7 +126,7 @@ impl Pipeline {
     /// Keeps totals and queues for when the sidecar is switched on again.
     pub fn switch_off(&mut self, setup: Setup, now: Nanos) {
         self.setup = setup;
-        self.retire(|_| true, now);
+        self.retire_all(now);
     }
 
     /// Forgets baselines, so that what the servers did unwatched is not counted.
@@ -151,6 +157,13 @@ impl Pipeline {
         }
         self.find_events(key, &next, now);
         Some(next)
+    }
+
+    fn retire_all(&mut self, now: Nanos) {
+        let discovered =
+            self.targets.iter().filter(|(_, target)| target.retired.is_none() && !target.keys.is_fixed);
+        self.awaited.extend(discovered.map(|(key, _)| *key));
+        self.retire(|_| true, now);
     }
 
     /// A retired target is kept until its last totals are safe with every exporter.
