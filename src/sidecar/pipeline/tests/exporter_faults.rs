@@ -4,9 +4,9 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::network::{Answer, Network, TENANT_HEADER};
+use super::seeded;
 use super::world::{World, setup};
 use crate::config::{Exporter, Layout, Temporality};
 use crate::engine::setup::Setup;
@@ -154,14 +154,8 @@ fn run(first: &Setup, schedule: Vec<(u64, Step)>) {
 
 fn check_schedules(options: &str, seed: u64) {
     let first = tenants(options);
-    let config = Config {
-        cases: SCHEDULES,
-        rng_seed: RngSeed::Fixed(seed),
-        failure_persistence: None,
-        ..Config::default()
-    };
     let schedules = prop::collection::vec((0..3_u64, step()), 0..=MAX_STEPS);
-    proptest!(config, |(schedule in schedules)| run(&first, schedule));
+    proptest!(seeded(SCHEDULES, seed), |(schedule in schedules)| run(&first, schedule));
 }
 
 #[test]

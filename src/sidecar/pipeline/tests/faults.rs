@@ -2,8 +2,8 @@
 //! short schedule.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
+use super::seeded;
 use super::target_faults::{TargetFault, target_fault};
 use super::world::{Reply, World, setup};
 use crate::engine::setup::Setup;
@@ -144,14 +144,8 @@ fn run(variants: &[Setup], schedule: Vec<(u64, Step)>) {
 
 fn check_schedules(options: &[&str], ids: InstanceIds, seed: u64) {
     let variants = variants(options, ids);
-    let config = Config {
-        cases: SCHEDULES,
-        rng_seed: RngSeed::Fixed(seed),
-        failure_persistence: None,
-        ..Config::default()
-    };
     let schedules = prop::collection::vec((0..3_u64, step()), 0..=MAX_STEPS);
-    proptest!(config, |(schedule in schedules)| run(&variants, schedule));
+    proptest!(seeded(SCHEDULES, seed), |(schedule in schedules)| run(&variants, schedule));
 }
 
 #[test]
