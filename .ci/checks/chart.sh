@@ -65,6 +65,7 @@ refuses "injection needs its API" "needs MutatingAdmissionPolicy" render --set i
 refuses "a PodMonitor needs a reachable port" "cannot reach" \
   render --set podMonitor.enabled=true,settings.admin.listen=127.0.0.1:9464
 
+# shellcheck disable=SC2119 # it needs no flags here
 start_api_server
 kubectl apply -f $fixtures/podmonitor-crd.yaml >/dev/null
 wait_for 60 "the PodMonitor type" kubectl get podmonitors

@@ -1,4 +1,4 @@
-//! `discover: kubernetes` in `run`, `doctor` and `top`. No server here shows a start time.
+//! `discover: kubernetes` in `run`, `doctor`, `top` and `cost`. No server here shows a start time.
 
 use std::process::Command;
 
@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::backend::{Backend, FINISHED};
 use crate::support::cluster::{Cluster, LONG_AGO, TARGETS, now, pod};
-use crate::support::server::Server;
+use crate::support::mock::listen;
+use crate::support::server::{Server, State};
 use crate::support::sidecar::{self, Sidecar};
 use crate::support::{Finished, eventually, finish, infertap};
 
@@ -76,6 +77,25 @@ fn old_pods_count_from_now_new_ones_whole_and_terminating_ones_until_they_are_go
     let keys =
         ["service.name", "service.instance.id", "k8s.deployment.name", "k8s.node.name", "server.address"];
     assert_eq!(keys.map(|key| &resource[key]), ["chat", "models.a", "chat", "gpu-1", "127.0.0.1"]);
+}
+
+#[test]
+fn a_pod_that_was_loading_counts_whole_and_one_with_a_wrong_clock_does_not() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let ahead = Server::busy();
+    let mut loading = pod("loading", &ahead, LONG_AGO);
+    loading["metadata"]["annotations"]["prometheus.io/port"] =
+        json!(socket.local_addr().unwrap().port().to_string());
+    loading["status"]["conditions"] = json!([{"type": "Ready", "status": "False"}]);
+    let cluster = Cluster::of(&[loading, pod("ahead", &ahead, "2200-01-01T00:00:00Z")]);
+    let backend = Backend::start();
+    let sidecar = Sidecar::start(&mut command(&cluster, &backend, &[]));
+    sidecar.await_log("of models/loading is down", 1);
+    let _loaded = Server::on(listen(socket), State { finished: 6, ..State::default() });
+    await_pods(&sidecar, &["loading", "ahead"]);
+    sidecar.stop();
+    backend.assert_counted(6);
 }
 
 #[test]
@@ -176,15 +196,20 @@ fn doctor_examines_each_pod_and_explains_refusals_and_selectors_that_match_nothi
 }
 
 #[test]
-fn top_shows_each_pod_or_why_there_is_none() {
+fn top_and_cost_show_each_pod_or_why_there_is_none() {
     let servers = [Server::busy(), Server::busy()];
     let cluster = Cluster::of(&[pod("a", &servers[0], LONG_AGO), pod("b", &servers[1], LONG_AGO)]);
     let top = ["top", "--count", "1", "--interval", "50ms"];
     let shown = inspect(&cluster, &top).stdout;
     assert!(shown.contains("of models/a model=m") && shown.contains("of models/b model=m"), "{shown}");
+    let scrapes = servers.each_ref().map(Server::scrapes);
+    assert_eq!(inspect(&cluster, &["cost"]).code, Some(0));
+    assert_eq!(servers.each_ref().map(Server::scrapes), scrapes.map(|before| before + 1));
     cluster.state().refusal = Some(("", 403));
-    let refused = inspect(&cluster, &top);
-    assert!(refused.code == Some(1) && refused.stderr.contains("answers 403"), "{refused:?}");
+    for command in [&top[..], &["cost"]] {
+        let refused = inspect(&cluster, command);
+        assert!(refused.code == Some(1) && refused.stderr.contains("answers 403"), "{refused:?}");
+    }
 }
 
 #[test]

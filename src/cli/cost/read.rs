@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use tokio::time::timeout;
-
 use crate::cli::doctor::join_in_order;
 use crate::cli::support::Failure;
 use crate::engine::setup::Setup;
@@ -56,11 +54,9 @@ pub fn saved(path: PathBuf, setup: &Setup) -> Result<ReadPage, Failure> {
 pub async fn live(setup: &Rc<Setup>) -> (Vec<ReadPage>, Vec<String>) {
     let (mut pages, mut problems) = (Vec::new(), Vec::new());
     for mut source in discovery::sources(&setup.settings) {
-        let Ok(Update::Found { targets, .. }) = timeout(setup.settings.scrape.timeout, source.next()).await
-        else {
-            problems.push("discovery did not answer; `infertap doctor` says why".to_owned());
-            continue;
-        };
+        let update = source.next().await;
+        problems.extend(source.problems());
+        let Update::Found { targets, .. } = update else { continue };
         for group in targets.chunks(SCRAPES_AT_ONCE) {
             for outcome in join_in_order(group.iter().map(|it| scrape(setup.clone(), it.clone()))).await {
                 match outcome {

@@ -12,6 +12,9 @@ use crate::model::time::SECOND;
 use crate::scrape::{Cadence, Description, Target, discovery};
 use crate::state::Copies;
 
+/// A pod that seems to start further in the future is on a node whose clock tells nothing.
+const MAX_CLOCK_SKEW: Nanos = 60 * SECOND;
+
 fn pod_start(description: &Description) -> Option<Nanos> {
     description.pod.as_ref()?.started
 }
@@ -69,8 +72,10 @@ impl Pipeline {
         let mut target = self.targets.remove(&key).unwrap_or_else(|| {
             let since = self.history.new_since(description, now);
             let mut engine = Engine::new(self.policy.clone(), identity.clone(), since);
+            let latest = now.saturating_add(MAX_CLOCK_SKEW);
             // Its server was absent while we looked, so it counts whole even if its page has no start time.
-            if since < now && pod_start(description).is_some_and(|started| started >= since) {
+            if since < now && pod_start(description).is_some_and(|started| (since..latest).contains(&started))
+            {
                 engine.handle_failure(ScrapeFailure::NoServer);
             }
             Target::undescribed(description.label(), &self.setup, engine)
