@@ -21,6 +21,8 @@ services:
       INFERTAP_TARGETS: http://server:8000/metrics
       OTEL_EXPORTER_OTLP_ENDPOINT: http://victoriametrics:8428/opentelemetry
       OTEL_METRIC_EXPORT_INTERVAL: "5000"
+    # It stops before these, so its last scrape and push still find them.
+    depends_on: [server, victoriametrics]
 
   victoriametrics:
     image: docker.io/victoriametrics/victoria-metrics:v1.112.0
@@ -31,6 +33,7 @@ services:
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/infertap.json
+    depends_on: [victoriametrics]
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/infertap.yaml:ro

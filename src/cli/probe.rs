@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::Method;
 
-use super::support::{Failure, Outcome, block_on, parse_duration, print};
+use super::support::{Failure, Outcome, block_on, parse_duration, print, stop_requested};
 use crate::config::{self, Access, Environment, Overrides, Url};
 use crate::model::text::Printable;
 use crate::net::{self, Body, Peer};
@@ -39,6 +39,9 @@ pub struct FlushArgs {
     /// First wait up to this long for the servers to have nothing running or waiting
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     drain: Option<Duration>,
+    /// First sleep until SIGTERM or SIGINT: as a container that is stopped before the server, this is a stop hook
+    #[arg(long)]
+    on_stop: bool,
     /// How long to wait for the answer, on top of --drain
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     timeout: Duration,
@@ -62,6 +65,14 @@ pub fn health(args: HealthArgs) -> Outcome {
 }
 
 pub fn flush(args: FlushArgs) -> Outcome {
+    if args.on_stop {
+        block_on(async {
+            let stop = stop_requested()?;
+            tracing::info!("waiting for SIGTERM or SIGINT, to flush then");
+            stop.await;
+            Ok(())
+        })?;
+    }
     let query = args.drain.map(|limit| format!("?drain={}ms", limit.as_millis().max(1))).unwrap_or_default();
     let timeout = args.timeout + args.drain.unwrap_or_default();
     call(args.address, Method::POST, &format!("/flush{query}"), timeout)

@@ -2,12 +2,14 @@
 
 use std::thread::{JoinHandle, spawn};
 
+use rustix::process::Signal;
+
 use super::trio;
 use crate::support::backend::Backend;
 use crate::support::canned::refusing;
 use crate::support::mock::{Answer, Mock};
 use crate::support::sidecar::{Sidecar, between, call};
-use crate::support::{eventually, run};
+use crate::support::{eventually, infertap, run};
 
 const ONLY_ON_DEMAND: [&str; 2] = ["scrape.interval=1h", "export.shutdown_timeout=1h"];
 const DRAIN: &str = "POST /flush?drain=1h";
@@ -27,6 +29,20 @@ fn it_waits_for_the_running_requests_and_delivers_them() {
     server.serve(7);
     server.state().running = 0;
     assert_eq!(drain.join().unwrap().code, Some(0));
+    eventually("the push", || !backend.named("inference.tokens").is_empty());
+    backend.assert_counted(7);
+}
+
+#[test]
+fn on_stop_it_begins_at_the_signal() {
+    let (server, backend, sidecar) = trio(&ONLY_ON_DEMAND);
+    server.state().running = 0;
+    let address = sidecar.address("admin.listen");
+    let hook = Sidecar::spawn(&mut infertap(&["flush", "--on-stop", "--drain", "1h", "--admin", &address]));
+    hook.await_log("waiting for SIGTERM", 1);
+    server.serve(7);
+    hook.signal(Signal::TERM);
+    assert_eq!(hook.exit().code, Some(0));
     eventually("the push", || !backend.named("inference.tokens").is_empty());
     backend.assert_counted(7);
 }
