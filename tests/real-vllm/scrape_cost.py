@@ -48,7 +48,7 @@ WHOLE, LIGHT = "/metrics", "/metrics/?" + urlencode({"name[]": NEEDED}, doseq=Tr
 PATTERNS: dict[str, list[str | None]] = {
     "none": [None],
     "whole": [WHOLE],
-    "light": [WHOLE] + [LIGHT] * (SCRAPES_AN_EXPORT - 1),
+    "light": [WHOLE, *[LIGHT] * (SCRAPES_AN_EXPORT - 1)],
 }
 
 
@@ -137,7 +137,7 @@ def measure_cpu(rounds: int) -> None:
 
 def count_samples(path: str) -> int:
     page = get(HTTPConnection(urlsplit(URL).netloc), path)
-    return sum(not line.startswith(b"#") for line in page.splitlines())
+    return sum(line.startswith(b"vllm:") for line in page.splitlines())
 
 
 if __name__ == "__main__":
@@ -145,6 +145,6 @@ if __name__ == "__main__":
     print(f"API servers: {len(api_servers())}. Each figure is the median of {rounds} rounds, with their range.")
     measure_gaps(rounds)
     measure_cpu(rounds)
-    print(f"samples: {count_samples(WHOLE)} on the whole page, {count_samples(LIGHT)} on the light one")
+    print(f"the engine's samples: {count_samples(WHOLE)} on the whole page, {count_samples(LIGHT)} on the light one")
     if not count_samples(LIGHT):
-        print("The light page is empty, so its figures are void: a scraper would need the whole page each time.")
+        print("The light page has none, so its figures are void: a scraper would need the whole page each time.")
