@@ -9,6 +9,7 @@
 #
 # VLLM_VENV names an environment that has vllm==0.35.0, and is not changed. Without it, one is installed.
 # REQUESTS (300) and RATE (3 a second) set the load. Paths are from the repository's root.
+# ROUNDS (9) is how many rounds `cost` makes, of 90 s each.
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../../.ci/lib.sh"
 mode=${1:-serve}
@@ -48,7 +49,7 @@ is_up_or_gone() { curl -fsS "$VLLM_URL/health" || ! kill -0 "$VLLM_PID"; }
 
 if [[ $mode == cost ]]; then
   start_vllm "${@:2}"
-  "$python" "$here/scrape_cost.py"
+  "$python" "$here/scrape_cost.py" "${ROUNDS:-9}"
   exit
 fi
 

@@ -1,6 +1,6 @@
 """Measures what two ways of scraping cost a vLLM: its API servers' CPU, and the gaps between tokens.
 
-Usage: scrape_cost.py [ROUNDS], with the server at $VLLM_URL and its pid in $VLLM_PID
+Usage: scrape_cost.py ROUNDS, with the server at $VLLM_URL and its pid in $VLLM_PID
 
 `whole` reads /metrics every second, as infertap does. `light` reads it once in ten seconds, for an export, and in
 between asks /metrics/?name[]= for only the samples that infertap needs at each scrape. `none` is the control.
@@ -141,7 +141,7 @@ def count_samples(path: str) -> int:
 
 
 if __name__ == "__main__":
-    rounds = int(sys.argv[1]) if sys.argv[1:] else 9
+    rounds = int(sys.argv[1])
     print(f"API servers: {len(api_servers())}. Each figure is the median of {rounds} rounds, with their range.")
     measure_gaps(rounds)
     measure_cpu(rounds)
