@@ -17,9 +17,11 @@ cat >"$scratch/settings.yaml" <<END
 targets: [http://$pages/metrics.txt]
 metrics: {profile: essential}
 objectives: [{name: chat, ttft: 500ms, tpot: 50ms}]
+# A timeout would add a series of infertap's own.
+scrape: {timeout: 50s}
 admin: {listen: "$admin"}
 exporters:
-  - {endpoint: "http://$victoria/opentelemetry", histograms: compact}
+  - {endpoint: "http://$victoria/opentelemetry", histograms: compact, timeout: 50s}
 END
 cat >"$scratch/prometheus.yaml" <<END
 global: {scrape_interval: 3s}

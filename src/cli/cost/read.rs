@@ -56,7 +56,10 @@ pub async fn live(setup: &Rc<Setup>) -> (Vec<ReadPage>, Vec<String>) {
     for mut source in discovery::sources(&setup.settings) {
         let update = source.next().await;
         problems.extend(source.problems());
-        let Update::Found { targets, .. } = update else { continue };
+        let Update::Found { targets, left_out } = update else { continue };
+        if left_out > 0 {
+            problems.push(format!("{left_out} targets are beyond what one source may find; narrow it"));
+        }
         for group in targets.chunks(SCRAPES_AT_ONCE) {
             for outcome in join_in_order(group.iter().map(|it| scrape(setup.clone(), it.clone()))).await {
                 match outcome {
