@@ -94,9 +94,10 @@ fn flush_scrapes_and_pushes_at_once_and_says_whether_it_could() {
     let finished = flush();
     assert_eq!((finished.code, &*finished.stdout, server.scrapes()), (Some(0), "flushed\n", 2));
     backend.assert_counted(4);
-    backend.answer(Some(Answer::new(401, "")));
+    // A verdict ends the flush at once, where a refusal is retried for the whole timeout.
+    backend.answer(Some(Answer::new(400, "")));
     let finished = flush();
-    assert!(finished.code == Some(1) && finished.stderr.contains("401"), "{finished:?}");
+    assert!(finished.code == Some(1) && finished.stderr.contains("400"), "{finished:?}");
 }
 
 #[test]
