@@ -119,3 +119,20 @@ fn totals_stop_while_stats_are_off_and_then_carry_on() {
     assert_eq!(left, [names::TARGET_INFO]);
     assert_eq!(rig.feed(tokens(3)).tokens(), Some(12.0));
 }
+
+/// The figures are those of vLLM 0.35 after one call with `n=3`.
+#[test]
+fn sequences_count_as_finished_requests_and_their_call_once() {
+    let rig = converted(
+        r#"vllm:request_success_total{finished_reason="length",model_name="m"} 3
+vllm:request_params_n_bucket{le="5.0",model_name="m"} 1
+vllm:request_params_n_bucket{le="+Inf",model_name="m"} 1
+vllm:request_params_n_count{model_name="m"} 1
+vllm:request_params_n_sum{model_name="m"} 3
+http_requests_total{handler="/v1/completions",method="POST",status="2xx"} 1
+"#,
+    );
+    assert_eq!(rig.number(names::FINISHED, &[]), Some(3.0));
+    assert_eq!(rig.number("inference.requests.handled", &[]), Some(1.0));
+    assert_eq!(rig.totals("inference.request.choices", &[]).unwrap().count, 1);
+}
