@@ -9,4 +9,6 @@ need_infertap
 "$infertap" migrate >"$scratch/all.yaml"
 check "Prometheus loads the rules for every name" promtool check rules --lint-fatal "$scratch/all.yaml"
 check "vmalert loads them" vmalert -dryRun -rule "$scratch/all.yaml"
+cp .ci/checks/switching/labels.yaml "$scratch"
+check "they rebuild labels and units for each backend" promtool test rules "$scratch/labels.yaml"
 PYTHONPATH=.ci/checks/dashboard python3 .ci/checks/switching/main.py "$infertap" "$scratch"

@@ -51,6 +51,12 @@ fn each_name_that_falls_short_is_named_with_its_cause() {
     let ttft = "vllm:time_to_first_token_seconds_bucket";
     for (name, settings, verdict, cause) in [
         ("vllm:cache_config_info", "", "cannot be rebuilt", "metrics.native_names"),
+        (
+            "vllm:cache_config_info",
+            "metrics.profile=essential",
+            "cannot be rebuilt",
+            "true, and add inference.",
+        ),
         ("vllm:prompt_tokens_created", "", "cannot be rebuilt", "start times"),
         ("sglang:num_decode_transfer_queue_reqs", "metrics.old_names=false", "needs a setting", "old_names"),
         (

@@ -12,8 +12,6 @@ use crate::model::{Descriptor, names};
 use crate::prom::Part;
 use crate::schema::{Correction, FamilyType, Rule, Source};
 
-const NATIVE_NAMES: &str = "set metrics.native_names: true to keep it";
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     Lost,
@@ -73,6 +71,16 @@ impl Rebuilder<'_> {
         }
     }
 
+    /// A family goes out under its own name only if some metric of ours is made from it.
+    fn note_lost(&mut self, part: Part, cause: &str) {
+        let policy = &self.export.policy;
+        let ways =
+            mappings(self.wanted).map(|(rule, _)| policy.changes_to_export(&rule.metric.name, &rule.group));
+        let mut changes = ways.min_by_key(Vec::len).unwrap_or_default();
+        changes.insert(0, "set metrics.native_names: true".to_owned());
+        self.note_part(part, Verdict::Lost, format!("{cause}; to keep it whole, {}", changes.join(", and ")));
+    }
+
     fn is_mentioned(&self, word: &str) -> bool {
         self.mentions.is_none_or(|mentions| {
             mentions.words.contains(word) || mentions.starts.iter().any(|start| word.starts_with(start))
@@ -85,7 +93,7 @@ impl Rebuilder<'_> {
             let metrics: BTreeSet<_> = mappings(self.wanted).map(|(rule, _)| &*rule.metric.name).collect();
             let metrics =
                 if metrics.is_empty() { "nothing".into() } else { Vec::from_iter(metrics).join(", ") };
-            self.note_part(part, Verdict::Lost, format!("of this, infertap keeps {metrics}; {NATIVE_NAMES}"));
+            self.note_lost(part, &format!("of this, infertap keeps {metrics}"));
         }
         self.note_unselected(&outlets);
         for outlet in &outlets {
@@ -142,11 +150,7 @@ impl Rebuilder<'_> {
             self.wanted.facts.and_then(|family| family.bounds(self.wanted.scope.release_or_newest()));
         if part == Part::Bucket {
             if scale != 1.0 && own_bounds.is_none() {
-                self.note_part(
-                    part,
-                    Verdict::Lost,
-                    format!("its bounds are in another unit; {NATIVE_NAMES}"),
-                );
+                self.note_lost(part, "its bounds are in another unit");
                 return None;
             }
             let in_our_unit =
@@ -214,6 +218,8 @@ impl Rebuilder<'_> {
         own: Option<Vec<f64>>,
     ) -> Option<String> {
         let name = &metric.name;
+        let title = &self.wanted.scope.schema.facts.title;
+        let other_bounds = format!("its bounds, and so its quantiles, are not {title}'s");
         let (verdict, text) = match (buckets, own) {
             (Buckets::Servers, _) => return None,
             (Buckets::Fixed(ours), _) if ours.is_empty() => {
@@ -222,15 +228,12 @@ impl Rebuilder<'_> {
             }
             (Buckets::Fixed(ours), Some(own)) if own.iter().any(|bound| !ours.contains(bound)) => {
                 let change = format!("set metrics.buckets: {{{name}: {own:?}}}");
-                (Verdict::NeedsSetting, format!("it has other bounds, and so other quantiles; {change}"))
+                (Verdict::NeedsSetting, format!("{other_bounds}; {change}"))
             }
             (_, Some(own)) => {
                 return Some(format!("le=~`{}`", numbers(&[&own[..], &[f64::INFINITY]].concat())));
             }
-            (_, None) => (
-                Verdict::NeedsSetting,
-                "it has other bounds, and so other quantiles; set histograms: server".into(),
-            ),
+            (_, None) => (Verdict::NeedsSetting, format!("{other_bounds}; set histograms: server")),
         };
         self.note_part(Part::Bucket, verdict, text);
         None
