@@ -1,6 +1,8 @@
 //! What an engine remembers between scrapes. It is all that the state folder keeps of a target.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
 
 use super::class::{Class, PerClass};
 use super::objectives::Objectives;
@@ -9,12 +11,15 @@ use super::stream::Stream;
 use crate::model::{Attributes, Nanos};
 use crate::state::record;
 
+/// Its values lie side by side, since each scrape walks them several times with a cold cache.
+pub type ById<T> = IndexMap<u64, T, foldhash::fast::RandomState>;
+
 #[derive(Debug, Default)]
 pub struct Checkpoint {
     /// By a hash of family and labels.
-    pub series: BTreeMap<u64, TrackedSeries>,
+    pub series: ById<TrackedSeries>,
     /// By [`super::stream::stream_id`].
-    pub streams: BTreeMap<u64, Box<Stream>>,
+    pub streams: ById<Stream>,
     pub objectives: Objectives,
     pub watching_since: Nanos,
     pub last_good_scrape: Option<Nanos>,
@@ -100,7 +105,7 @@ impl Checkpoint {
     /// Whether its numbers are consistent. A record's checksum cannot show that.
     pub fn is_sound(&self) -> bool {
         self.series.values().filter_map(|tracked| tracked.baseline.as_deref()).all(Baseline::is_sound)
-            && self.streams.values().all(|stream| stream.is_sound())
+            && self.streams.values().all(Stream::is_sound)
     }
 
     /// Drops the series for which `gone` holds, and says whether there were any.
@@ -113,11 +118,26 @@ impl Checkpoint {
             }
             !gone
         });
+        self.series.shrink_to_fit();
         self.series.len() < before
     }
 
+    /// Frees what planning left over, and puts the streams in the order of a snapshot, whose sort is then one pass.
+    pub fn compact(&mut self) {
+        self.share_attributes();
+        self.streams.sort_unstable_by(|_, a, _, b| {
+            (&a.metric.name, a.metric.kind, &a.attributes).cmp(&(
+                &b.metric.name,
+                b.metric.kind,
+                &b.attributes,
+            ))
+        });
+        self.streams.shrink_to_fit();
+        self.series.shrink_to_fit();
+    }
+
     /// Interns the streams' attributes, since most streams of a model have the same ones.
-    pub fn share_attributes(&mut self) {
+    fn share_attributes(&mut self) {
         let mut known: foldhash::HashSet<Attributes> = foldhash::HashSet::default();
         for stream in self.streams.values_mut() {
             match known.get(&stream.attributes) {
@@ -160,9 +180,9 @@ impl TryFrom<record::Checkpoint> for Checkpoint {
     type Error = record::Invalid;
 
     fn try_from(stored: record::Checkpoint) -> Result<Self, record::Invalid> {
-        let mut streams = BTreeMap::new();
+        let mut streams = ById::default();
         for stream in stored.streams {
-            streams.insert(stream.id, Box::new(Stream::from_record(stream)?));
+            streams.insert(stream.id, Stream::from_record(stream)?);
         }
         let checkpoint = Self {
             series: stored

@@ -34,7 +34,7 @@ pub fn remove_expired(checkpoint: &mut Checkpoint, plan: &mut Plan, policy: &Pol
     if !is_expired(oldest, Class::Mapped, ttl) && !is_expired(oldest, Class::Unmapped, ttl) {
         return;
     }
-    let weight: usize = checkpoint.streams.values().map(|stream| weight_of(stream)).sum();
+    let weight: usize = checkpoint.streams.values().map(weight_of).sum();
     let is_full =
         weight > policy.limits.max_series.max(plan.max_series).saturating_mul(STREAM_CAPACITY_FACTOR);
     let planned: foldhash::HashSet<u64> = plan.feeds.iter().map(|feed| feed.stream).collect();
@@ -45,6 +45,7 @@ pub fn remove_expired(checkpoint: &mut Checkpoint, plan: &mut Plan, policy: &Pol
             || planned.contains(id)
             || (is_long_lived && stream.last_seen > delivered)
     });
+    checkpoint.streams.shrink_to_fit();
 }
 
 /// Removes what new settings have switched off. `plan` is the first under them, and was made `now`.

@@ -41,7 +41,7 @@ impl Engine {
             + self.checkpoint.series.len() * SERIES_BYTES
             + self.checkpoint.objectives.judge_count() * OBJECTIVE_BYTES
             + self.pending_spans.len() * PENDING_SPAN_BYTES
-            + self.checkpoint.streams.values().map(|stream| stream_bytes(stream)).sum::<usize>()
+            + self.checkpoint.streams.values().map(stream_bytes).sum::<usize>()
     }
 
     /// Sets the footprint up to which new series are taken in; `None` is no limit. Series that were left
@@ -80,7 +80,7 @@ impl Engine {
         for (_, _, id, bytes) in ranked {
             room -= bytes as f64;
             if room < 0.0 {
-                streams.remove(&id);
+                streams.swap_remove(&id);
             }
         }
         let plan =
@@ -90,6 +90,7 @@ impl Engine {
             kept_feeds.filter_map(|feed| Some(plan.series.get(feed.series as usize)?.key)).collect();
         let before = self.checkpoint.series.len();
         self.checkpoint.forget_series(|key, _| !kept.contains(&key));
+        self.checkpoint.compact();
         self.drops.add(DropReason::MemoryLimit, (before - self.checkpoint.series.len()) as u64);
     }
 }

@@ -45,7 +45,7 @@ impl Engine {
 
     fn add_up_part(&mut self, id: u64) {
         let streams = &mut self.checkpoint.streams;
-        let Some(mut part) = streams.remove(&id) else { return };
+        let Some(mut part) = streams.swap_remove(&id) else { return };
         if let Standing::Part(merged) = &part.standing
             && !matches!(part.total, Total::Absent)
         {
@@ -67,7 +67,7 @@ impl Engine {
         let is_objective =
             |stream: &Stream| stream.is_sum() && stream.attributes.get(names::SLO_NAME).is_some();
         self.checkpoint.objectives.judge_count() > 0
-            && (self.policy.drops_attributes() || self.checkpoint.streams.values().any(|it| is_objective(it)))
+            && (self.policy.drops_attributes() || self.checkpoint.streams.values().any(is_objective))
     }
 
     /// For new settings. What the objectives counted before they went through sums keeps its attributes, since a
@@ -129,7 +129,7 @@ impl Engine {
             Standing::Part(merged) => Some(merged.id),
             _ => None,
         };
-        let sums: HashSet<u64> = checkpoint.streams.values().filter_map(|stream| sum_of(stream)).collect();
+        let sums: HashSet<u64> = checkpoint.streams.values().filter_map(sum_of).collect();
         for (id, stream) in &mut checkpoint.streams {
             let gives_way = matches!(stream.standing, Standing::Own)
                 && stream.last_seen != now
@@ -154,9 +154,9 @@ impl Engine {
 }
 
 impl Stream {
-    fn into_sum(mut self) -> Box<Self> {
+    fn into_sum(mut self) -> Self {
         self.standing = Standing::Sum { has_parts: false };
-        Box::new(self)
+        self
     }
 
     /// Returns whether it is a sum's first part in this round.

@@ -21,6 +21,7 @@ mod expiry;
 mod footprint;
 mod globs;
 pub mod latency;
+mod line_index;
 mod merging;
 mod objectives;
 mod options;

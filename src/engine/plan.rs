@@ -3,27 +3,20 @@
 //! A plan is a cache, valid while the page keeps its shape. Until then a line costs one hash, one
 //! look-up and one number to parse, and allocates nothing.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
-
 use super::checkpoint::BlindSpots;
+pub use super::line_index::Cell;
+use super::line_index::LineIndex;
 use crate::model::{Attributes, Bounds, Histogram, StableHash};
 use crate::prom::{Line, lines, name_of, parse_line, parse_number};
 use crate::schema::{Correction, Merge, Recipe};
-
-/// An index into `Plan::cells`, which has one number for each planned line.
-pub type Cell = u32;
 
 const MAX_DAMAGED_NAMES: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    pub hasher: RandomState,
-    /// By a hash of a line's name and labels.
-    pub lines: HashMap<u64, Cell>,
+    pub lines: LineIndex,
     pub cells: Vec<CellValue>,
     pub series: Vec<Series>,
     /// Sorted so that alternatives, and within them each stream's feeds, stand together.
@@ -89,6 +82,8 @@ pub struct PageStats {
     pub last_line_is_bad: bool,
     /// What the last line filled.
     pub last_cell: Option<Cell>,
+    /// The cell after the latest that was filled.
+    next_cell: Cell,
 }
 
 #[derive(Debug, Default)]
@@ -265,7 +260,7 @@ impl Plan {
             stats.last_cell = None;
             if line.starts_with(b"#") {
                 if line.starts_with(b"# TYPE") {
-                    stats.shape.others = stats.shape.others.wrapping_add(self.hasher.hash_one(line));
+                    stats.shape.others = stats.shape.others.wrapping_add(self.lines.hash(line));
                 }
             } else if line.len() > max_line_bytes {
                 stats.long += 1;
@@ -291,7 +286,7 @@ impl Plan {
         let Some((series, value)) = memchr::memrchr(b' ', line).map(|space| line.split_at(space)) else {
             return false;
         };
-        let Some(&cell) = self.lines.get(&self.hasher.hash_one(series)) else { return false };
+        let Some(cell) = self.lines.find_from(stats.next_cell, self.lines.hash(series)) else { return false };
         let Some(number) = value.get(1..).and_then(parse_number) else { return false };
         self.fill(cell, CellValue::Number(number), stats);
         true
@@ -323,8 +318,8 @@ impl Plan {
         let mut readable = false;
         if let Line::Sample(sample) = parse_line(line) {
             readable = sample.value.is_some();
-            let hash = self.hasher.hash_one(sample.series.as_bytes());
-            if let Some(&cell) = self.lines.get(&hash) {
+            let hash = self.lines.hash(sample.series.as_bytes());
+            if let Some(cell) = self.lines.find(hash) {
                 self.fill(cell, sample.value.map_or(CellValue::Unreadable, CellValue::Number), stats);
             } else if readable {
                 stats.unplanned += 1;
@@ -342,6 +337,7 @@ impl Plan {
 
     fn fill(&mut self, cell: Cell, reading: CellValue, stats: &mut PageStats) {
         stats.last_cell = Some(cell);
+        stats.next_cell = cell.saturating_add(1);
         if let Some(cell) = self.cells.get_mut(cell as usize) {
             stats.shape.planned += usize::from(*cell == CellValue::Missing);
             *cell = reading;

@@ -1,8 +1,6 @@
 //! Corrects and derives streams from what the others gained in this scrape.
 
-use std::collections::BTreeMap;
-
-use crate::engine::checkpoint::Checkpoint;
+use crate::engine::checkpoint::{ById, Checkpoint};
 use crate::engine::latency::{Interval, Measured, Requests, Size, remove_infinite};
 use crate::engine::plan::{Derivation, PlannedCorrection};
 use crate::engine::repairs::{Repair, RepairCounts};
@@ -12,10 +10,11 @@ use crate::schema::{Correction, Recipe};
 
 impl Checkpoint {
     /// Lets `change` work on one stream while it reads the others.
-    fn with_stream(&mut self, id: u64, change: impl FnOnce(&mut Stream, &BTreeMap<u64, Box<Stream>>)) {
-        if let Some(mut stream) = self.streams.remove(&id) {
+    fn with_stream(&mut self, id: u64, change: impl FnOnce(&mut Stream, &ById<Stream>)) {
+        if let Some((place, _, mut stream)) = self.streams.swap_remove_full(&id) {
             change(&mut stream, &self.streams);
-            self.streams.insert(id, stream);
+            let (last, _) = self.streams.insert_full(id, stream);
+            self.streams.swap_indices(place, last);
         }
     }
 
@@ -47,13 +46,7 @@ impl Checkpoint {
     pub(super) fn derive(&mut self, derivation: &Derivation, from: Nanos, now: Nanos) {
         self.with_stream(derivation.stream, |stream, others| {
             let streams = |input: usize| {
-                derivation
-                    .inputs
-                    .get(input)
-                    .into_iter()
-                    .flatten()
-                    .filter_map(|id| others.get(id))
-                    .map(Box::as_ref)
+                derivation.inputs.get(input).into_iter().flatten().filter_map(|id| others.get(id))
             };
             let several = derivation.inputs.iter().enumerate().filter(|(_, ids)| ids.len() > 1);
             let sums: Vec<_> =

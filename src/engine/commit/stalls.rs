@@ -16,7 +16,7 @@ const BUSY_SHARE: f64 = 0.5;
 
 impl Checkpoint {
     pub(super) fn each<'a>(&'a self, ids: &'a [u64]) -> impl Iterator<Item = &'a Stream> {
-        ids.iter().filter_map(|id| self.streams.get(id)).map(Box::as_ref)
+        ids.iter().filter_map(|id| self.streams.get(id))
     }
 
     fn change_of(&self, ids: &[u64]) -> f64 {

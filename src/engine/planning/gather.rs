@@ -1,7 +1,6 @@
 //! Groups a page's lines into series, within the limits.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
@@ -121,7 +120,7 @@ impl<'page> Gatherer<'_, 'page> {
         for line in lines(body).filter(|line| !line.starts_with(b"#") && line.len() <= max_bytes) {
             if !self.plan.is_switched_off(line)
                 && let Line::Sample(sample) = parse_line(line)
-                && !self.plan.lines.contains_key(&self.plan.hasher.hash_one(sample.series.as_bytes()))
+                && self.plan.lines.find(self.plan.lines.hash(sample.series.as_bytes())).is_none()
             {
                 self.admit(sample, admitted);
             }
@@ -189,10 +188,11 @@ impl<'page> Gatherer<'_, 'page> {
     }
 
     fn cell(&mut self, sample: &Sample) -> Cell {
-        let Plan { lines, cells, hasher, .. } = &mut *self.plan;
-        *lines.entry(hasher.hash_one(sample.series.as_bytes())).or_insert_with(|| {
+        let Plan { lines, cells, .. } = &mut *self.plan;
+        let hash = lines.hash(sample.series.as_bytes());
+        lines.find(hash).unwrap_or_else(|| {
             cells.push(CellValue::Missing);
-            (cells.len() - 1) as Cell
+            lines.add(hash)
         })
     }
 

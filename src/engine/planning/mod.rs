@@ -126,7 +126,8 @@ impl Planner<'_> {
         }
         plan.undeclared_labels = page_labels.undeclared();
         plan.unmatched_globs = self.unmatched_globs(page);
-        self.checkpoint.share_attributes();
+        self.checkpoint.compact();
+        plan.lines.shrink_to_fit();
         plan.cells.shrink_to_fit();
         plan.series.shrink_to_fit();
         plan.feeds.shrink_to_fit();

@@ -97,7 +97,7 @@ impl Planner<'_> {
             .checkpoint
             .streams
             .entry(id)
-            .or_insert_with(|| Box::new(Stream::new(metric.clone(), attributes, class, start)));
+            .or_insert_with(|| Stream::new(metric.clone(), attributes, class, start));
         stream.metric = metric.clone();
         stream.last_seen = self.now;
         stream.exported = true;
