@@ -12,6 +12,9 @@ impl Settings {
         let mut changes = Vec::new();
         compare(&Key::default(), &old.as_written(), &self.as_written(), &mut changes);
         changes.extend(hidden_changes(old, self).iter().map(|key| format!("{key} has a new secret")));
+        if changes.is_empty() && self != old {
+            changes.push("a URL has a new secret".to_owned());
+        }
         changes
     }
 }

@@ -41,6 +41,9 @@ spans: {forward: {endpoint: 'https://c.test', headers: {api-key: SECRET}}}";
         changes(&with("hunter2"), &with("hunter3")),
         keys.map(|key| format!("{key} has a new secret"))
     );
+    let events =
+        |secret| format!("exporters: [{{events: true, events_endpoint: 'https://d.test?key={secret}'}}]");
+    assert_eq!(changes(&events("hunter2"), &events("hunter3")), ["a URL has a new secret"]);
     for changes in [changes("{}", &with("hunter2")), changes(&with("hunter2"), "{}")] {
         assert!(changes.len() >= 3 && !changes.concat().contains("hunter"), "{changes:?}");
     }
