@@ -63,13 +63,15 @@ pub enum ClientAuth {
     Form,
 }
 
-/// Once loaded, it has both.
+// Loading fills in what is empty.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Aws {
     /// If unset, the endpoint's, or `AWS_REGION`.
+    #[schemars(extend("default" = null))]
     pub region: String,
     /// If unset, the endpoint's; else `monitoring`, and for spans `xray`.
+    #[schemars(extend("default" = null))]
     pub service: String,
 }
 
