@@ -1,7 +1,10 @@
 //! The command line: a file or a folder for each command, which exports its `Args` and `run`.
 //!
-//! In a folder, start at `command.rs`. `supervise` is part of `run`. `support`, `simulation` and `watching` serve several commands.
+//! In a folder, start at `command.rs`. `supervise` is part of `run`. `benchmark`, `output`, `sheet`, `simulation`,
+//! `support` and `watching` serve several commands.
 
+mod benchmark;
+mod compare;
 mod completions;
 mod config;
 mod convert;
@@ -9,11 +12,13 @@ mod cost;
 mod demo;
 mod doctor;
 mod migrate;
+mod output;
 mod probe;
 mod record;
 mod report;
 mod run;
 mod schema;
+mod sheet;
 mod simulate;
 mod simulation;
 mod supervise;
@@ -52,6 +57,8 @@ enum Command {
     Top(top::Args),
     /// Summarise a recording, or a live server for a time or a command
     Report(report::Args),
+    /// Show how two runs differ, and whether that is more than noise
+    Compare(compare::Args),
     /// Save a server's scrapes and spans as a recording
     Record(record::Args),
     /// Turn a recording or saved scrapes into OTLP/JSON
@@ -83,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Cost(args) => cost::run(args),
         Command::Top(args) => top::run(args),
         Command::Report(args) => report::run(args),
+        Command::Compare(args) => compare::run(args),
         Command::Record(args) => record::run(args),
         Command::Convert(args) => convert::run(args),
         Command::Migrate(args) => migrate::run(args),

@@ -2,12 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Overrides;
 use crate::engine::setup::Setup;
+use crate::model::text::Printable;
 pub use crate::model::time::{InvalidDuration, parse_duration};
 
 pub type Outcome = Result<ExitCode, Failure>;
@@ -28,6 +30,16 @@ impl Failure {
     pub fn failed(message: impl Display) -> Self {
         Self { code: ExitCode::FAILURE, message: message.to_string() }
     }
+}
+
+/// Fails if anything went wrong in a command that still gave its output.
+pub fn succeed_unless(failures: &[String]) -> Outcome {
+    if failures.is_empty() { Ok(ExitCode::SUCCESS) } else { Err(Failure::failed(failures.join("\n"))) }
+}
+
+/// A path as a message shows it.
+pub fn shown(path: impl AsRef<Path>) -> String {
+    Printable(&path.as_ref().to_string_lossy()).to_string()
 }
 
 /// Loads the settings and schemas, and logs their warnings.
@@ -76,4 +88,22 @@ pub fn stop_requested() -> Result<impl Future<Output = ()>, Failure> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("write a percentage, such as 50%, or a share from 0 to 1, such as 0.5")]
+pub struct InvalidShare;
+
+/// For clap: a percentage, or a bare share. A bare 10 is refused, since it could mean either.
+pub fn parse_ratio(text: &str) -> Result<f64, InvalidShare> {
+    let text = text.trim();
+    let (number, whole, most) =
+        text.strip_suffix('%').map_or((text, 1.0, 1.0), |number| (number, 100.0, f64::MAX));
+    let ratio = number.trim().parse::<f64>().map_err(|_| InvalidShare)? / whole;
+    if (0.0..=most).contains(&ratio) { Ok(ratio) } else { Err(InvalidShare) }
+}
+
+/// As [`parse_ratio`], up to 100%.
+pub fn parse_share(text: &str) -> Result<f64, InvalidShare> {
+    parse_ratio(text).ok().filter(|share| *share <= 1.0).ok_or(InvalidShare)
 }

@@ -22,6 +22,7 @@ use crate::spans::port::Arrival;
 
 const INDEX: &str = "index.jsonl";
 const META: &str = "meta.json";
+const VERSION: &str = "version.json";
 const SCRAPES: &str = "scrapes";
 const TRACES: &str = "traces";
 const MAX_LISTED_OUTAGES: usize = 1000;
@@ -118,8 +119,7 @@ impl Recorder {
         let saved = self.progress();
         let folder = printable(&self.folder);
         if self.meta.scrape_count + self.meta.trace_count == 0 && self.broken.is_none() {
-            // If removal fails, the only harm is that the next try asks for a new folder.
-            [INDEX, META].iter().try_for_each(|name| fs::remove_file(self.folder.join(name))).ok();
+            self.discard();
         } else {
             self.meta.complete = self.broken.is_none();
             self.attempt(Self::write_meta);
@@ -128,6 +128,17 @@ impl Recorder {
             Some(cause) => Err(RecordError::Write { folder, cause, saved }),
             None if self.good_scrapes == 0 => Err(RecordError::NoGoodScrape),
             None => Ok(format!("{folder}: {saved}")),
+        }
+    }
+
+    /// Empties the folder, which held nothing before, so that the next try can use it. If that fails, the only
+    /// harm is that the next try asks for a new folder.
+    pub fn discard(&self) {
+        for name in [INDEX, META, VERSION] {
+            fs::remove_file(self.folder.join(name)).ok();
+        }
+        for name in [SCRAPES, TRACES] {
+            fs::remove_dir_all(self.folder.join(name)).ok();
         }
     }
 
@@ -222,7 +233,7 @@ impl Sink for Recorder {
     fn handle_version(&mut self, version: Option<String>) {
         if let Some(version) = &version {
             let content = json!({"version": version}).to_string();
-            self.attempt(|this| this.replace("version.json", content.as_bytes()));
+            self.attempt(|this| this.replace(VERSION, content.as_bytes()));
         }
         self.target.handle_version(version);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::stats::{QuantileRank, Stats, find_rank, finite};
 use crate::schema::Recognition;
@@ -20,7 +20,7 @@ pub fn merge_gauge(
     recognition.merge_of(metric).combine(values)
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GaugeStats {
     pub samples: u64,
     #[serde(flatten)]
@@ -50,12 +50,29 @@ fn sort_key(value: f64) -> i64 {
 
 impl GaugeSamples {
     pub fn add(&mut self, value: f64) {
-        self.count += 1;
-        let from_mean = value - self.mean;
-        self.mean += from_mean / self.count as f64;
-        self.squared_deviations += from_mean * (value - self.mean);
-        self.range = Some(self.range.map_or((value, value), |(min, max)| (min.min(value), max.max(value))));
+        self.add_moments(1, value, 0.0, (value, value));
         self.add_to_bin(value, 1);
+        self.limit_bins();
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        let Some(range) = other.range else { return };
+        self.add_moments(other.count, other.mean, other.squared_deviations, range);
+        for &(value, times) in other.bins.values() {
+            self.add_to_bin(value, times);
+        }
+        self.limit_bins();
+    }
+
+    fn add_moments(&mut self, count: u64, mean: f64, squared_deviations: f64, (least, most): (f64, f64)) {
+        self.count += count;
+        let from_mean = (mean - self.mean) * count as f64;
+        self.mean += from_mean / self.count as f64;
+        self.squared_deviations += squared_deviations + from_mean * (mean - self.mean);
+        self.range = Some(self.range.map_or((least, most), |(min, max)| (min.min(least), max.max(most))));
+    }
+
+    fn limit_bins(&mut self) {
         while self.bins.len() > MAX_BINS {
             self.dropped_bits += 1;
             for (value, times) in std::mem::take(&mut self.bins).into_values() {
@@ -80,7 +97,7 @@ impl GaugeSamples {
         let stats = Stats {
             mean: finite(self.mean),
             median: self.quantile(0.5),
-            std: finite((self.squared_deviations / self.count as f64).sqrt()),
+            std: finite((self.squared_deviations.max(0.0) / self.count as f64).sqrt()),
             min: Some(min),
             max: Some(max),
             p90: self.quantile(0.9),
@@ -97,9 +114,10 @@ mod tests {
     #[test]
     fn statistics_are_those_of_prometheus() {
         let mut samples = GaugeSamples::default();
-        for value in [0.09375, 1.0, 1.0, 1.0, 1.0] {
-            samples.add(value);
-        }
+        let mut others = GaugeSamples::default();
+        [1.0, 1.0].into_iter().for_each(|value| samples.add(value));
+        [1.0, 0.09375, 1.0].into_iter().for_each(|value| others.add(value));
+        samples.merge(&others);
         let stats = samples.stats().unwrap().stats;
         assert!((stats.mean.unwrap() - 0.81875).abs() < 1e-12 && (stats.std.unwrap() - 0.3625).abs() < 1e-12);
         assert_eq!([stats.median, stats.min, stats.max, stats.p90], [1.0, 0.09375, 1.0, 1.0].map(Some));

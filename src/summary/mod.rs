@@ -10,6 +10,7 @@ mod distribution;
 mod figures;
 mod gauge;
 mod lengths;
+mod rank_limits;
 mod stats;
 pub mod stats_log;
 #[cfg(test)]
@@ -19,7 +20,7 @@ mod tests;
 mod tracker;
 
 pub use distribution::{Distribution, HistogramStats, ProvenRange};
-pub use figures::{Attainment, Interval};
+pub use figures::{Attainment, Figures, Interval};
 pub use gauge::{GaugeSamples, GaugeStats, merge_gauge};
 pub use stats::Stats;
 pub use tracker::IntervalTracker;

@@ -1,11 +1,11 @@
 //! The statistics that gauges and histograms share, and the rank arithmetic behind their quantiles.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::Totals;
 
 /// Descriptive statistics of some values. The field names are keys of the JSON report.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stats {
     pub mean: Option<f64>,
     pub median: Option<f64>,

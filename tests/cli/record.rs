@@ -189,3 +189,18 @@ fn the_url_may_stand_alone_and_no_usage_error_shows_its_password() {
         assert!(finished.code == Some(2) && !finished.stderr.contains("hunter2"), "{finished:?}");
     }
 }
+
+#[test]
+fn a_command_is_recorded_from_before_it_starts_until_after_it_fails() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mark, out) = (folder.path().join("mark"), folder.path().join("run"));
+    let (script, out) = (format!("echo chatter; : > '{}'; exit 7", mark.display()), out.to_str().unwrap());
+    let server = Canned::pages(move |_| tokens_page(if mark.exists() { 142 } else { 100 }));
+    let args = ["record", &server.url, "--out", out, "--interval", "1h", "--"];
+    let mistyped = run(&[&args[..], &["/no/such/program"]].concat());
+    assert!(mistyped.code == Some(1) && mistyped.stderr.contains("cannot run"), "{mistyped:?}");
+    let failed = run(&[&args[..], &["/bin/sh", "-c", &script]].concat());
+    assert!(failed.code == Some(1) && failed.stderr.contains("exit status: 7"), "{failed:?}");
+    assert!(failed.stdout.starts_with("chatter"));
+    assert_eq!(json_report(&[out])["models"][0]["output_tokens"]["total"], 42.0);
+}

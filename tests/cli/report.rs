@@ -85,6 +85,10 @@ fn mistakes_name_their_remedy() {
         (&["report", "http://127.0.0.1:1/metrics"], 2, "--target"),
         (&["report", &triton, "--duration", "1s"], 2, "cannot be used with"),
         (&["report", &triton, "--output", "no/such/folder"], 2, "--output"),
+        (&["report", &triton, "--require", "99%"], 2, "--slo"),
+        (&["report", &triton, "--slo", "ttft=1s", "--require", "99"], 2, "such as 50%"),
+        (&["report", &triton, "--from", "1h"], 2, "no scrape lies between"),
+        (&["report", &triton, "--from", "9s", "--to", "3s"], 2, "not before"),
         (&["report", "tests"], 1, "index.jsonl"),
         (&["report", "Cargo.toml"], 1, "no good scrape"),
     ] {
@@ -147,4 +151,83 @@ fn a_signal_ends_the_command_and_still_gives_the_report() {
     eventually("the command starts", || mark.exists());
     let (code, report) = watcher.stop(Signal::TERM);
     assert!(code == Some(1) && report.contains("== m =="), "{code:?} {report}");
+}
+
+pub const BENCHMARK: &str = "tests/fixtures/field/vllm-0.35.0-bench";
+
+#[test]
+fn a_benchmark_s_rate_leaves_out_its_client_s_start_up() {
+    // `vllm bench serve` measured 3.83 requests a second. The recording lasts 81.8 s.
+    let is_the_client_s = |rate: &Value| (rate.as_f64().unwrap() / 3.83 - 1.0).abs() < 0.05;
+    let report = json_report(&[BENCHMARK]);
+    let requests = &report["models"][0]["requests"];
+    assert!(is_the_client_s(&requests["per_active_second"]), "{requests}");
+    assert!((requests["per_second"].as_f64().unwrap() - 100.0 / 81.796).abs() < 1e-9);
+    let foreign = run(&["report", BENCHMARK, "--format", "inference-perf"]);
+    assert!(is_the_client_s(&serde_json::from_str::<Value>(&foreign.stdout).unwrap()["successes"]["rate"]));
+    assert!(foreign.stderr.contains("was active for"));
+}
+
+#[test]
+fn a_hung_engine_s_time_is_active_since_its_requests_were_waiting() {
+    // The clients waited from 5.3 s to 44.0 s, and no gauge showed them before 40 s.
+    let window = &json_report(&["tests/fixtures/field/vllm-0.35.0-idle-hang"])["window"];
+    assert!((25.0..42.0).contains(&window["active_seconds"].as_f64().unwrap()), "{window}");
+}
+
+#[test]
+fn from_and_to_choose_the_scrapes_between_them() {
+    // The pages at 60.068 s and 69.099 s show 397 and 434 finished requests.
+    let report = json_report(&[BENCHMARK, "--from", "1m", "--to", "70"]);
+    assert_eq!(
+        (&report["models"][0]["requests"]["total"], &report["window"]["scrapes"]),
+        (&37.0.into(), &10.into())
+    );
+    let start = report["window"]["start_unix_ms"].to_string();
+    assert_eq!(json_report(&[BENCHMARK, "--from", &start, "--to", "70s"])["window"], report["window"]);
+}
+
+#[test]
+fn require_fails_on_too_small_a_share_and_still_prints_the_report() {
+    // By the server's own bucket, 86 of the 100 first tokens came within 0.5 s.
+    for (share, code) in [("86%", 0), ("0.86", 0), ("86.1%", 1)] {
+        let gated = run(&["report", BENCHMARK, "--slo", "ttft=500ms", "--require", share]);
+        assert!(gated.code == Some(code) && gated.stdout.contains("86.0%"), "{gated:?}");
+    }
+    let idle = run(&["report", BENCHMARK, "--to", "30s", "--slo", "ttft=500ms", "--require", "50%"]);
+    assert!(idle.code == Some(1) && idle.stderr.contains("no request finished"), "{idle:?}");
+}
+
+#[test]
+fn errors_and_aborts_are_shown() {
+    // The client hung up 26 times, and sent 27 calls that were too long or for an unknown model.
+    let recording = "tests/fixtures/field/vllm-0.35.0-errors";
+    let failed = &json_report(&[recording])["models"][0]["failed"];
+    assert_eq!(
+        [&failed["aborted"]["total"], &failed["invalid"]["total"], &failed["server"]["total"]],
+        [26.0, 27.0, 0.0]
+    );
+    let table = run(&["report", recording]).stdout;
+    assert!(table.lines().any(|line| line.starts_with("aborted") && line.contains(" 26 ")), "{table}");
+}
+
+#[test]
+fn the_table_fits_a_terminal_of_80_columns() {
+    for name in ["vllm-0.35.0", "triton-2.51.0", "sglang-1.0.1"] {
+        let table = run(&["report", &recording(name), "--slo", "ttft=300ms,tpot=40ms"]).stdout;
+        let too_wide: Vec<_> = table.lines().filter(|line| line.len() > 80 && line.contains("  ")).collect();
+        assert!(too_wide.is_empty() && table.contains("\"Proven\" is"), "{name}: {too_wide:?}");
+    }
+}
+
+#[test]
+fn an_archive_is_to_be_unpacked() {
+    let folder = tempfile::tempdir().unwrap();
+    let archive = folder.path().join("run.tgz");
+    std::fs::write(&archive, [0x1f, 0x8b, 8, 0]).unwrap();
+    let failed = run(&["report", archive.to_str().unwrap()]);
+    assert!(
+        failed.code == Some(1) && failed.stderr.contains("unpack") && !failed.stderr.contains("URL"),
+        "{failed:?}"
+    );
 }

@@ -5,24 +5,30 @@ use std::sync::Arc;
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 
+use super::activity::{Activity, Gauges, Reading};
 use super::document::{Coverage, Report};
+use super::objective::Objective;
 use super::requests::{Questions, Requests};
 use super::summarise::{Collected, Key};
+use super::timeline::Timeline;
 use crate::config::{self, Layout};
 use crate::engine::setup::Setup;
 use crate::engine::{Engine, PageError, Policy, Repair};
 use crate::model::text::Printable;
-use crate::model::time::nanos;
-use crate::model::{Nanos, Value, names};
+use crate::model::time::{nanos, seconds};
+use crate::model::{Nanos, Snapshot, Value, names};
 use crate::schema::StatsState;
 use crate::scrape::recording::{Playback, Problem, Recording, play};
 use crate::scrape::session::Sink;
 use crate::scrape::{Cadence, Description, Next, Page, Scrape, ScrapeError, Target};
 use crate::spans::assemble::Assembler;
 use crate::spans::port::{self, Arrival};
-use crate::summary::{GaugeSamples, merge_gauge};
+use crate::summary::merge_gauge;
 
 const MAX_LISTED_PROBLEMS: usize = 5;
+/// Gauges that say nothing in a report. A peak is of the time since an export, and here there is none.
+const UNREPORTED: [&str; 4] =
+    [names::TARGET_INFO, names::WAITING_PEAK, names::KV_CACHE_PEAK, names::SLO_TARGET];
 
 /// A line for each cause.
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +43,11 @@ pub struct Collector {
     window: Option<(Nanos, Nanos)>,
     scrapes: u64,
     failed_scrapes: u64,
-    gauges: BTreeMap<Key, GaugeSamples>,
+    gauges: Gauges,
+    /// At the baseline.
+    first_gauges: BTreeMap<Key, f64>,
+    activity: Activity,
+    timeline: Timeline,
     requests: Requests,
     warnings: Vec<String>,
     assembler: Assembler,
@@ -59,6 +69,7 @@ impl Collector {
         let mut settings = setup.settings.clone();
         settings.metrics.refine = vec!["*".to_owned()];
         settings.spans.listen = None;
+        settings.objectives.extend(Objective::joint(&questions.objectives));
         let policy = Policy::new(&settings, setup.catalog.clone());
         let policy = if spans { policy.holding_for_spans(nanos(settings.spans.hold)) } else { policy };
         // A server that started after the watch began would count whole. No start time is later than
@@ -74,7 +85,10 @@ impl Collector {
             window: None,
             scrapes: 0,
             failed_scrapes: 0,
-            gauges: BTreeMap::new(),
+            gauges: Gauges::new(),
+            first_gauges: BTreeMap::new(),
+            activity: Activity::default(),
+            timeline: Timeline::new(0),
             requests: Requests::default(),
             warnings: Vec::new(),
             assembler: port::assembler(&setup.catalog, &settings.limits),
@@ -94,6 +108,9 @@ impl Collector {
     fn extend_window(&mut self, now: Nanos) {
         // The first page is the baseline, so whatever it lacks had not happened yet.
         self.target.engine.count_new_series_whole();
+        if self.window.is_none() {
+            self.timeline = Timeline::new(now);
+        }
         let first = self.window.map_or(now, |(first, _)| first);
         self.window = Some((first, now));
     }
@@ -120,17 +137,32 @@ impl Collector {
     }
 
     /// Engines are merged at each scrape, so that a percentile is one of the whole server.
-    fn sample_gauges(&mut self) {
+    fn merged_gauges(&self, snapshot: &Snapshot) -> BTreeMap<Key, f64> {
+        let recognition = self.target.engine.recognition();
         let mut readings: BTreeMap<Key, Vec<f64>> = BTreeMap::new();
-        for point in &self.target.engine.snapshot(Layout::Server, self.now).points {
-            if let (Value::Gauge(value), false) = (&point.value, point.metric.name == names::TARGET_INFO) {
-                readings.entry(Key::of(point, self.target.engine.recognition())).or_default().push(*value);
+        for point in snapshot.points.iter().filter(|point| !UNREPORTED.contains(&&*point.metric.name)) {
+            if let Value::Gauge(value) = point.value {
+                readings.entry(Key::of(point, recognition)).or_default().push(value);
             }
         }
-        for (key, values) in readings {
-            if let Some(merged) = merge_gauge(self.target.engine.recognition(), &key.name, values) {
-                self.gauges.entry(key).or_default().add(merged);
-            }
+        let merged =
+            |(key, values): (Key, _)| merge_gauge(recognition, &key.name, values).map(|value| (key, value));
+        readings.into_iter().filter_map(merged).collect()
+    }
+
+    /// Notes what a good scrape shows of the course of the run.
+    fn sample(&mut self) {
+        let snapshot = self.target.engine.snapshot(Layout::Server, self.now);
+        let gauges = self.merged_gauges(&snapshot);
+        for (key, value) in &gauges {
+            self.gauges.entry(key.clone()).or_default().add(*value);
+        }
+        let elapsed = self.window.map_or(0, |(first, last)| last.saturating_sub(first));
+        let is_active =
+            self.activity.add(seconds(elapsed), Reading::of(&snapshot, seconds(elapsed)), &gauges);
+        self.timeline.add(&self.target.engine, self.now, is_active);
+        if elapsed == 0 {
+            self.first_gauges = gauges;
         }
     }
 
@@ -150,11 +182,15 @@ impl Collector {
         self.requests.hold(unpaired, self.now, self.max_held_spans);
         self.admit_requests();
         self.target.engine.finish();
+        self.timeline.finish(&self.target.engine);
         let caveats = self.caveats();
         self.warnings.extend(caveats);
         let collected = Collected {
             engine: &self.target.engine,
             gauges: self.gauges,
+            first_gauges: self.first_gauges,
+            active: self.activity.finish().filter(|_| self.coverage == Coverage::Window),
+            timeline: self.timeline,
             spans_by_model: self.requests.by_model,
             questions: self.questions,
             coverage: self.coverage,
@@ -256,8 +292,8 @@ impl Sink for Collector {
                 self.scrapes += 1;
                 self.last_scrape_failed = false;
                 self.extend_window(now);
-                self.sample_gauges();
                 self.admit_requests();
+                self.sample();
             }
             // A server that has served nothing yet may show an empty page, which is a baseline of zero.
             Err(ScrapeError::Page(PageError::Empty)) if self.window.is_none() => {

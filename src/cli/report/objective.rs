@@ -3,30 +3,41 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::cli::support::{InvalidDuration, parse_duration};
+use crate::config;
 use crate::model::{RequestRecord, names};
 use crate::summary::Distribution;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Latency {
     pub key: &'static str,
+    pub title: &'static str,
     pub metric: &'static str,
     pub of_span: fn(&RequestRecord) -> Option<f64>,
 }
 
 pub const LATENCIES: [Latency; 3] = [
-    Latency { key: "ttft", metric: names::TTFT, of_span: |request| request.ttft },
-    Latency { key: "tpot", metric: names::TPOT, of_span: |request| request.tpot },
-    Latency { key: "request_latency", metric: names::DURATION, of_span: |request| Some(request.duration) },
+    Latency { key: "ttft", title: "TTFT", metric: names::TTFT, of_span: |request| request.ttft },
+    Latency { key: "tpot", title: "TPOT", metric: names::TPOT, of_span: |request| request.tpot },
+    Latency {
+        key: "request_latency",
+        title: "Request latency",
+        metric: names::DURATION,
+        of_span: |request| Some(request.duration),
+    },
 ];
+
+/// The `inference.slo.name` of every `--slo` together.
+pub(super) const JOINT_NAME: &str = "--slo";
 
 /// A limit on one latency, as given with `--slo`.
 #[derive(Debug, Clone, Copy)]
 pub struct Objective {
     pub(super) latency: Latency,
     pub(super) seconds: f64,
+    limit: Duration,
 }
 
 /// How many spans had the latency, and how many of those met the objective.
@@ -36,9 +47,9 @@ pub struct SpanCounts {
     pub met: u64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Attainment {
-    pub latency: &'static str,
+    pub latency: String,
     pub threshold_seconds: f64,
     pub requests: u64,
     pub share: Option<f64>,
@@ -75,7 +86,38 @@ impl Objective {
         let key = if matches!(&*name, "e2e" | "duration") { "request_latency" } else { &name };
         // One division gives the very number that a server's `le="0.3"` parses to.
         let seconds = limit.as_nanos() as f64 / 1e9;
-        LATENCIES.into_iter().find(|latency| latency.key == key).map(|latency| Self { latency, seconds })
+        LATENCIES.into_iter().find(|latency| latency.key == key).map(|latency| Self {
+            latency,
+            seconds,
+            limit,
+        })
+    }
+
+    /// The tightest of the limits on each latency.
+    pub(super) fn tightest(objectives: &[Self]) -> [Option<Self>; 3] {
+        LATENCIES.map(|latency| {
+            objectives.iter().copied().filter(|it| it.latency.key == latency.key).min_by_key(|it| it.limit)
+        })
+    }
+
+    /// All the limits as one objective, for the engine to judge. `None` without a limit.
+    pub(super) fn joint(objectives: &[Self]) -> Option<config::Objective> {
+        let [ttft, tpot, duration] = Self::tightest(objectives).map(|objective| Some(objective?.limit));
+        let joint = config::Objective {
+            name: JOINT_NAME.into(),
+            models: Vec::new(),
+            ttft,
+            tpot,
+            duration,
+            target: 1.0,
+        };
+        (!objectives.is_empty()).then_some(joint)
+    }
+
+    /// A request without a TPOT meets that limit, and one without a TTFT gave its first token with its last.
+    pub(super) fn is_met_by(&self, request: &RequestRecord) -> bool {
+        let otherwise = if self.latency.metric == names::TTFT { request.duration } else { 0.0 };
+        (self.latency.of_span)(request).unwrap_or(otherwise) <= self.seconds
     }
 
     /// The share is exact if every request has a span. Otherwise it is estimated from the refined values,
@@ -92,7 +134,7 @@ impl Objective {
             values.map(|values| values.estimated_within(self.seconds).max(least as f64).min(most as f64));
         let share = |count: f64| count / requests as f64;
         Attainment {
-            latency: self.latency.key,
+            latency: self.latency.key.to_owned(),
             threshold_seconds: self.seconds,
             requests,
             share: met.map(share),

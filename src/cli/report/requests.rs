@@ -24,12 +24,14 @@ pub struct Traced {
     pub batches: Option<Batches>,
     /// One for each objective.
     pub span_counts: Vec<SpanCounts>,
+    /// For all the objectives together.
+    pub joint: SpanCounts,
 }
 
 impl Traced {
     pub fn new(questions: &Questions) -> Self {
         let span_counts = vec![SpanCounts::default(); questions.objectives.len()];
-        Self { batches: questions.batch_size.map(Batches::new), span_counts }
+        Self { batches: questions.batch_size.map(Batches::new), span_counts, joint: SpanCounts::default() }
     }
 
     fn add(&mut self, request: &RequestRecord, questions: &Questions) {
@@ -38,6 +40,9 @@ impl Traced {
         {
             batches.add(RequestLengths { arrived: request.start, input, output });
         }
+        self.joint.requests += 1;
+        self.joint.met +=
+            u64::from(questions.objectives.iter().all(|objective| objective.is_met_by(request)));
         for (span_counts, objective) in self.span_counts.iter_mut().zip(&questions.objectives) {
             if let Some(seconds) = (objective.latency.of_span)(request) {
                 span_counts.requests += 1;

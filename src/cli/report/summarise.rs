@@ -2,17 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::activity::{ActiveWindow, Gauges};
 use super::document::{
-    CounterStats, Coverage, FORMAT_VERSION, Metric, MetricStats, Model, NativeName, Report, Window,
+    CounterStats, Coverage, FORMAT_VERSION, Gauge, Metric, MetricStats, Model, NativeName, PARTLY_ACTIVE,
+    Report, Window,
 };
-use super::objective::LATENCIES;
+use super::goodput::Evidence;
+use super::objective::{JOINT_NAME, LATENCIES, Objective};
 use super::requests::{Questions, Traced};
+use super::timeline::Timeline;
+use crate::cli::sheet::number;
 use crate::config::Layout;
 use crate::engine::Engine;
 use crate::model::time::{MILLISECOND, seconds};
 use crate::model::{Descriptor, Nanos, Point, Value, names};
 use crate::schema::{Meaning, Recipe, Recognition, Take};
-use crate::summary::{Distribution, GaugeSamples};
+use crate::summary::{Attainment, Distribution};
 
 /// Attributes that do not make a row of their own: a report adds up over them, or they never vary.
 const MERGED_ATTRIBUTES: [&str; 5] =
@@ -22,9 +27,21 @@ const NOT_TRUSTED: &str =
     "the server's clock may stop early; use spans, or list the model in metrics.synchronous_models";
 const NO_VALUES: &str = "no request had one";
 const NO_LENGTHS: &str = "no request's token counts are known";
+/// With less of the window active, its rates would mislead.
+const MIN_ACTIVE_SHARE: f64 = 0.9;
+/// With fewer scrapes in the active window, its ends are known too roughly.
+const MIN_ACTIVE_SCRAPES: f64 = 10.0;
 
-type Distributions = BTreeMap<Key, Distribution>;
 type Metrics = BTreeMap<Option<String>, Vec<Metric>>;
+
+/// What the engine counted over the window, added up over engines.
+#[derive(Default)]
+struct Totals {
+    counters: BTreeMap<Key, f64>,
+    distributions: BTreeMap<Key, Distribution>,
+    /// By model: the engine's verdicts on every `--slo` together.
+    joint: BTreeMap<Option<String>, Attainment>,
+}
 
 /// Identifies one row of a report.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,7 +71,11 @@ impl Key {
 pub struct Collected<'a> {
     /// Holds the counters and histograms, counted over the window.
     pub engine: &'a Engine,
-    pub gauges: BTreeMap<Key, GaugeSamples>,
+    pub gauges: Gauges,
+    /// At the baseline.
+    pub first_gauges: BTreeMap<Key, f64>,
+    pub active: Option<ActiveWindow>,
+    pub timeline: Timeline,
     pub spans_by_model: BTreeMap<Option<String>, Traced>,
     pub questions: Questions,
     pub coverage: Coverage,
@@ -72,10 +93,14 @@ impl Collected<'_> {
             coverage: self.coverage,
             start_unix_ms: timed.map(|(first, _)| first / MILLISECOND),
             seconds: timed.map(|(first, last)| seconds(last.saturating_sub(first))),
+            active_seconds: self.active.as_ref().map(ActiveWindow::seconds),
+            active_stretches: self.active.as_ref().map(|active| active.stretches.clone()).unwrap_or_default(),
             scrapes: self.scrapes,
             failed_scrapes: self.failed_scrapes,
         };
-        let (mut metrics, distributions) = self.metrics(window.seconds.filter(|seconds| *seconds > 0.0));
+        self.warnings.extend(idleness(&window));
+        let totals = self.totals();
+        let mut metrics = self.metrics(&totals, &window);
         let shared_metrics = if metrics.keys().any(Option::is_some) { metrics.remove(&None) } else { None };
         if metrics.is_empty() {
             metrics.insert(None, Vec::new());
@@ -91,7 +116,11 @@ impl Collected<'_> {
                 shared = shared_metrics.as_deref();
             }
             let traced = traced.unwrap_or_else(|| Traced::new(&self.questions));
-            models.push(self.model(name, own, shared, &distributions, traced));
+            let mut model = self.model(name, own, shared, &totals, traced, &window);
+            if timed.is_some() && (is_alone || model.has_requests()) {
+                model.timeline = self.timeline.steps(&model.model, is_alone);
+            }
+            models.push(model);
         }
         let size = |model: &Model| {
             [model.output_tokens, model.requests]
@@ -102,7 +131,7 @@ impl Collected<'_> {
         let schema = recognition.schema.as_ref();
         Report {
             format_version: FORMAT_VERSION,
-            infertap_version: env!("CARGO_PKG_VERSION"),
+            infertap_version: env!("CARGO_PKG_VERSION").to_owned(),
             schema_version: schema
                 .filter(|schema| !schema.facts.releases.is_empty())
                 .map(|schema| schema.facts.releases.name(recognition.release).to_owned()),
@@ -116,47 +145,83 @@ impl Collected<'_> {
         }
     }
 
-    fn metrics(&self, seconds: Option<f64>) -> (Metrics, Distributions) {
-        let mut counters = BTreeMap::<Key, f64>::new();
-        let mut distributions = Distributions::new();
+    fn totals(&self) -> Totals {
+        let mut totals = Totals::default();
         // Both layouts have the same points in the same order.
         let [refined, server] =
             [Layout::Exponential, Layout::Server].map(|layout| self.engine.snapshot(layout, 0).points);
         for (point, as_served) in refined.iter().zip(server) {
+            let key = Key::of(point, self.engine.recognition());
             match (&point.value, as_served.value) {
-                (Value::Counter(total), _) => {
-                    *counters.entry(Key::of(point, self.engine.recognition())).or_default() += total
+                (Value::Counter(total), _) if point.attributes.get(names::SLO_NAME) == Some(JOINT_NAME) => {
+                    if point.attributes.get(names::SLO_CRITERION) == Some("all") {
+                        let joint = totals.joint.entry(key.model).or_default();
+                        *(if key.name == names::SLO_MET { &mut joint.met } else { &mut joint.judged }) +=
+                            total;
+                    }
                 }
+                (Value::Counter(total), _) => *totals.counters.entry(key).or_default() += total,
                 (Value::Exponential(refined), Value::Histogram(buckets)) => {
                     let buckets = (point.attributes.get(names::SOURCE) != Some("derived")).then_some(buckets);
                     let part = Distribution::new(refined.clone(), buckets, &point.metric.unit);
-                    distributions
-                        .entry(Key::of(point, self.engine.recognition()))
-                        .and_modify(|all| all.add(&part))
-                        .or_insert(part);
+                    totals.distributions.entry(key).and_modify(|all| all.add(&part)).or_insert(part);
                 }
                 _ => {}
             }
         }
-        let counters = counters.iter().map(|(key, &total)| {
-            (
-                key,
-                MetricStats::Counter(CounterStats {
-                    total,
-                    per_second: seconds.map(|seconds| total / seconds),
-                }),
-            )
+        let (mut ttfts, others): (Vec<_>, Vec<_>) =
+            totals.distributions.iter_mut().partition(|(key, _)| key.name == names::TTFT);
+        for (key, duration) in others.into_iter().filter(|(key, _)| key.name == names::DURATION) {
+            let is_twin = |other: &Key| other.model == key.model && other.attributes == key.attributes;
+            if let Some((_, ttft)) = ttfts.iter_mut().find(|(other, _)| is_twin(other)) {
+                Distribution::keep_ordered(ttft, duration, self.begun_earlier(&key.model));
+            }
+        }
+        totals
+    }
+
+    /// The most requests that can have been under way at the baseline. A waiting one counts, since it may have
+    /// been preempted after its first token.
+    fn begun_earlier(&self, model: &Option<String>) -> u64 {
+        let is_own = |key: &Key, name: &str| key.name == name && (key.model == *model || key.model.is_none());
+        let began_at_once = self
+            .active
+            .as_ref()
+            .is_none_or(|active| active.stretches.first().is_some_and(|[start, _]| *start == 0.0));
+        if self.coverage == Coverage::SinceServerStart {
+            0
+        } else if self.gauges.keys().any(|key| is_own(key, names::RUNNING)) {
+            let gauges = self.first_gauges.iter();
+            let under_way =
+                gauges.filter(|(key, _)| is_own(key, names::RUNNING) || is_own(key, names::WAITING));
+            under_way.map(|(_, requests)| requests).sum::<f64>() as u64
+        } else if began_at_once {
+            u64::MAX
+        } else {
+            0
+        }
+    }
+
+    fn metrics(&self, totals: &Totals, window: &Window) -> Metrics {
+        let counters = totals.counters.iter().map(|(key, &total)| {
+            let [per_second, per_active_second] = [window.seconds, window.active_seconds]
+                .map(|seconds| Some(total / seconds.filter(|seconds| *seconds > 0.0)?));
+            (key, MetricStats::Counter(CounterStats { total, per_second, per_active_second }))
         });
-        let gauges =
-            self.gauges.iter().filter_map(|(key, samples)| Some((key, MetricStats::Gauge(samples.stats()?))));
-        let histograms =
-            distributions.iter().map(|(key, values)| (key, MetricStats::Histogram(values.stats().into())));
+        let gauges = self.gauges.iter().filter_map(|(key, samples)| {
+            let active = self.active.as_ref().and_then(|active| active.gauges.get(key)?.stats());
+            Some((key, MetricStats::Gauge(Gauge { whole: samples.stats()?, active }.into())))
+        });
+        let histograms = totals
+            .distributions
+            .iter()
+            .map(|(key, values)| (key, MetricStats::Histogram(values.stats().into())));
         let mut metrics = Metrics::new();
         for (key, stats) in histograms.chain(gauges).chain(counters) {
             let Key { model, name, unit, attributes } = key.clone();
             metrics.entry(model).or_default().push(Metric { name, unit, attributes, stats });
         }
-        (metrics, distributions)
+        metrics
     }
 
     fn why_absent(&self, metric: &str) -> &'static str {
@@ -171,30 +236,43 @@ impl Collected<'_> {
         name: Option<String>,
         metrics: Vec<Metric>,
         shared: Option<&[Metric]>,
-        distributions: &Distributions,
+        totals: &Totals,
         traced: Traced,
+        window: &Window,
     ) -> Model {
         let values = |metric: &str| {
             let is_own = |key: &Key| key.model == name || (key.model.is_none() && shared.is_some());
-            let mut parts = distributions.iter().filter(|(key, _)| key.name == metric && is_own(key));
+            let mut parts = totals.distributions.iter().filter(|(key, _)| key.name == metric && is_own(key));
             let mut all = parts.next()?.1.clone();
             for (_, part) in parts {
                 all.add(part);
             }
             Some(all)
         };
-        let counted = |metric: &str, token_type: Option<&str>| {
-            let named = metrics.iter().chain(shared.unwrap_or_default()).filter(|part| part.name == metric);
+        let parts = || metrics.iter().chain(shared.unwrap_or_default());
+        let counted = |metric: &str, attribute: &str, value: Option<&str>| {
+            let named = parts().filter(|part| part.name == metric);
             CounterStats::sum(
-                named.filter(|part| part.attributes.get(names::TOKEN_TYPE).map(String::as_str) == token_type),
+                named.filter(|part| part.attributes.get(attribute).map(String::as_str) == value),
             )
         };
+        let failed = parts().filter_map(|part| {
+            let kind = part.attributes.get(names::ERROR_TYPE)?;
+            Some((kind.clone(), counted(names::FAILED, names::ERROR_TYPE, Some(kind))?))
+        });
+        let failed = failed.collect();
+        let handled = CounterStats::sum(parts().filter(|part| part.name == names::HANDLED));
+        let begun_earlier = self.begun_earlier(&name);
+        let mut latencies = LATENCIES.map(|latency| values(latency.metric));
+        if let [Some(ttft), _, Some(duration)] = &mut latencies {
+            Distribution::keep_ordered(ttft, duration, begun_earlier);
+        }
         let mut missing = BTreeMap::new();
-        let mut mark_missing = |key: &str, reason| missing.insert(key.to_owned(), reason);
+        let mut mark_missing = |key: &str, reason: &str| missing.insert(key.to_owned(), reason.to_owned());
         let [requests, input_tokens, output_tokens] = [
-            ("requests", counted(names::FINISHED, None)),
-            ("input_tokens", counted(names::TOKENS, Some("input"))),
-            ("output_tokens", counted(names::TOKENS, Some("output"))),
+            ("requests", counted(names::FINISHED, names::TOKEN_TYPE, None)),
+            ("input_tokens", counted(names::TOKENS, names::TOKEN_TYPE, Some("input"))),
+            ("output_tokens", counted(names::TOKENS, names::TOKEN_TYPE, Some("output"))),
         ]
         .map(|(key, counter)| {
             if counter.is_none() {
@@ -202,8 +280,9 @@ impl Collected<'_> {
             }
             counter
         });
-        let [ttft, tpot, request_latency] = LATENCIES.map(|latency| {
-            let stats = values(latency.metric).map(|values| values.stats());
+        let [ttft, tpot, request_latency] = std::array::from_fn(|index| {
+            let (latency, stats) =
+                (LATENCIES[index], latencies[index].as_ref().map(Distribution::stats_with_shape));
             if stats.as_ref().is_none_or(|stats| stats.count == 0) {
                 mark_missing(
                     latency.key,
@@ -224,6 +303,20 @@ impl Collected<'_> {
         let slo = objectives
             .map(|(objective, spans)| objective.attainment(values(objective.latency.metric).as_ref(), spans))
             .collect();
+        let goodput = (!self.questions.objectives.is_empty()).then(|| {
+            let limits = Objective::tightest(&self.questions.objectives).into_iter().zip(latencies.clone());
+            let limits: Vec<_> = limits.filter_map(|(limit, values)| Some((limit?, values))).collect();
+            let [_, tpots, durations] = &latencies;
+            let joint = totals.joint.get(&name).or(totals.joint.get(&None).filter(|_| shared.is_some()));
+            let evidence = Evidence {
+                limits: &limits,
+                finished: durations.as_ref().or(tpots.as_ref()).map_or(0, Distribution::count),
+                begun_earlier,
+                paired_share: joint.and_then(Attainment::share),
+                spans: traced.joint,
+            };
+            evidence.goodput(window.worked_seconds())
+        });
         Model {
             model: name,
             requests,
@@ -233,11 +326,36 @@ impl Collected<'_> {
             tpot,
             request_latency,
             slo,
+            goodput,
+            handled,
+            failed,
             static_batching,
             missing,
             metrics,
+            timeline: Vec::new(),
         }
     }
+}
+
+/// A warning, if the active window is much shorter than the whole one.
+fn idleness(window: &Window) -> Option<String> {
+    let (whole, active) = (window.seconds.filter(|seconds| *seconds > 0.0)?, window.active_seconds?);
+    if active == 0.0 {
+        return Some("the server did no work in the window; check that the load reached it".to_owned());
+    }
+    let is_rough = active < MIN_ACTIVE_SCRAPES * window.scrape_interval()?;
+    (active < MIN_ACTIVE_SHARE * whole).then(|| {
+        format!(
+            "{PARTLY_ACTIVE} {active:.1} s of {whole:.1} s and otherwise idle, so its rates are {} times \
+             those over the whole window (per_second in JSON){}",
+            number(Some(whole / active)),
+            if is_rough {
+                "; so few scrapes time that only roughly, and a shorter --interval helps"
+            } else {
+                ""
+            },
+        )
+    })
 }
 
 /// The server's own name for each metric that is one family, scaled. Deprecated names are kept, because

@@ -1,5 +1,6 @@
 //! Reports against simulated servers' truth, and against pages written for the purpose.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -16,7 +17,7 @@ use crate::model::time::SECOND;
 use crate::model::{Nanos, RequestRecord};
 use crate::scrape::Scrape;
 use crate::scrape::session::Sink;
-use crate::sim::{self, Flavor, Server, Workload, percentile};
+use crate::sim::{self, Failures, Flavor, Server, Workload, percentile};
 use crate::spans::port::Arrival;
 use crate::summary::Stats;
 
@@ -60,6 +61,30 @@ fn watch(flavor: Flavor, workload: Workload, before: u64, spans: bool) -> (Repor
         }
     }
     (collector.finish().unwrap(), truth)
+}
+
+pub fn named_workload(name: &str) -> Workload {
+    Workload::suite().into_iter().find(|(own, _)| *own == name).unwrap().1
+}
+
+/// Scrapes a server that started at time 0, at these seconds.
+pub fn report_on(server: &mut Server, seconds: impl Iterator<Item = u64>, objectives: &[&str]) -> Report {
+    static SETUP: LazyLock<Setup> = LazyLock::new(setup);
+    let objectives = objectives.iter().map(|text| text.parse().unwrap()).collect();
+    let questions = Questions { batch_size: None, objectives };
+    let mut collector =
+        Collector::new(&SETUP, &SETUP.settings.targets[0], questions, Coverage::Window, false);
+    for (index, second) in seconds.enumerate() {
+        server.advance_to(second * SECOND);
+        if index == 0 {
+            server.take_finished();
+        }
+        collector
+            .handle_scrape(Scrape::of_page(server.page().as_bytes(), ""), second * SECOND)
+            .outcome
+            .unwrap();
+    }
+    collector.finish().unwrap()
 }
 
 fn of_pages(coverage: Coverage, pages: &[String]) -> Report {
@@ -132,13 +157,75 @@ fn spans_make_both_exact_and_those_outside_the_window_are_left_out() {
     let batching = report.models[0].static_batching.as_ref().unwrap();
     let met = truth.iter().filter(|request| request.duration <= 0.65).count();
     assert_eq!((slo.exact, slo.share), (true, Some(met as f64 / truth.len() as f64)));
+    let goodput = report.models[0].goodput.as_ref().unwrap();
+    assert_eq!((goodput.exact, goodput.share), (true, slo.share));
     assert_eq!((batching.method, batching.requests), ("spans", truth.len() as u64));
     assert_eq!(batching.output_tokens.padded, padded(&mut truth));
 }
 
 #[test]
+fn rates_are_a_client_s_over_the_time_from_its_first_request_to_its_last_answer() {
+    for (seed, flavor) in (0..).zip(FLAVORS) {
+        let workload = Workload { delay: 20.0, requests: Some(200), ..Workload::default() };
+        let mut server = Server::new(flavor, workload, seed, 0);
+        let report = report_on(&mut server, 0..=70, &[]);
+        let truth = server.take_finished();
+        let starts = truth.iter().map(|request| crate::model::time::seconds(request.start));
+        let end =
+            starts.clone().zip(&truth).map(|(start, request)| start + request.duration).fold(0.0, f64::max);
+        let rate = 200.0 / (end - starts.fold(f64::MAX, f64::min));
+        let requests = report.models[0].requests.unwrap();
+        assert!(
+            (requests.per_active_second.unwrap() / rate - 1.0).abs() < 0.05,
+            "{flavor:?} {requests:?} {rate}"
+        );
+        assert_eq!(requests.per_second, Some(200.0 / 70.0));
+        let (lpg, warnings) = parsed(&report, Format::Lpg2024);
+        assert!(warnings.contains("was active for"), "{warnings}");
+        assert!((lpg["metrics"]["request_rate"].as_f64().unwrap() / rate - 1.0).abs() < 0.05);
+        if flavor == Flavor::Vllm {
+            // Little's law
+            let in_flight = rate * truth.iter().map(|request| request.duration).sum::<f64>() / 200.0;
+            let running = stats_of(&report, crate::model::names::RUNNING).mean.unwrap();
+            assert!((running / in_flight - 1.0).abs() < 0.2, "{running} {in_flight}");
+        }
+    }
+}
+
+#[test]
+fn the_true_goodput_is_within_its_proven_range_under_aborts_and_from_a_busy_start() {
+    let hang_ups = Failures { hang_ups: 0.2, ..Failures::default() };
+    let limits = [["ttft=100ms", "tpot=25ms"], ["ttft=70ms", "e2e=700ms"], ["ttft=80ms", "ttft=1s"]];
+    for (seed, limits) in (0..12).zip(limits.into_iter().cycle()) {
+        let failures = if seed % 2 == 0 { hang_ups } else { Failures::default() };
+        let workload = Workload { failures, slots: 8, ..Workload::default() };
+        let mut server = Server::new(FLAVORS[seed as usize / 4], workload, seed, 0);
+        let report = report_on(&mut server, (seed % 4 * 5..).take(12), &limits);
+        let truth = server.take_finished();
+        let objectives = limits.map(|text| text.parse::<Objective>().unwrap());
+        let met = truth.iter().filter(|request| objectives.iter().all(|limit| limit.is_met_by(request)));
+        let share = met.count() as f64 / truth.len() as f64;
+        let goodput = report.models[0].goodput.as_ref().unwrap();
+        let proven = goodput.at_least.unwrap()..=goodput.at_most.unwrap();
+        assert!(
+            proven.contains(&share) && proven.contains(&goodput.share.unwrap()),
+            "{seed} {share} {goodput:?}"
+        );
+        assert_eq!(goodput.exact, proven.start() == proven.end());
+    }
+}
+
+#[test]
+fn a_long_run_keeps_few_steps_and_all_its_tokens() {
+    let pages: Vec<_> = (0..400).map(|second| page(&[("m", second / 2 * 7, 0, 0.0)])).collect();
+    let steps = &of_pages(Coverage::Window, &pages).models[0].timeline;
+    let tokens = steps.iter().map(|step| step.output_tokens_per_second.unwrap() * (step.to - step.from));
+    assert!((60..=120).contains(&steps.len()) && (tokens.sum::<f64>() - 199.0 * 7.0).abs() < 1e-6);
+}
+
+#[test]
 fn one_token_requests_have_a_length_of_one_and_no_tpot() {
-    let (_, workload) = Workload::suite().into_iter().find(|(name, _)| *name == "one token").unwrap();
+    let workload = named_workload("one token");
     for flavor in [Flavor::Vllm, Flavor::Triton] {
         let (report, truth) = watch(flavor, workload.clone(), 0, false);
         let model = &report.models[0];
@@ -183,7 +270,10 @@ fn the_first_page_is_the_baseline_and_what_it_lacks_counts_whole() {
 fn a_single_scrape_counts_whole_and_says_so() {
     let report = of_pages(Coverage::SinceServerStart, &[page(&[("m", 30, 0, 0.0)])]);
     let (json, warnings) = parsed(&report, Format::Json);
-    assert_eq!(json["models"][0]["output_tokens"], json!({"total": 30.0, "per_second": null}));
+    assert_eq!(
+        json["models"][0]["output_tokens"],
+        json!({"total": 30.0, "per_second": null, "per_active_second": null})
+    );
     assert_eq!(json["window"]["coverage"], "since_server_start");
     assert!(warnings.contains("counted whole"));
 }
@@ -262,7 +352,9 @@ fn inference_perf_names_only_metrics_that_the_schemas_give() {
 fn hostile_names_and_huge_numbers_spoil_no_format() {
     let pages = [page(&[("m\u{1b}[2J", 0, 0, 1e308)]), page(&[("m\u{1b}[2J", u64::MAX, 0, -1e308)])];
     let report = of_pages(Coverage::Window, &pages);
-    assert!(!report.render(Format::Table, START).text.contains('\u{1b}'));
+    for format in [Format::Table, Format::Markdown, Format::Html] {
+        assert!(!report.render(format, START).text.contains('\u{1b}'));
+    }
     for format in [Format::Json, Format::Lpg2024, Format::InferencePerf] {
         let text = parsed(&report, format).0.to_string();
         assert!(!text.contains("NaN") && !text.contains("inf\""), "{text}");

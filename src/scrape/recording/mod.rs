@@ -8,6 +8,7 @@ mod replay;
 #[cfg(test)]
 mod tests;
 
+pub use index::without_bom;
 pub use player::{Playback, play};
 pub use problem::Problem;
 #[cfg(any(test, feature = "internals"))]

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::iter::Peekable;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
@@ -18,6 +19,8 @@ use crate::spans::receive::decode_traces;
 pub const FORMAT: u64 = 1;
 /// Saved scrapes carry no time. A fixed one, 2026-01-01, makes the same files give the same output.
 const SAVED_SCRAPES_START: Nanos = 1_767_225_600 * SECOND;
+/// How long after the end of an excerpt the spans of its requests are still looked for.
+const LATE_SPANS: Nanos = 30 * SECOND;
 const MAX_HINT_BYTES: usize = 1 << 20;
 const MAX_VERSION_CHARS: usize = 64;
 
@@ -52,6 +55,7 @@ pub struct Recording {
     scrapes: Entries,
     traces: Entries,
     time: Nanos,
+    is_whole: bool,
     max_body_bytes: usize,
     max_trace_bytes: usize,
 }
@@ -89,6 +93,10 @@ impl Recording {
     fn of_saved_scrapes(paths: &[PathBuf], limits: &Limits) -> Result<Self, Problem> {
         let mut scrapes = Vec::new();
         for (second, path) in (0..).zip(paths) {
+            if is_archive(path) {
+                let what = "is an archive; unpack it, as with `tar xf` or `unzip`, and give the folder";
+                return Err(Problem::at(path, what));
+            }
             if path != Path::new("-") {
                 path.metadata().map_err(|error| Problem::unreadable(path, &error))?;
             }
@@ -105,6 +113,7 @@ impl Recording {
             scrapes,
             traces: entries(std::iter::empty()),
             time: 0,
+            is_whole: true,
             max_body_bytes: limits.max_body_bytes,
             max_trace_bytes: limits.max_span_request_bytes,
         }
@@ -124,6 +133,29 @@ impl Recording {
         Ok(self)
     }
 
+    /// When the first scrape was made.
+    pub fn start(&mut self) -> Option<Nanos> {
+        Some(self.scrapes.peek()?.as_ref().ok()?.time)
+    }
+
+    /// Whether no scrape is left to yield.
+    pub fn is_empty(&mut self) -> bool {
+        self.scrapes.peek().is_none()
+    }
+
+    /// Yields only the scrapes of these times, and the spans that can belong to them.
+    pub fn excerpt(self, times: RangeInclusive<Nanos>) -> Self {
+        let only = |source: Entries, times: RangeInclusive<Nanos>| {
+            entries(source.filter(move |entry| entry.as_ref().map_or(true, |it| times.contains(&it.time))))
+        };
+        Self {
+            scrapes: only(self.scrapes, times.clone()),
+            traces: only(self.traces, *times.start()..=times.end().saturating_add(LATE_SPANS)),
+            is_whole: false,
+            ..self
+        }
+    }
+
     /// Whether any spans are still to be yielded.
     pub(super) fn yields_spans(&mut self) -> bool {
         self.traces.peek().is_some()
@@ -134,10 +166,10 @@ impl Recording {
         self.version.as_deref()
     }
 
-    /// How many scrapes the recorder says had failed.
+    /// How many scrapes the recorder says had failed. That says nothing of an excerpt.
     pub fn failed_scrapes(&self) -> u64 {
         let noted = || hint(self.folder.as_ref()?, "meta.json", "failed_scrapes")?.as_u64();
-        noted().unwrap_or_default()
+        noted().filter(|_| self.is_whole).unwrap_or_default()
     }
 
     fn scrape(&self, Entry { file, content_type, .. }: Entry) -> Content {
@@ -175,6 +207,12 @@ impl Iterator for Recording {
             Ok(Event { time: self.time, content })
         }))
     }
+}
+
+fn is_archive(path: &Path) -> bool {
+    const ENDINGS: [&str; 9] = ["tar", "tgz", "gz", "txz", "xz", "zst", "bz2", "zip", "7z"];
+    let has_ending = |ending: &&str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending));
+    path.is_file() && ENDINGS.iter().any(has_ending)
 }
 
 /// A key of one of the optional JSON files, which are only hints.

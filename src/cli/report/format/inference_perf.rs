@@ -64,7 +64,7 @@ pub const SUCCESSES: [(&str, Field); 33] = [
 impl Field {
     /// The numbers under this key, each with its name. A bare number has an empty name.
     fn leaves(self, chosen: &OneModel) -> Vec<(&'static str, Option<f64>)> {
-        let rate = |counter: Option<CounterStats>| counter?.per_second;
+        let rate = |counter: Option<CounterStats>| counter?.rate();
         // The format's "mean" of a counter is its mean rate, whatever the key suggests.
         let rates = |counter| vec![("mean", rate(counter)), ("rate", rate(counter))];
         match self {

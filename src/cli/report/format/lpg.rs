@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Map, Value, json};
 
 use super::one_model::OneModel;
-use crate::cli::report::document::{MetricStats, Report};
+use crate::cli::report::document::{CounterStats, MetricStats, Report};
 use crate::model::Nanos;
 use crate::model::time::MILLISECOND;
 use crate::summary::Stats;
@@ -29,7 +29,7 @@ pub fn render(report: &Report, now: Nanos, warnings: &mut Vec<String>) -> Value 
     let server_metrics = report.native_names.iter().filter_map(|native| {
         let metric = chosen.metric(&native.metric)?;
         let stats = match metric {
-            MetricStats::Gauge(gauge) => gauge_stats(gauge.stats, native.scale),
+            MetricStats::Gauge(_) => gauge_stats(metric.stats()?, native.scale),
             _ => histogram_stats(metric.stats()?, native.scale),
         };
         Some((&native.family, stats))
@@ -47,7 +47,7 @@ pub fn render(report: &Report, now: Nanos, warnings: &mut Vec<String>) -> Value 
         }
     }
     let requests = model.requests.map(|requests| requests.total.round() as u64);
-    let rate = model.requests.and_then(|requests| requests.per_second);
+    let rate = model.requests.and_then(CounterStats::rate);
     if requests.is_none() {
         missing.push("num_prompts");
     }
@@ -61,7 +61,8 @@ pub fn render(report: &Report, now: Nanos, warnings: &mut Vec<String>) -> Value 
         warnings
             .push("the server names no model, so it is \"unknown\"; add --set targets.0.model=NAME".into());
     }
-    let start = Duration::from_millis(report.window.start_unix_ms.unwrap_or(now / MILLISECOND));
+    let idle_ms = report.window.active_span().map_or(0, |(start, _)| (start * 1e3) as u64);
+    let start = Duration::from_millis(report.window.start_unix_ms.unwrap_or(now / MILLISECOND) + idle_ms);
     let start_time = humantime::format_rfc3339_micros(SystemTime::UNIX_EPOCH + start).to_string();
     let date = start_time.split('.').next().unwrap_or_default().replace(['-', ':'], "").replace('T', "-");
     let [name, server] = [&model.model, &report.server].map(|name| name.as_deref().unwrap_or("unknown"));
