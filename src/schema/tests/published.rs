@@ -5,7 +5,7 @@ use std::fs;
 
 use super::*;
 use crate::schema::version::Release;
-use crate::schema::{Exposure, Rule, Schema, Take};
+use crate::schema::{Exposure, Recipe, Rule, Schema, Take};
 
 const MARK: &str =
     "<!-- The tables below are generated: INFERTAP_BLESS=1 cargo test schema::tests::published -->\n";
@@ -97,12 +97,24 @@ fn span(schema: &Schema, first: Release, last: Release) -> String {
     }
 }
 
+/// A counter with a remainder, such as vLLM's failures with its aborts, is partly derived.
+fn source_of(schema: &Schema, metric: &str, is_derived: bool) -> &'static str {
+    let rules = schema.metrics.iter().filter(|rule| rule.metric.name == metric);
+    if is_derived {
+        "derived"
+    } else if rules.flat_map(|rule| &rule.recipes).any(|recipe| matches!(recipe, Recipe::Remainder(_))) {
+        "server and derived"
+    } else {
+        "server"
+    }
+}
+
 /// For each release, each metric's origin and what it needs.
 fn origins(schema: &Schema) -> Vec<BTreeMap<&str, (&'static str, String)>> {
     let of_release = |release| {
         let outputs = Exposure::of(schema, release, None).unwrap().outputs().into_iter();
-        outputs.map(|output| {
-            (output.name, (if output.derived { "derived" } else { "server" }, output.needs.join("; or ")))
+        outputs.map(move |output| {
+            (output.name, (source_of(schema, output.name, output.derived), output.needs.join("; or ")))
         })
     };
     (0..=schema.facts.releases.newest()).map(|release| of_release(release).collect()).collect()
