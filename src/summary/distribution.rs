@@ -151,16 +151,47 @@ impl Distribution {
                 value = value.max(values.value_at(rank.saturating_sub(*unmatched)).unwrap_or(value));
             }
             Some(Partner { values, unmatched, .. }) => {
-                value = value.min(values.value_at(rank.saturating_add(*unmatched)).unwrap_or(value));
+                value = value.min(values.fitted_at(rank.saturating_add(*unmatched)).unwrap_or(value));
             }
             None => {}
         }
+        Some(self.limited(rank, value))
+    }
+
+    fn limited(&self, rank: u64, value: f64) -> f64 {
         let limits = self.server.as_ref().and_then(|server| RankLimits::of(server, self.domain).at(rank));
-        Some(limits.map_or(value, |(least, most)| value.max(least).min(most)))
+        limits.map_or(value, |(least, most)| value.max(least).min(most))
+    }
+
+    /// The smallest and the greatest value, moved until the others can lie between them and make up the sum.
+    /// The greatest is the rougher estimate, so it gives way first.
+    fn extremes(&self) -> Option<(f64, f64)> {
+        let last = self.count().checked_sub(1)?;
+        let (min, max) = (self.value_at(0)?, self.value_at(last)?);
+        let Some(sum) = self.sum().filter(|_| last > 0) else { return Some((min, max)) };
+        let between = |value: f64, least: f64, most: f64| match self.domain {
+            Domain::Real => value.max(least).min(most),
+            Domain::Whole(_) => value.max(least.ceil()).min(most.floor()),
+        };
+        let others = last as f64;
+        let min = self.limited(0, between(min, min, sum / self.count() as f64));
+        let max = self.limited(last, between(max, (sum - min) / others, sum - others * min));
+        let min = self.limited(0, between(min, sum - others * max, (sum - max) / others));
+        Some((min.min(max), max))
+    }
+
+    /// As `value_at`, and in agreement with the extremes.
+    fn fitted_at(&self, rank: u64) -> Option<f64> {
+        let (min, max) = self.extremes()?;
+        match rank {
+            0 => Some(min),
+            _ if rank == self.count() - 1 => Some(max),
+            _ => Some(self.value_at(rank)?.max(min).min(max)),
+        }
     }
 
     fn quantile(&self, q: f64) -> Option<f64> {
-        QuantileRank::new(q, self.count())?.interpolate(|rank| self.value_at(rank))
+        QuantileRank::new(q, self.count())?.interpolate(|rank| self.fitted_at(rank))
     }
 
     fn proven(&self, q: f64) -> Option<ProvenRange> {
@@ -194,13 +225,7 @@ impl Distribution {
 
     pub fn stats(&self) -> HistogramStats {
         let mean = mean_of(&self.refined.totals);
-        // The mean is exact, and the extremes lie on either side of it.
-        let (under, over) = match self.domain {
-            Domain::Real => (mean, mean),
-            Domain::Whole(_) => (mean.map(f64::floor), mean.map(f64::ceil)),
-        };
-        let min = self.quantile(0.0).map(|min| min.min(under.unwrap_or(min)));
-        let max = self.quantile(1.0).map(|max| max.max(over.unwrap_or(max)));
+        let (min, max) = self.extremes().unzip();
         // The Bhatia-Davis inequality: the widest spread that these extremes allow around this mean.
         let widest = || Some(((max? - mean?) * (mean? - min?)).sqrt());
         let stats = Stats {
@@ -329,8 +354,10 @@ mod tests {
                 assert!(alike.iter().any(|list| list[rank] == estimate), "{truth:?} {rank} {estimate}");
             }
             let Stats { min, max, std, .. } = values.stats().stats;
-            assert_eq!((min, max), (values.value_at(0), values.value_at(3)));
-            assert!(std.unwrap() <= (max.unwrap() - min.unwrap()) / 2.0 + 1e-9);
+            let [min, max, std] = [min, max, std].map(Option::unwrap);
+            assert!(alike.iter().any(|list| list[0] == min) && alike.iter().any(|list| list[3] == max));
+            assert!((3.0 * min + max..=min + 3.0 * max).contains(&served.1), "{truth:?} {min} {max}");
+            assert!(std <= (max - min) / 2.0 + 1e-9);
         }
     }
 
@@ -353,6 +380,10 @@ mod tests {
             let mut ttft = misplaced(&ttfts, &draw(0.6), &[0.02, 0.1, 0.25, 0.5], "s");
             let mut duration = misplaced(&durations, &draw(0.6), &[0.3, 0.5], "s");
             Distribution::keep_ordered(&mut ttft, &mut duration, 0);
+            let [(first, _), (min, max)] = [&ttft, &duration].map(|values| values.extremes().unwrap());
+            let (others, sum) = (count as f64 - 1.0, duration.sum().unwrap());
+            assert!(others * min + max <= sum + 1e-9 && sum <= min + others * max + 1e-9, "{durations:?}");
+            assert!(first <= min + 1e-9, "{ttfts:?} {durations:?}");
             for rank in 0..count as u64 {
                 let [first, whole] = [&ttft, &duration].map(|values| values.value_at(rank).unwrap());
                 assert!(first <= whole + 1e-9, "{ttfts:?} {durations:?} {rank}");

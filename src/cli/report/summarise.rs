@@ -152,14 +152,14 @@ impl Collected<'_> {
             [Layout::Exponential, Layout::Server].map(|layout| self.engine.snapshot(layout, 0).points);
         for (point, as_served) in refined.iter().zip(server) {
             let key = Key::of(point, self.engine.recognition());
+            let is_joint = point.attributes.get(names::SLO_NAME) == Some(JOINT_NAME);
+            let criterion = point.attributes.get(names::SLO_CRITERION);
             match (&point.value, as_served.value) {
-                (Value::Counter(total), _) if point.attributes.get(names::SLO_NAME) == Some(JOINT_NAME) => {
-                    if point.attributes.get(names::SLO_CRITERION) == Some("all") {
-                        let joint = totals.joint.entry(key.model).or_default();
-                        *(if key.name == names::SLO_MET { &mut joint.met } else { &mut joint.judged }) +=
-                            total;
-                    }
+                (Value::Counter(total), _) if is_joint && criterion == Some("all") => {
+                    let joint = totals.joint.entry(key.model).or_default();
+                    *(if key.name == names::SLO_MET { &mut joint.met } else { &mut joint.judged }) += total;
                 }
+                _ if is_joint => {}
                 (Value::Counter(total), _) => *totals.counters.entry(key).or_default() += total,
                 (Value::Exponential(refined), Value::Histogram(buckets)) => {
                     let buckets = (point.attributes.get(names::SOURCE) != Some("derived")).then_some(buckets);
