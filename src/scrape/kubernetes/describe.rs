@@ -1,7 +1,7 @@
 //! From a pod to a target: its page, its attributes and its role.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 
 use super::pod::Pod;
@@ -38,12 +38,12 @@ pub fn all<'a>(
         selected.filter_map(|(target, pod)| Some((target, pod, page(target, pod)?))).collect();
     let mut sharing: BTreeMap<_, Vec<&Pod>> = BTreeMap::new();
     for (_, pod, url) in &pages {
-        sharing.entry((pod.address, url.port())).or_default().push(pod);
+        sharing.entry(place(pod, url)).or_default().push(pod);
     }
     let mut described: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
     let mut descriptions = Vec::new();
     for (target, pod, url) in pages {
-        if sharing[&(pod.address, url.port())].iter().any(|other| yields_port(pod, other)) {
+        if sharing[&place(pod, &url)].iter().any(|other| yields_place(pod, other)) {
             continue;
         }
         let pages_of_pod = described.entry(&pod.uid).or_default();
@@ -60,14 +60,20 @@ pub fn all<'a>(
     descriptions
 }
 
-/// Whether `other`, which shows the same address and port, is the one that answers there. On a node's network
-/// the first to bind keeps the port. Elsewhere an address is given out again only once its pod has stopped,
-/// which the API may be slow to show.
-fn yields_port(pod: &Pod, other: &Pod) -> bool {
+/// Where only one pod can answer: at a page, or on a node's network at a whole port.
+fn place(pod: &Pod, url: &Url) -> (IpAddr, u16, String) {
+    let path = if pod.has_host_network { "" } else { url.expose().path().trim_end_matches('/') };
+    (pod.address, url.port(), path.to_owned())
+}
+
+/// Whether `other`, which shows the same place, is the one that answers there. On a node's network the first to
+/// bind keeps the port. Elsewhere an address is given out again only once its pod has stopped, which the API may
+/// be slow to show, so the later pod has it.
+fn yields_place(pod: &Pod, other: &Pod) -> bool {
     if pod.has_host_network {
         (other.started, &other.uid) < (pod.started, &pod.uid)
     } else {
-        pod.is_terminating && !other.is_terminating && other.uid != pod.uid
+        other.uid != pod.uid && (other.started, !other.is_terminating) > (pod.started, !pod.is_terminating)
     }
 }
 

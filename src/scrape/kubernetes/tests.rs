@@ -108,6 +108,11 @@ fn of_two_pods_at_one_port_only_the_one_that_answers_there_is_a_target() {
     let on_node = ("/spec/hostNetwork", json!(true));
     let reused = [pod("old", std::slice::from_ref(&terminating)), pod("new", std::slice::from_ref(&later))];
     assert_eq!(labels(&described(ONE, &reused)), ["http://10.0.0.1:8000/metrics of ns/new"]);
+    let stale = [pod("old", &[]), pod("new", std::slice::from_ref(&later))];
+    assert_eq!(labels(&described(ONE, &stale)), ["http://10.0.0.1:8000/metrics of ns/new"]);
+    let own_path = ("/metadata/annotations", json!({"prometheus.io/path": "/other"}));
+    let apart = [pod("old", std::slice::from_ref(&terminating)), pod("new", &[later.clone(), own_path])];
+    assert_eq!(described(ONE, &apart).len(), 2);
     let shared = [pod("old", &[terminating, on_node.clone()]), pod("new", &[later, on_node])];
     assert_eq!(labels(&described(ONE, &shared)), ["http://10.0.0.1:8000/metrics of ns/old"]);
 }
