@@ -54,7 +54,7 @@ use plan::{PageStats, Plan};
 use planning::Planner;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
-pub use work::{STALLED_AFTER, Work};
+pub use work::Work;
 
 use crate::engine::latency::Placed;
 use crate::model::drops::{DropCounts, DropReason};

@@ -25,4 +25,5 @@ pub use gauge::{GaugeSamples, GaugeStats, merge_gauge};
 pub use stats::Stats;
 pub use tracker::IntervalTracker;
 
-pub use crate::engine::STALLED_AFTER;
+/// Seconds without progress before a stall is reported. A long prefill also makes none, but ends sooner.
+pub const STALLED_AFTER: f64 = 10.0;

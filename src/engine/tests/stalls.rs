@@ -46,10 +46,10 @@ fn a_drain_sees_running_requests_though_their_gauges_are_switched_off() {
 }
 
 #[test]
-fn a_drain_does_not_wait_for_requests_that_have_stalled() {
+fn a_drain_waits_for_requests_that_show_no_progress() {
     let mut rig = Rig::new("");
-    let work: Vec<_> = (0..=10).map(|_| rig.feed(running(2)).engine.work_of_busy_page()).collect();
-    assert_eq!(work[9..], [Work::Pending, Work::None]);
+    let work: Vec<_> = (0..30).map(|_| rig.feed(running(2)).engine.work_of_busy_page()).collect();
+    assert_eq!(work, [Work::Pending; 30]);
 }
 
 #[test]

@@ -93,6 +93,8 @@ pub struct Target {
     pub flushed: u64,
     /// Whether its latest good page was [busy](Scraped::busy).
     is_busy: bool,
+    /// Whether it had pending work when its scrapes began to go unanswered.
+    was_pending: bool,
     /// When a page last showed that the server had restarted.
     pub last_restart: Option<Nanos>,
     trusts_refusals: bool,
@@ -126,6 +128,7 @@ impl Target {
             order: 0,
             flushed: 0,
             is_busy: false,
+            was_pending: false,
             last_restart: None,
             trusts_refusals: false,
             catalog: setup.catalog.clone(),
@@ -149,6 +152,7 @@ impl Target {
     pub fn handle_scrape(&mut self, scrape: Scrape, now: Nanos) -> Next {
         let before = self.condition();
         let changes_before = self.changes_of_server();
+        self.was_pending = scrape.page.is_err() && self.work() == Work::Pending;
         let outcome = match scrape.page {
             Ok(page) => self.ingest(page, now),
             Err(error) => Err(self.handle_net_error(error)),
@@ -231,8 +235,11 @@ impl Target {
     pub fn work(&self) -> Work {
         match &self.failure {
             None if self.is_busy => self.engine.work_of_busy_page(),
-            Some(failure) if failure.reason != net::Error::Refused.reason() => Work::Unclear,
-            _ => Work::None,
+            None => Work::None,
+            Some(failure) if failure.reason == net::Error::Refused.reason() => Work::None,
+            // A server may be too loaded to answer, which is no sign that its requests have ended.
+            Some(_) if self.was_pending => Work::Pending,
+            Some(_) => Work::Unclear,
         }
     }
 

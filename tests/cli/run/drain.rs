@@ -34,6 +34,22 @@ fn it_waits_for_the_running_requests_and_delivers_them() {
 }
 
 #[test]
+fn it_outlasts_a_busy_server_that_stops_answering_for_a_while() {
+    let (server, backend, sidecar) = trio(&["scrape.interval=1h", "scrape.timeout=1s"]);
+    let drain = begin_drain(&sidecar);
+    server.await_scrapes(2);
+    server.state().hangs = true;
+    server.await_scrapes(5);
+    assert!(!drain.is_finished());
+    server.serve(7);
+    server.state().running = 0;
+    server.state().hangs = false;
+    assert_eq!(drain.join().unwrap().0, 200);
+    sidecar.stop();
+    backend.assert_counted(7);
+}
+
+#[test]
 fn on_stop_it_begins_at_the_signal() {
     let (server, backend, sidecar) = trio(&ONLY_ON_DEMAND);
     server.state().running = 0;
