@@ -22,7 +22,8 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
 
 /// Without a byte order mark, or space at either end.
 pub fn read_text(path: &Path) -> io::Result<String> {
-    match String::from_utf8_lossy(&read(path)?).trim_start_matches('\u{feff}').trim() {
+    let text = String::from_utf8(read(path)?).map_err(|_| io::Error::other("it is not saved as UTF-8"))?;
+    match text.trim_start_matches('\u{feff}').trim() {
         "" => Err(io::Error::other("it is empty")),
         text => Ok(text.to_owned()),
     }
@@ -36,4 +37,20 @@ pub fn shown(path: &Path) -> String {
 
 pub(super) fn looks_like_path(text: &str) -> bool {
     text.starts_with(['/', '.']) && !text.contains('\n')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_read_as_typed_or_refused_but_never_garbled() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            fs::write(&file, bytes).unwrap();
+            read_text(file.path()).map_err(|error| error.to_string())
+        };
+        assert_eq!(read(b"\xef\xbb\xbfab\r\n").unwrap(), "ab");
+        assert_eq!(read(b"\xff\xfea\0b\0").unwrap_err(), "it is not saved as UTF-8");
+    }
 }
