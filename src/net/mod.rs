@@ -23,6 +23,7 @@ mod tests;
 mod tls;
 mod unverified;
 
+pub use auth::percent_encoded;
 pub use backoff::Backoff;
 pub use body::{Body, respond};
 pub use chunks::{CHUNK_BYTES, ChunkSender, Chunks, ReaderGone, chunks};

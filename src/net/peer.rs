@@ -103,7 +103,6 @@ impl Peer {
             {
                 return Err(proxy.refused_request(reply.status));
             }
-            self.authenticator.note_answer(&reply);
             if is_renewed || !self.authenticator.renew_if_refused(&reply, &credentials).await? {
                 return Ok(reply);
             }
@@ -111,8 +110,10 @@ impl Peer {
         }
     }
 
-    /// Keeps the reply's connection for the next request, if the reply was read to its end.
+    /// Keeps the reply's connection for the next request, if the reply was read to its end. Only now are its
+    /// trailers known, which may refuse the credentials.
     pub fn keep(&mut self, reply: Reply) {
+        self.authenticator.note_answer(&reply);
         self.idle = reply.into_connection().and_then(Connection::into_idle);
     }
 

@@ -94,11 +94,13 @@ impl Reply {
         Ok(frame.and_then(|frame| frame.into_data().ok()))
     }
 
-    /// Whether the server refused the credentials. gRPC says so in a header, under HTTP status 200, and
-    /// some of AWS's services in another, under 400.
+    /// Whether the server refused the credentials. gRPC says so in a header or a trailer, under HTTP status
+    /// 200, and some of AWS's services in a header, under 400.
     pub fn is_unauthenticated(&self) -> bool {
         self.status == StatusCode::UNAUTHORIZED
-            || header(&self.headers, "grpc-status") == GRPC_UNAUTHENTICATED
+            || [&self.headers, &self.trailers]
+                .iter()
+                .any(|it| header(it, "grpc-status") == GRPC_UNAUTHENTICATED)
             || AWS_REFUSALS.iter().any(|name| header(&self.headers, "x-amzn-errortype").contains(name))
     }
 

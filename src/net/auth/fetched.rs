@@ -61,8 +61,9 @@ impl Fetched {
     }
 
     pub fn note_answer(&self, reply: &Reply) {
-        if self.refused(reply).is_none() {
-            self.lease.on_accepted();
+        match self.refused(reply) {
+            Some(used) => self.lease.on_refused(used),
+            None => self.lease.on_accepted(),
         }
     }
 

@@ -64,7 +64,7 @@ impl Authenticator {
         Ok(credentials)
     }
 
-    /// To be called with every answer.
+    /// To be called with every answer, once it has been read.
     pub fn note_answer(&self, reply: &Reply) {
         if let Some(fetched) = &self.fetched {
             fetched.note_answer(reply);
@@ -173,8 +173,8 @@ fn read_secret(setting: &str, path: &Path) -> Result<String, Error> {
     })
 }
 
-/// All but the unreserved characters of RFC 3986, which suits both forms and signatures.
-fn percent_encoded(text: impl AsRef<[u8]>) -> String {
+/// All but the unreserved characters of RFC 3986, which suits queries, forms and signatures.
+pub fn percent_encoded(text: impl AsRef<[u8]>) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     percent_encode(text.as_ref(), RESERVED).to_string()
 }

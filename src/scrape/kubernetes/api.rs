@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use http::header::ACCEPT;
 use http::{HeaderValue, Method};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
@@ -14,7 +13,7 @@ use super::kubeconfig::Cluster;
 use super::pod::Object;
 use crate::config;
 use crate::model::text::Printable;
-use crate::net::{self, Body, Peer, Reply};
+use crate::net::{self, Body, Peer, Reply, percent_encoded};
 
 /// A pod takes 5 to 30 kB of JSON.
 const PODS_PER_PAGE: usize = 100;
@@ -23,8 +22,6 @@ const MAX_PAGE_BYTES: usize = 32 << 20;
 const MAX_REFUSAL_BYTES: usize = 16 << 10;
 const MAX_MESSAGE_CHARS: usize = 400;
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// All but the unreserved characters of RFC 3986.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Which pods one list or watch is about.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,12 +44,13 @@ impl Query {
     }
 
     fn path(&self, more: &[(&str, Option<&str>)]) -> String {
-        let encode = |text: &str| utf8_percent_encode(text, RESERVED).to_string();
-        let scope = self.namespace.as_ref().map(|name| format!("namespaces/{}/", encode(name)));
+        let scope = self.namespace.as_ref().map(|name| format!("namespaces/{}/", percent_encoded(name)));
         let node = self.node.as_ref().map(|node| format!("spec.nodeName={node}"));
         let own = [("labelSelector", self.selector.as_deref()), ("fieldSelector", node.as_deref())];
-        let given =
-            own.iter().chain(more).filter_map(|(name, value)| Some(format!("{name}={}", encode((*value)?))));
+        let given = own
+            .iter()
+            .chain(more)
+            .filter_map(|(name, value)| Some(format!("{name}={}", percent_encoded((*value)?))));
         format!("/api/v1/{}pods?{}", scope.unwrap_or_default(), given.collect::<Vec<_>>().join("&"))
     }
 }

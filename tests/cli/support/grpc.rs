@@ -1,8 +1,11 @@
 //! A [`Mock`] that speaks gRPC. Requests are remembered without gRPC's prefix.
 
+use std::convert::Infallible;
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Empty};
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
@@ -15,6 +18,7 @@ const PREFIX_BYTES: usize = 5;
 
 impl Mock {
     /// Of an answer only the status counts: 200 is `OK`, 401 `UNAUTHENTICATED`, and any other `UNAVAILABLE`.
+    /// It comes with the head, or in trailers if the answer has a body.
     pub fn grpc(answer: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
@@ -51,13 +55,17 @@ async fn read(incoming: http::Request<Incoming>, connection: usize) -> hyper::Re
     Ok(Request { path: head.uri.path().to_owned(), headers: headers.collect(), body, sent, connection })
 }
 
-fn response(answer: &Answer) -> http::Response<Empty<bytes::Bytes>> {
-    let code = match answer.status {
+fn response(answer: &Answer) -> http::Response<BoxBody<Bytes, Infallible>> {
+    let code: u16 = match answer.status {
         200 => 0,
         401 => 16,
         _ => 14,
     };
-    let head =
-        http::Response::builder().header("content-type", "application/grpc").header("grpc-status", code);
-    head.body(Empty::new()).unwrap()
+    let head = http::Response::builder().header("content-type", "application/grpc");
+    if answer.body.is_empty() {
+        return head.header("grpc-status", code).body(Empty::<Bytes>::new().boxed()).unwrap();
+    }
+    let mut trailers = http::HeaderMap::new();
+    trailers.insert("grpc-status", http::HeaderValue::from(code));
+    head.body(Empty::<Bytes>::new().with_trailers(std::future::ready(Some(Ok(trailers)))).boxed()).unwrap()
 }

@@ -27,7 +27,7 @@ impl Request {
 pub struct Answer {
     pub status: u16,
     headers: String,
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
 }
 
 impl Answer {

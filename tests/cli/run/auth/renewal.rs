@@ -34,6 +34,19 @@ fn a_refused_token_is_replaced_within_the_attempt() {
 }
 
 #[test]
+fn a_token_that_grpc_refuses_in_trailers_is_replaced() {
+    let (server, issuer, files) = (Server::busy(), Issuer::start(), Files::new());
+    let backend =
+        Mock::grpc(|request| Answer::new(if token_number(request) == 1 { 401 } else { 200 }, "late"));
+    let set = ["exporters.0.protocol=grpc", "export.interval=50ms"];
+    let sidecar =
+        Sidecar::watching(&mut with_auth(&server, &backend.url(), &issuer.oauth2(&files, ""), &set));
+    eventually("a second token is used", || backend.requests().iter().any(|it| token_number(it) > 1));
+    sidecar.stop();
+    assert_eq!(issuer.state().issued, 2);
+}
+
+#[test]
 fn a_short_lived_token_is_renewed_with_the_rotated_secret() {
     let (server, backend, issuer, files) = (Server::busy(), Backend::start(), Issuer::start(), Files::new());
     issuer.state().expires_in = 2;
