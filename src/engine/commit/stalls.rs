@@ -59,7 +59,7 @@ impl Checkpoint {
         let mut is_busy =
             self.each(&plan.activity).any(|stream| stream.gauge().unwrap_or(stream.latest.change) > 0.0);
         for id in &plan.slots {
-            is_busy |= self.streams.get_mut(id).is_some_and(|stream| uses_several_slots(stream));
+            is_busy |= self.streams.get_mut(id).is_some_and(uses_several_slots);
         }
         is_busy
     }
