@@ -1,5 +1,7 @@
 //! A histogram's refined values, beside what the server's own buckets prove about them.
 
+use std::cell::OnceCell;
+
 use serde::{Deserialize, Serialize};
 
 use super::rank_limits::{Domain, RankLimits};
@@ -58,6 +60,8 @@ pub struct Distribution {
     min_whole: Option<f64>,
     domain: Domain,
     partner: Option<Box<Partner>>,
+    /// Every quantile needs them. Whatever changes another field empties this.
+    extremes: OnceCell<Option<(f64, f64)>>,
 }
 
 /// Another latency of the same requests, which this one's estimates must not cross.
@@ -79,7 +83,7 @@ impl Distribution {
             _ if is_count => (Some(0.0), Domain::Whole(0.0)),
             _ => (None, Domain::Real),
         };
-        Self { refined, server, min_whole, domain, partner: None }
+        Self { refined, server, min_whole, domain, partner: None, extremes: OnceCell::new() }
     }
 
     /// Keeps the estimates of two latencies in order, where each request has `shorter` at most `longer`.
@@ -87,15 +91,20 @@ impl Distribution {
     /// requests. Up to `unmatched` requests are in `longer` alone.
     pub fn keep_ordered(shorter: &mut Self, longer: &mut Self, unmatched: u64) {
         let unmatched = unmatched.max(longer.count().saturating_sub(shorter.count()));
-        shorter.partner = None;
-        longer.partner = Some(Partner { values: shorter.clone(), is_shorter: true, unmatched }.into());
-        shorter.partner = Some(Partner { values: longer.clone(), is_shorter: false, unmatched }.into());
+        shorter.set_partner(None);
+        longer.set_partner(Some(Partner { values: shorter.clone(), is_shorter: true, unmatched }));
+        shorter.set_partner(Some(Partner { values: longer.clone(), is_shorter: false, unmatched }));
+    }
+
+    fn set_partner(&mut self, partner: Option<Partner>) {
+        self.partner = partner.map(Box::new);
+        self.extremes = OnceCell::new();
     }
 
     /// Adds another engine's values. Of the servers' buckets, only the bounds that both have are kept.
     pub fn add(&mut self, other: &Self) {
         self.refined.add(&other.refined);
-        self.partner = None;
+        self.set_partner(None);
         self.server = self.server.as_ref().zip(other.server.as_ref()).map(|(ours, theirs)| {
             let shared: Bounds =
                 ours.bounds.iter().copied().filter(|bound| theirs.bounds.contains(bound)).collect();
@@ -163,9 +172,13 @@ impl Distribution {
         limits.map_or(value, |(least, most)| value.max(least).min(most))
     }
 
+    fn extremes(&self) -> Option<(f64, f64)> {
+        *self.extremes.get_or_init(|| self.fit_extremes())
+    }
+
     /// The smallest and the greatest value, moved until the others can lie between them and make up the sum.
     /// The greatest is the rougher estimate, so it gives way first.
-    fn extremes(&self) -> Option<(f64, f64)> {
+    fn fit_extremes(&self) -> Option<(f64, f64)> {
         let last = self.count().checked_sub(1)?;
         let (min, max) = (self.value_at(0)?, self.value_at(last)?);
         let Some(sum) = self.sum().filter(|_| last > 0) else { return Some((min, max)) };
