@@ -9,7 +9,7 @@ use crate::record::json_lines;
 use crate::report::{BENCHMARK, json_report};
 use crate::support::{Finished, run};
 
-/// `BENCHMARK` as a JSON report with only the keys of release 0.1.0.
+/// What release 0.1.0 wrote for `BENCHMARK`.
 const RELEASED_REPORT: &str = "tests/fixtures/release-0.1.0/benchmark-report.json";
 
 fn gate(a: &Path, b: &Path) -> Finished {
