@@ -52,6 +52,23 @@ fn the_largest_metrics_come_with_the_setting_that_cuts_them() {
 }
 
 #[test]
+fn an_attribute_is_advised_against_only_if_dropping_it_saves_series() {
+    // An objective's criteria differ in `infertap.source`, which adds no series of its own.
+    let cheap = [PAGE, "--set=metrics.profile=essential", "--set=objectives=[{name: chat, ttft: 500ms}]"];
+    let metrics = |args: &[&str]| estimate(args)["outputs"][0]["metrics"].as_array().unwrap().clone();
+    let mut tried = 0;
+    for metric in metrics(&cheap) {
+        let advice = metric["setting"].as_str().unwrap_or_default();
+        let Some(list) = advice.strip_prefix("metrics.drop_attributes: ") else { continue };
+        let after = metrics(&[&cheap[..], &[&format!("--set=metrics.drop_attributes={list}")]].concat());
+        let cut = after.iter().find(|other| other["name"] == metric["name"]).unwrap();
+        assert!(cut["series"].as_u64() < metric["series"].as_u64(), "{metric}");
+        tried += 1;
+    }
+    assert!(tried > 0);
+}
+
+#[test]
 fn discovered_targets_add_up_and_one_that_cannot_be_read_is_an_error() {
     let servers = [(); 2].map(|()| Canned::pages(|_| std::fs::read_to_string(PAGE).unwrap()));
     let [url, other] = servers.each_ref().map(Canned::metrics_url);

@@ -156,14 +156,14 @@ struct Tally {
     series: usize,
     victoriametrics_series: usize,
     is_refined: bool,
-    /// The attribute with the most values on one page, and their number.
-    widest: Option<(usize, String)>,
+    /// The most points that dropping one attribute would save on one page, and that attribute.
+    best_drop: Option<(usize, String)>,
 }
 
 impl Tally {
     /// Takes the metric's points of one target.
     fn add(&mut self, points: &[Point]) {
-        let mut values: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+        let mut keys = BTreeSet::new();
         for Point { value, attributes, .. } in points {
             self.points += 1;
             self.series += value.prometheus_series();
@@ -172,12 +172,10 @@ impl Tally {
                 Value::Exponential(histogram) => histogram.buckets().count() + 2,
                 _ => value.prometheus_series(),
             };
-            for (key, value) in attributes.iter().filter(|(key, _)| !NEEDED_ATTRIBUTES.contains(key)) {
-                values.entry(key).or_default().insert(value);
-            }
+            keys.extend(attributes.iter().map(|(key, _)| key).filter(|key| !NEEDED_ATTRIBUTES.contains(key)));
         }
-        let widths = values.iter().map(|(key, values)| (values.len(), (*key).to_owned()));
-        self.widest = widths.filter(|(width, _)| *width > 1).chain(self.widest.take()).max();
+        let savings = keys.into_iter().map(|key| (saved_by_dropping(key, points), key.to_owned()));
+        self.best_drop = savings.filter(|(saved, _)| *saved > 0).chain(self.best_drop.take()).max();
     }
 
     fn setting(&self, name: &str, layout: Layout, settings: &Metrics) -> Option<String> {
@@ -200,7 +198,16 @@ impl Tally {
             {
                 Some(ESSENTIAL.to_owned())
             }
-            _ => self.widest.as_ref().map(|(_, key)| format!("metrics.drop_attributes: [{key}]")),
+            _ => self.best_drop.as_ref().map(|(_, key)| format!("metrics.drop_attributes: [{key}]")),
         }
     }
+}
+
+/// How many points would merge into others. None do if the other attributes already tell them all apart.
+fn saved_by_dropping(dropped: &str, points: &[Point]) -> usize {
+    let merged: BTreeSet<Vec<_>> = points
+        .iter()
+        .map(|point| point.attributes.iter().filter(|(key, _)| *key != dropped).collect())
+        .collect();
+    points.len() - merged.len()
 }
