@@ -19,8 +19,8 @@ the recording kept. Read the folder with `infertap report`.
 
 Examples:
   infertap record http://127.0.0.1:8000/metrics --out run1 --duration 5m
-  infertap record --target localhost:8000 --out run2 --interval 250ms --spans 127.0.0.1:4317
-  infertap record localhost:8000 --out run3 -- ./benchmark.sh
+  infertap record --target 127.0.0.1:8000 --out run2 --interval 250ms --spans 127.0.0.1:4317
+  infertap record 127.0.0.1:8000 --out run3 -- ./benchmark.sh
   infertap record --config infertap.yaml --out bug-report"
 )]
 pub struct Args {

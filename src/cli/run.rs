@@ -18,7 +18,7 @@ SIGTERM makes a last scrape and a last push.
 
 Examples:
   infertap run
-  infertap run --target localhost:8002 --otlp-endpoint https://otlp.example.com
+  infertap run --target 127.0.0.1:8002 --otlp-endpoint https://otlp.example.com
   infertap run --otlp-protocol stdout --set export.interval=2s
   infertap run --config infertap.yaml
   infertap run --supervise")]

@@ -28,7 +28,8 @@ const ANY_LOOPBACK_PORT: &str = "127.0.0.1:0";
 const NEXT_STEPS: &str = "
 Next, beside your own server (vLLM's metrics are on port 8000, Triton's on 8002):
   infertap top 127.0.0.1:8000    # watch it live, with no backend
-  infertap run --target 127.0.0.1:8000 --otlp-endpoint http://127.0.0.1:4318
+  infertap run --target 127.0.0.1:8000 --otlp-endpoint http://127.0.0.1:4318 \\
+    --set metrics.profile=essential --histograms compact    # these keep a backend's bill small
 If nothing arrives, give `infertap doctor` the same flags. With no server yet, `infertap simulate` serves one.";
 
 #[derive(clap::Args)]
@@ -36,7 +37,7 @@ If nothing arrives, give `infertap doctor` the same flags. With no server yet, `
   infertap demo
   infertap demo --server jetstream --workload overload --duration 1m
   infertap demo --spans
-  infertap demo --otlp-endpoint http://localhost:4318 --duration 10m")]
+  infertap demo --otlp-endpoint http://127.0.0.1:4318 --duration 10m")]
 pub struct Args {
     /// How long requests keep coming
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_duration)]
@@ -52,7 +53,7 @@ pub struct Args {
     /// That backend's protocol: http/protobuf, grpc or http/json
     #[arg(long, value_name = "PROTOCOL", requires = "otlp_endpoint")]
     otlp_protocol: Option<String>,
-    /// That backend's buckets: explicit, exponential or server
+    /// That backend's buckets: explicit, compact, exponential or server
     #[arg(long, value_name = "LAYOUT", requires = "otlp_endpoint")]
     histograms: Option<String>,
 }

@@ -62,8 +62,7 @@ fn check_single_bucket(what: &str, histogram: &Histogram, subject: &mut Subject)
         let remedy = "the server measures it wrongly: upgrade it, and until then trust a client's figures";
         subject.problem("one_bucket", format!("{message}, which is implausible"), remedy);
     } else {
-        let remedy =
-            "keep histograms: explicit or exponential, which place values within the server's buckets";
+        let remedy = "keep histograms: explicit, compact or exponential, which place values within the server's buckets";
         subject.note("one_bucket", message, remedy);
     }
 }

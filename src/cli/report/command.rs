@@ -32,8 +32,8 @@ Examples:
   infertap report run1 --slo ttft=500ms --slo tpot=50ms --require 99%
   infertap report run1 --from 30s --format html --output run1.html
   infertap report --target http://127.0.0.1:8000/metrics --duration 60s --format json
-  infertap report --target localhost:8000 --format lpg-2024 --output result.json -- ./benchmark.sh
-  curl -s localhost:8000/metrics | infertap report -"
+  infertap report --target 127.0.0.1:8000 --format lpg-2024 --output result.json -- ./benchmark.sh
+  curl -s 127.0.0.1:8000/metrics | infertap report -"
 )]
 pub struct Args {
     /// A recording's folder, or saved scrapes (- is standard input)

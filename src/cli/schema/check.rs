@@ -20,7 +20,7 @@ use crate::scrape::{Cadence, Description, ScrapeError, Scraper, Target};
 #[command(after_help = "Examples:
   infertap schema check http://127.0.0.1:8000/metrics
   infertap schema check saved.prom --server vllm --version 0.11.0
-  curl -s localhost:8002/metrics | infertap schema check - --json")]
+  curl -s 127.0.0.1:8002/metrics | infertap schema check - --json")]
 pub struct Check {
     /// A metrics URL, a saved page, or - for standard input
     #[arg(value_name = "URL|FILE")]
