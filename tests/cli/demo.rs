@@ -46,6 +46,8 @@ fn all_that_vllm_served_arrives_at_the_users_own_backend_too() {
 fn it_ends_with_commands_to_try_next() {
     let finished = run(&["demo", "--duration", "100ms"]);
     let (_table, ending) = finished.stdout.split_once("\nNext").unwrap();
+    let ending = ending.replace("\\\n", "");
+    assert!(ending.contains("--set metrics.profile=essential --histograms compact"), "{ending}");
     let commands: Vec<_> = ending.lines().filter_map(|line| line.strip_prefix("  infertap ")).collect();
     assert!(commands.iter().any(|command| command.starts_with("run ")), "{ending}");
     for command in commands {
