@@ -3,12 +3,15 @@
 use serde::Serialize;
 
 use super::figures::{self, Figure, Run, Verdict};
-use crate::cli::report::document::{Model, PARTLY_ACTIVE, Report, Window};
+use crate::cli::report::document::{MetricStats, Model, PARTLY_ACTIVE, Report, Window};
 use crate::cli::sheet::{number, percent};
+use crate::model::names;
 
 const FORMAT_VERSION: u32 = 1;
 /// One run must have this many times the other's requests for that to be named.
 const NAMED_SIZE_RATIO: f64 = 1.5;
+/// The prefix cache's hit shares must lie this far apart for that to be named.
+const NAMED_HIT_SHARE_GAP: f64 = 0.2;
 pub const LABELS: [&str; 2] = ["A", "B"];
 
 #[derive(Serialize)]
@@ -17,7 +20,7 @@ pub struct Comparison<'a> {
     infertap_version: &'static str,
     pub a: Source<'a>,
     pub b: Source<'a>,
-    /// Sentences on what else differs: the server, its version, the models and the load.
+    /// Sentences on what else differs: the server, its version, the models, the load and the prefix cache.
     pub differences: Vec<String>,
     pub models: Vec<Pair<'a>>,
     /// The value of `--fail-on-regression`.
@@ -187,6 +190,17 @@ impl Pair<'_> {
                 load.join("; ")
             ));
         }
+        if let [Some(a), Some(b)] = [a, b].map(prefix_hit_share)
+            && (a - b).abs() >= NAMED_HIT_SHARE_GAP
+        {
+            differences.push(format!(
+                "The prefix cache's hits on {} differ, A against B: {} against {}. Hits make a server faster; \
+                 if one run repeated the other's prompts, restart the server between them.",
+                self.name(),
+                percent(Some(a)),
+                percent(Some(b))
+            ));
+        }
         if a.goodput.as_ref().zip(b.goodput.as_ref()).is_some_and(|(a, b)| a.limits != b.limits) {
             differences.push(format!(
                 "The limits of --slo differ, so the goodput of {} is not tested.",
@@ -195,6 +209,14 @@ impl Pair<'_> {
         }
         differences
     }
+}
+
+fn prefix_hit_share(model: &Model) -> Option<f64> {
+    let total = |name| match model.metric(name)? {
+        MetricStats::Counter(counter) => Some(counter.total),
+        _ => None,
+    };
+    Some(total(names::PREFIX_HITS)? / total(names::PREFIX_QUERIES).filter(|queries| *queries > 0.0)?)
 }
 
 impl Figure {

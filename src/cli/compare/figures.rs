@@ -124,6 +124,10 @@ fn both<T>([a, b]: [Option<T>; 2]) -> Option<[T; 2]> {
     Some([a?, b?])
 }
 
+fn standard_error(histograms: [Option<&HistogramStats>; 2]) -> Option<f64> {
+    noise::standard_error(both(histograms)?.map(|histogram| (histogram.stats, histogram.count)))
+}
+
 impl<'a> Run<'a> {
     /// Each step's value, weighed by the step's active seconds.
     fn over_active_time(self, value: impl Fn(&Step) -> Option<f64>) -> Series {
@@ -246,7 +250,7 @@ fn latency_noise(runs: [Run; 2], index: usize, error: f64, is_b_slower: bool) ->
 fn latency(runs: [Run; 2], index: usize) -> Vec<Figure> {
     let histograms = runs.map(|run| run.model.latencies()[index].1);
     let [mean_a, mean_b] = histograms.map(|histogram| histogram?.stats.mean);
-    let error = both(histograms).and_then(noise::standard_error);
+    let error = standard_error(histograms);
     let (plain_noise, noise) = error.map(|error| latency_noise(runs, index, error, mean_b > mean_a)).unzip();
     let figure = |statistic: &str, of: fn(Stats) -> Option<f64>| {
         let name = format!("{}.{statistic}", LATENCIES[index].key);
@@ -295,16 +299,19 @@ fn failures(runs: [Run; 2], name: &str, goal: Goal, kinds: &[&str]) -> Figure {
 
 fn length(runs: [Run; 2], name: &str, metric: &str) -> Figure {
     let histograms = runs.map(|run| run.histogram(metric));
-    let noise = both(histograms).and_then(noise::standard_error).map(|error| INDEPENDENT * error);
+    let noise = standard_error(histograms).map(|error| INDEPENDENT * error);
     Figure::new(name, "", Goal::Neither, histograms.map(|histogram| histogram?.stats.mean)).with_noise(noise)
 }
 
 fn gauge(runs: [Run; 2], name: &str, metric: &str, of_step: fn(&Step) -> Option<f64>) -> Figure {
-    let noise = noise::of_means(&runs.map(|run| run.over_active_time(of_step)));
     let is_active = runs.iter().all(|run| run.leaves_out_idle_time());
-    let means = runs.map(|run| match run.model.metric(metric)? {
-        MetricStats::Gauge(gauge) if !is_active => gauge.whole.stats.mean,
-        gauge => gauge.stats()?.mean,
+    let gauges = runs.map(|run| {
+        let MetricStats::Gauge(gauge) = run.model.metric(metric)? else { return None };
+        let gauge = gauge.active.as_ref().filter(|_| is_active).unwrap_or(&gauge.whole);
+        Some((gauge.stats, gauge.samples))
     });
-    Figure::new(name, "", Goal::Neither, means).with_noise(noise)
+    // If a queue forms just once, in the same part of both runs, their batch means agree whatever its length.
+    let floor = INDEPENDENT * both(gauges).and_then(noise::standard_error).unwrap_or_default();
+    let noise = noise::of_means(&runs.map(|run| run.over_active_time(of_step))).map(|noise| noise.max(floor));
+    Figure::new(name, "", Goal::Neither, gauges.map(|gauge| gauge?.0.mean)).with_noise(noise)
 }

@@ -5,7 +5,7 @@
 //! parts, and a paired t-test is applied to the parts' means. Pairing cancels the ups and downs that both runs
 //! share when a benchmark replays its load, and stays valid when it does not.
 
-use crate::summary::HistogramStats;
+use crate::summary::{HistogramStats, Stats};
 
 pub const BATCHES: usize = 8;
 /// Student's t for `BATCHES - 1` degrees of freedom, at 99.5% on both sides. A comparison tests several
@@ -78,11 +78,12 @@ pub fn widening(lifetimes: f64) -> f64 {
     (2.0 * BATCHES as f64 / lifetimes).sqrt().max(1.0)
 }
 
-/// The standard error of the relative change of the mean, if the values were independent.
-pub fn standard_error(runs: [&HistogramStats; 2]) -> Option<f64> {
-    let [a, b] = runs.map(|run| {
-        let error = run.stats.std? / run.stats.mean? / (run.count as f64).sqrt();
-        (run.count >= BATCHES as u64 && error.is_finite()).then_some(error)
+/// The standard error of the relative change of the mean, if the values were independent. Each run is
+/// given as (statistics, number of values).
+pub fn standard_error(runs: [(Stats, u64); 2]) -> Option<f64> {
+    let [a, b] = runs.map(|(stats, count)| {
+        let error = stats.std? / stats.mean? / (count as f64).sqrt();
+        (count >= BATCHES as u64 && error.is_finite()).then_some(error)
     });
     Some(a?.hypot(b?))
 }

@@ -2,8 +2,9 @@
 
 use super::comparison::Comparison;
 use super::figures::Verdict;
-use crate::cli::report::document::Report;
+use crate::cli::report::document::{MetricStats, Report};
 use crate::cli::report::tests::{named_workload, report_on};
+use crate::model::names;
 use crate::sim::{Failures, Flavor, Server, Workload};
 
 /// Reports on two stretches of a minute each, after two in which a heavily loaded server settles.
@@ -91,6 +92,33 @@ fn other_loads_models_and_servers_are_named() {
     {
         assert!(differences.contains(part), "{part}: {differences}");
     }
+}
+
+#[test]
+fn a_warm_prefix_cache_is_named() {
+    let workload = |cache_hits| Workload { cache_hits, ..Workload::default() };
+    let reports = [0.0, 1.0].map(|cache_hits| run(Flavor::Vllm, workload(cache_hits), 1));
+    let differences = compared(&reports).differences.join("\n");
+    assert!(differences.contains("hits on demo_model differ, A against B: 0.0% against 9"), "{differences}");
+}
+
+#[test]
+fn a_queue_that_one_scrape_saw_is_noise_whatever_its_length() {
+    let reports = [1.0, 2.0].map(|length| {
+        let mut report = run(Flavor::Vllm, Workload::default(), 1);
+        let model = &mut report.models[0];
+        for (index, step) in model.timeline.iter_mut().enumerate() {
+            step.waiting = Some(if index == 4 { length } else { 0.0 });
+        }
+        let waiting = model.metrics.iter_mut().find(|metric| metric.name == names::WAITING).unwrap();
+        let MetricStats::Gauge(gauge) = &mut waiting.stats else { panic!("not a gauge") };
+        let gauge = gauge.active.as_mut().unwrap();
+        let share = 1.0 / gauge.samples as f64;
+        gauge.stats.mean = Some(length * share);
+        gauge.stats.std = Some(length * (share * (1.0 - share)).sqrt());
+        report
+    });
+    assert_eq!(verdict(&reports, "waiting.mean"), Verdict::WithinNoise);
 }
 
 #[test]
