@@ -120,7 +120,7 @@ fn measure_infertap(title: &str, pages: Recorded, targets: usize, set: &[&str]) 
     testbed.measure(title, &testbed.infertap(set)?)
 }
 
-/// Returns whether infertap keeps to a quarter of vmagent's CPU and half its anonymous memory.
+/// Returns whether infertap keeps to a fifth of vmagent's CPU and half its anonymous memory.
 fn compare(pages: &Recorded) -> io::Result<bool> {
     let mut passes = true;
     for targets in [1, 100] {
@@ -134,7 +134,7 @@ fn compare(pages: &Recorded) -> io::Result<bool> {
             cpu * 100.0,
             memory * 100.0
         );
-        passes &= cpu <= 0.25 && memory <= 0.5 && ours.pushes > 0 && (targets > 1 || ours.resident <= 12.0);
+        passes &= cpu <= 0.2 && memory <= 0.5 && ours.pushes > 0 && (targets > 1 || ours.resident <= 12.0);
     }
     Ok(passes)
 }
