@@ -7,7 +7,9 @@ use super::readings::Readings;
 use super::remainder::LostRequests;
 use crate::config::Layout;
 use crate::engine::latency::{Composer, Interval, Measured, MetricBounds, OneTokenZeros, Refined, Requests};
-use crate::model::{Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value};
+use crate::model::{
+    Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value, prefetch,
+};
 use crate::state::record;
 
 #[derive(Debug)]
@@ -138,6 +140,25 @@ impl Stream {
             Total::Counter(value) => Value::Counter(*value).is_sound(),
             Total::Histogram(histogram) => histogram.is_sound(),
             Total::Refined(refined) => refined.is_sound(),
+        }
+    }
+
+    pub fn prefetch_texts(&self) {
+        for text in [&self.metric.name, &self.metric.description, &self.metric.unit] {
+            prefetch(text.as_bytes());
+        }
+        for (key, value) in self.attributes.iter() {
+            prefetch(key.as_bytes());
+            prefetch(value.as_bytes());
+        }
+    }
+
+    pub fn prefetch_total(&self) {
+        prefetch(&[self.metric.kind]);
+        match &self.total {
+            Total::Histogram(histogram) => histogram.prefetch(),
+            Total::Refined(refined) => refined.prefetch(),
+            _ => {}
         }
     }
 

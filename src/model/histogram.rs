@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Nanos;
+use super::{Nanos, prefetch};
 
 /// Finite upper bounds, ascending.
 pub type Bounds = Arc<[f64]>;
@@ -99,6 +99,11 @@ impl Histogram {
         self.counts.len() == self.bounds.len() + 1
             && self.bounds.iter().all(|bound| bound.is_finite())
             && self.bounds.is_sorted_by(|lower, upper| lower < upper)
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(&self.bounds);
+        prefetch(&self.counts);
     }
 
     pub fn bucket_of(&self, value: f64) -> usize {

@@ -15,7 +15,7 @@ use super::checkpoint::Checkpoint;
 use super::plan::{Cell, Plan};
 use super::repairs::RepairCounts;
 use crate::model::drops::DropCounts;
-use crate::model::{Kind, Nanos};
+use crate::model::{Histogram, Kind, Nanos, prefetch};
 
 pub struct Commit<'a> {
     pub plan: &'a mut Plan,
@@ -41,6 +41,7 @@ pub struct Commit<'a> {
 impl Commit<'_> {
     /// Returns whether the server had work.
     pub fn apply(mut self) -> bool {
+        self.prefetch();
         self.count_series();
         let Self { plan, checkpoint, repairs, now, .. } = self;
         for stream in checkpoint.streams.values_mut() {
@@ -91,5 +92,20 @@ impl Commit<'_> {
             checkpoint.update_stall_time(detector, self.stall_grace, now);
         }
         checkpoint.is_busy(plan)
+    }
+
+    /// Brings the baselines and totals into the CPU's cache; see [`prefetch`].
+    fn prefetch(&self) {
+        for baseline in self.checkpoint.series.values().filter_map(|tracked| tracked.baseline.as_ref()) {
+            baseline.prefetch();
+        }
+        for distribution in self.plan.series.iter().filter_map(|series| series.distribution.as_ref()) {
+            prefetch(&distribution.buckets);
+            distribution.gained.prefetch();
+        }
+        for stream in self.checkpoint.streams.values() {
+            stream.prefetch_total();
+            stream.latest.gained.iter().for_each(Histogram::prefetch);
+        }
     }
 }

@@ -74,6 +74,12 @@ impl Refined {
             && self.exemplars.iter().all(|exemplar| exemplar.value.is_finite())
     }
 
+    pub fn prefetch(&self) {
+        self.server.prefetch();
+        self.explicit.prefetch();
+        self.placer.prefetch();
+    }
+
     /// `compact` must be some of the explicit bounds.
     pub fn value(&self, layout: Layout, compact: &Bounds) -> Value {
         match layout {

@@ -4,7 +4,7 @@ use super::buckets::{BucketChange, Buckets};
 use super::evidence::{ResetEvidence, STALE_READ_SHARE};
 use super::workers::{Rise, Workers};
 use crate::engine::repairs::{Repair, RepairCounts};
-use crate::model::Histogram;
+use crate::model::{Histogram, prefetch};
 use crate::state::record;
 
 /// While `_created` is unchanged a restart is less likely, so a deeper fall still passes for a stale read.
@@ -74,6 +74,11 @@ impl Baseline {
     pub fn is_sound(&self) -> bool {
         self.buckets.as_ref().is_none_or(Buckets::is_sound)
             && self.standby.as_deref().is_none_or(Self::is_sound)
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(&[self.level, self.newest_start, self.ignored_readings.into()]);
+        self.buckets.iter().for_each(Buckets::prefetch);
     }
 
     /// Whether a start time shows that the reading is another replica's.

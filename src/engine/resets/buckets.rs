@@ -1,7 +1,7 @@
 //! The baseline of a histogram's buckets and sum.
 
 use super::evidence::{ResetEvidence, STALE_READ_SHARE};
-use crate::model::{Bounds, Histogram, Totals};
+use crate::model::{Bounds, Histogram, Totals, prefetch};
 use crate::state::record;
 
 /// A bucket that loses more than this share shows a restart, even if the count has caught up. With a
@@ -46,16 +46,22 @@ impl Buckets {
         self.cumulative.len() == self.bounds.len() + 1
     }
 
+    pub fn prefetch(&self) {
+        prefetch(&self.cumulative);
+    }
+
     pub fn compare(&self, reading: &Histogram, sum: Option<f64>, evidence: &ResetEvidence) -> BucketChange {
         let lost_its_sum = self.sum.is_some() && (sum.is_none() || (evidence.may_be_cut && sum < self.sum));
         if lost_its_sum || (evidence.damaged && self.bounds.len() > reading.bounds.len()) {
             BucketChange::LinesMissing
-        } else if (evidence.interrupted && self.sum_fell(sum)) || self.lost_share(reading, RESTART_SHARE) {
+        } else if evidence.interrupted && self.sum_fell(sum) {
             BucketChange::Fell
-        } else if self.lost_share(reading, STALE_READ_SHARE) {
-            BucketChange::Dipped
-        } else {
+        } else if !self.lost_share(reading, STALE_READ_SHARE) {
             BucketChange::Consistent
+        } else if self.lost_share(reading, RESTART_SHARE) {
+            BucketChange::Fell
+        } else {
+            BucketChange::Dipped
         }
     }
 

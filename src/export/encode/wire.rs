@@ -37,8 +37,10 @@ impl Wire<'_> {
         if length > 0 {
             self.key(field, DELIMITED);
             self.bare_varint(length as u64);
-            for value in values {
-                self.0.extend_from_slice(&value.to_le_bytes());
+            let start = self.0.len();
+            self.0.resize(start + length, 0);
+            for (slot, value) in self.0[start..].as_chunks_mut().0.iter_mut().zip(values) {
+                *slot = value.to_le_bytes();
             }
         }
     }

@@ -27,6 +27,7 @@ mod tests;
 use std::cell::Cell;
 
 use super::bounds::edges;
+use crate::model::prefetch;
 use crate::state::record;
 use cells::{Bucket, Curve, USABLE, total};
 use lognormal::{Lognormal, LognormalFit};
@@ -55,6 +56,12 @@ pub struct Placer {
 }
 
 impl Placer {
+    pub fn prefetch(&self) {
+        prefetch(&self.bucket_residuals.buckets);
+        prefetch(&self.correction.bins);
+        prefetch(&self.carry.remainders);
+    }
+
     /// Calls `emit(value, times)` so that bucket `j` gets exactly `counts[j]` values inside it.
     /// A sum that the buckets cannot have, as from a scrape caught mid-update, is ignored.
     pub fn place(
