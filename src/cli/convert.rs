@@ -80,7 +80,7 @@ fn log_findings(engine: &Engine) {
     for advice in engine.recognition().stats_advice() {
         tracing::warn!("some of the server's statistics seem to be off. {advice}");
     }
-    for warning in engine.unmatched_globs() {
+    for warning in engine.unused_settings() {
         tracing::warn!("{warning}");
     }
     for warning in engine.warnings() {

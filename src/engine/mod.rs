@@ -384,9 +384,9 @@ impl Engine {
         drops.chain(repairs)
     }
 
-    /// A warning for each glob in the settings that matches nothing on the latest page.
-    pub fn unmatched_globs(&self) -> &[String] {
-        &self.plan.unmatched_globs
+    /// A warning for each glob that matches nothing, and each objective that cannot be judged, on the latest page.
+    pub fn unused_settings(&self) -> &[String] {
+        &self.plan.unused_settings
     }
 
     pub fn placed(&self) -> Placed {

@@ -45,8 +45,8 @@ pub struct Plan {
     pub over_labelled: u64,
     /// The labels of mapped families that no schema declares.
     pub undeclared_labels: Vec<String>,
-    /// A warning for each glob in the settings that matches nothing on this page.
-    pub unmatched_globs: Vec<String>,
+    /// A warning for each glob that matches nothing, and each objective that cannot be judged, on this page.
+    pub unused_settings: Vec<String>,
     /// `limits.max_series`, as it has grown for this page.
     pub max_series: usize,
     /// The memory allowance that it was made under, if that left series out.

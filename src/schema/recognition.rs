@@ -77,6 +77,12 @@ impl Recognition {
         self.parts().flat_map(|(schema, _)| &schema.metrics)
     }
 
+    /// Whether any release of the server gives this metric, with any flags and traffic.
+    pub fn can_give(&self, metric: &str) -> bool {
+        self.rules()
+            .any(|rule| rule.metric.name == metric && !(rule.sources.is_empty() && rule.recipes.is_empty()))
+    }
+
     /// How the series of this gauge are combined. One that no schema maps takes the greatest.
     pub fn merge_of(&self, metric: &str) -> Merge {
         self.rules().find(|rule| rule.metric.name == metric).map_or(Merge::Max, |rule| rule.merge)

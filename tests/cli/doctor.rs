@@ -94,6 +94,19 @@ fn listing_the_synchronous_models_settles_their_note() {
 }
 
 #[test]
+fn a_server_that_measures_no_latency_is_said_to_and_so_is_its_objective() {
+    let server = serving(
+        "llamacpp:requests_processing 0\nllamacpp:requests_deferred 0\n\
+         llamacpp:tokens_predicted_total 5\nllamacpp:prompt_tokens_total 9\n"
+            .into(),
+    );
+    let objective = ["--set", "objectives=[{name: chat, ttft: 1s}]"];
+    let notes = diagnose("note", &server.metrics_url(), &server.url, &objective);
+    assert_one_says(&notes, &["latencies:", "does not measure them"]);
+    assert_one_says(&notes, &["unused: objective `chat`", "gives no ttft ->"]);
+}
+
+#[test]
 fn stats_that_are_off_name_the_switch() {
     let runtime_only = problems(&serving("python_info 1\nprocess_open_fds 9\n".into()), &[]);
     assert_one_says(&runtime_only, &["stats are off", "--disable-log-stats", "--enable-metrics"]);

@@ -28,7 +28,7 @@ impl ReadPage {
             tracing::warn!("{label}: some statistics seem to be off, and are not counted. {advice}");
         }
         let advice = engine.warnings().filter(|warning| warning.is_drop).map(|warning| warning.advice);
-        for warning in advice.chain(engine.unmatched_globs().iter().map(String::as_str)) {
+        for warning in advice.chain(engine.unused_settings().iter().map(String::as_str)) {
             tracing::warn!("{label}: {warning}");
         }
         Self { target, series }

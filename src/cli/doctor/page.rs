@@ -55,7 +55,7 @@ pub fn check(recognition: &Recognition, snapshot: &Snapshot, target: &Target, su
         subject.note("labels", message, remedy);
     }
     if !coverage.unmapped.is_empty() {
-        let message = format!("not in the schema: {}", abridged_list(&coverage.unmapped));
+        let message = format!("no shared name for: {}", abridged_list(&coverage.unmapped));
         subject.note(
             "unmapped",
             message,
@@ -128,7 +128,9 @@ fn check_absent(recognition: &Recognition, snapshot: &Snapshot, subject: &mut Su
         let flags = recognition.coverage.behind_flag.iter();
         let helpful = flags.filter(|(family, _)| emptied_by(family).any(|metric| lacking.contains(&metric)));
         let flags = Vec::from_iter(helpful.map(|(_, flag)| flag.as_str()).collect::<BTreeSet<_>>());
-        let remedy = if flags.is_empty() {
+        let remedy = if !lacking.iter().any(|metric| recognition.can_give(metric)) {
+            "this server does not measure them, so time requests at the client or a gateway".into()
+        } else if flags.is_empty() {
             "some servers show them after a request, and old ones never: see infertap schema show".into()
         } else {
             format!("the server gives more with {}", flags.join("; or with "))

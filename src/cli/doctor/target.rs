@@ -125,8 +125,8 @@ fn judge_counters(engine: &Engine, Repeats { scrapes, falls }: &Repeats, subject
 
 /// What the engine had to drop is a problem; what it could fix is not.
 fn judge_incidents(engine: &Engine, subject: &mut Subject) {
-    for warning in engine.unmatched_globs() {
-        subject.add_message(Status::Note, "globs", warning, "correct it, or take it out");
+    for warning in engine.unused_settings() {
+        subject.add_message(Status::Note, "unused", warning, "correct it, or take it out");
     }
     for warning in engine.warnings().filter(|warning| warning.reason != <&str>::from(Repair::Flapping)) {
         let status = if warning.is_drop { Status::Problem } else { Status::Note };

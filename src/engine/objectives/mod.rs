@@ -17,6 +17,7 @@ use std::collections::BTreeMap;
 
 use inbox::Inbox;
 use scope::Scope;
+pub use scope::applies_to;
 pub use verdicts::Latencies;
 use verdicts::{Latency, Verdicts};
 

@@ -25,6 +25,10 @@ fn describe(name: &str, kind: Kind, unit: &str, description: &str) -> Arc<Descri
     Arc::new(Descriptor { name: name.into(), kind, unit: unit.into(), description: description.into() })
 }
 
+pub fn applies_to(objective: &Objective, scope: &Attributes) -> bool {
+    objective.models.is_empty() || matches_any(&objective.models, scope.get(names::MODEL).unwrap_or_default())
+}
+
 #[derive(Debug)]
 pub struct Scope {
     pub attributes: Attributes,
@@ -41,10 +45,9 @@ impl Scope {
 
     /// Keeps a judge for each objective that applies to this model. One that keeps its name keeps its totals.
     pub fn configure(&mut self, objectives: &[Objective]) {
-        let model = self.attributes.get(names::MODEL).unwrap_or_default();
         let mut earlier = std::mem::take(&mut self.judges);
         for objective in objectives {
-            if objective.models.is_empty() || matches_any(&objective.models, model) {
+            if applies_to(objective, &self.attributes) {
                 let position = earlier.iter().position(|judge| judge.name == objective.name);
                 let mut judge = position.map(|position| earlier.swap_remove(position)).unwrap_or_default();
                 judge.configure(objective);

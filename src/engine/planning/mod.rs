@@ -17,7 +17,7 @@ mod routes;
 mod saturation;
 mod series;
 mod stalls;
-mod unmatched;
+mod unused;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -125,7 +125,7 @@ impl Planner<'_> {
             plan.scopes.extend(own.into_keys());
         }
         plan.undeclared_labels = page_labels.undeclared();
-        plan.unmatched_globs = self.unmatched_globs(page);
+        plan.unused_settings = self.unused_settings(page, &plan.scopes);
         self.checkpoint.compact();
         plan.lines.shrink_to_fit();
         plan.cells.shrink_to_fit();

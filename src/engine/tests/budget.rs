@@ -140,7 +140,7 @@ fn a_glob_for_what_passes_through_is_held_to_the_page() {
     );
     assert!(rig.setup.warnings.is_empty(), "{:?}", rig.setup.warnings);
     rig.feed(real_page() + "vllm:novel_total 1\nvllm:other_total{k=\"v\"} 1\n");
-    let named: Vec<_> = rig.engine.unmatched_globs().iter().map(|it| it.split('`').nth(1).unwrap()).collect();
+    let named: Vec<_> = rig.engine.unused_settings().iter().map(|it| it.split('`').nth(1).unwrap()).collect();
     assert_eq!(named, ["vllm.absent", "lacking"]);
 }
 

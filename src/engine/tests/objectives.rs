@@ -273,3 +273,25 @@ fn shared_gpu_runs_give_goodput_within_one_and_a_half_points() {
     let error = crate::sim::trial::mean(scores.iter().map(|scores| scores.goodput[0].abs())).unwrap();
     assert!(error <= 0.015, "{error}");
 }
+
+#[test]
+fn a_limit_on_a_latency_that_the_server_never_gives_is_named() {
+    let warnings = |yaml: &str, page: &str| Rig::new(yaml).feed(page).engine.unused_settings().to_vec();
+    let llama = "llamacpp:requests_processing 1\nllamacpp:tokens_predicted_total 5\n";
+    let found = warnings(CHAT, llama);
+    assert!(
+        matches!(&found[..], [only] if only.contains("`chat`") && only.contains("no ttft or tpot;")),
+        "{found:?}"
+    );
+
+    let tgi = "tgi_request_success 3\ntgi_queue_size 0\ntgi_batch_current_size 1\n";
+    assert_eq!(warnings(CHAT, tgi).len(), 1);
+    for (yaml, page) in [
+        ("objectives: [{name: chat, duration: 5s}]", tgi),
+        ("objectives: [{name: chat, models: [other], ttft: 1s}]", llama),
+        (BETWEEN_BOUNDS, "DCGM_FI_DEV_POWER_USAGE{gpu=\"0\"} 70\n"),
+        (BETWEEN_BOUNDS, "vllm:num_requests_running{model_name=\"m\"} 0\n"),
+    ] {
+        assert_eq!(warnings(yaml, page), [""; 0], "{yaml} on {page}");
+    }
+}

@@ -21,7 +21,7 @@ pub struct TargetLog {
     coverage_hash: u64,
     /// Before this time, a change of shape alone does not list them again.
     next_coverage: Nanos,
-    unmatched_globs: Vec<String>,
+    unused_settings: Vec<String>,
     /// By reason.
     warnings: BTreeSet<&'static str>,
 }
@@ -42,13 +42,13 @@ impl TargetLog {
     }
 
     pub fn warnings(&mut self, label: &str, engine: &Engine) {
-        for warning in engine.unmatched_globs() {
-            if !self.unmatched_globs.contains(warning) {
+        for warning in engine.unused_settings() {
+            if !self.unused_settings.contains(warning) {
                 warn!("{label}: {warning}");
             }
         }
-        if self.unmatched_globs != engine.unmatched_globs() {
-            self.unmatched_globs = engine.unmatched_globs().to_vec();
+        if self.unused_settings != engine.unused_settings() {
+            self.unused_settings = engine.unused_settings().to_vec();
         }
         for warning in engine.warnings() {
             if self.warnings.insert(warning.reason) {
