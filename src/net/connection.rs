@@ -20,7 +20,7 @@ use super::error::Error;
 use super::tasks::Tasks;
 
 /// Also the limit on the size of an answer's headers.
-const READ_BUFFER_BYTES: usize = 32 << 10;
+const READ_BUFFER_BYTES: usize = 16 << 10;
 const HTTP2_WINDOW_BYTES: u32 = 64 << 10;
 
 /// Dropping it closes the socket.
