@@ -35,8 +35,7 @@ impl Engine {
 
     fn snapshot_with(&self, now: Nanos, point: impl Fn(u64, &Stream) -> Option<Point>) -> Snapshot {
         for stream in self.checkpoint.streams.values() {
-            stream.prefetch_total();
-            stream.prefetch_texts();
+            stream.prefetch_for_export();
         }
         let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
         let mut points: Vec<Point> =

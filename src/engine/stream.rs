@@ -143,7 +143,16 @@ impl Stream {
         }
     }
 
-    pub fn prefetch_texts(&self) {
+    pub fn prefetch_for_scrape(&self) {
+        self.prefetch_total();
+        self.latest.gained.iter().for_each(Histogram::prefetch);
+        if let Total::Refined(refined) = &self.total {
+            refined.prefetch_estimator();
+        }
+    }
+
+    pub fn prefetch_for_export(&self) {
+        self.prefetch_total();
         for text in [&self.metric.name, &self.metric.description, &self.metric.unit] {
             prefetch(text.as_bytes());
         }
@@ -153,11 +162,11 @@ impl Stream {
         }
     }
 
-    pub fn prefetch_total(&self) {
+    fn prefetch_total(&self) {
         prefetch(&[self.metric.kind]);
         match &self.total {
             Total::Histogram(histogram) => histogram.prefetch(),
-            Total::Refined(refined) => refined.prefetch(),
+            Total::Refined(refined) => refined.prefetch_totals(),
             _ => {}
         }
     }

@@ -15,7 +15,7 @@ use super::checkpoint::Checkpoint;
 use super::plan::{Cell, Plan};
 use super::repairs::RepairCounts;
 use crate::model::drops::DropCounts;
-use crate::model::{Histogram, Kind, Nanos, prefetch};
+use crate::model::{Kind, Nanos, prefetch};
 
 pub struct Commit<'a> {
     pub plan: &'a mut Plan,
@@ -104,8 +104,7 @@ impl Commit<'_> {
             distribution.gained.prefetch();
         }
         for stream in self.checkpoint.streams.values() {
-            stream.prefetch_total();
-            stream.latest.gained.iter().for_each(Histogram::prefetch);
+            stream.prefetch_for_scrape();
         }
     }
 }

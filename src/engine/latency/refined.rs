@@ -74,9 +74,12 @@ impl Refined {
             && self.exemplars.iter().all(|exemplar| exemplar.value.is_finite())
     }
 
-    pub fn prefetch(&self) {
+    pub fn prefetch_totals(&self) {
         self.server.prefetch();
         self.explicit.prefetch();
+    }
+
+    pub fn prefetch_estimator(&self) {
         self.placer.prefetch();
     }
 
