@@ -79,8 +79,7 @@ impl Recognition {
 
     /// Whether any release of the server gives this metric, with any flags and traffic.
     pub fn can_give(&self, metric: &str) -> bool {
-        self.rules()
-            .any(|rule| rule.metric.name == metric && !(rule.sources.is_empty() && rule.recipes.is_empty()))
+        self.rules().any(|rule| rule.metric.name == metric)
     }
 
     /// How the series of this gauge are combined. One that no schema maps takes the greatest.
