@@ -283,9 +283,9 @@ impl Plan {
 
     /// The fast path: a series that the plan has, one space and a number. Returns whether the line is that.
     fn read_known(&mut self, line: &[u8], stats: &mut PageStats) -> bool {
-        let Some((series, value)) = memchr::memrchr(b' ', line).map(|space| line.split_at(space)) else {
-            return false;
-        };
+        // A number is too short for `memrchr` to repay its call.
+        let Some(space) = line.iter().rposition(|byte| *byte == b' ') else { return false };
+        let (series, value) = line.split_at(space);
         let Some(cell) = self.lines.find_from(stats.next_cell, self.lines.hash(series)) else { return false };
         let Some(number) = value.get(1..).and_then(parse_number) else { return false };
         self.fill(cell, CellValue::Number(number), stats);

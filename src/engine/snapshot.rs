@@ -38,8 +38,8 @@ impl Engine {
             stream.prefetch_for_export();
         }
         let exported = self.checkpoint.streams.iter().filter(|(_, stream)| self.shows(stream));
-        let mut points: Vec<Point> =
-            exported.filter_map(|(id, stream)| point(*id, stream)).chain(self.info()).collect();
+        let mut points = Vec::with_capacity(self.checkpoint.streams.len() + 1);
+        points.extend(exported.filter_map(|(id, stream)| point(*id, stream)).chain(self.info()));
         points.retain(|point| !self.policy.only_judges(&point.metric.name));
         let mut of_objectives = self.objective_points();
         if self.sums_objectives() {

@@ -56,14 +56,15 @@ impl<'a> Sample<'a> {
     }
 }
 
-/// The body's lines, without a byte-order wanted or the white space around them.
+/// The body's lines, without a byte-order mark or the white space around them.
 pub fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
-    let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
-    let mut start = 0;
-    memchr::memchr_iter(b'\n', body).chain([body.len()]).filter_map(move |end| {
-        let line = body.get(start..end)?.trim_ascii();
-        start = end + 1;
-        (!line.is_empty()).then_some(line)
+    let mut rest = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
+    std::iter::from_fn(move || {
+        // This also skips the newline before, and any blank lines.
+        let start = rest.trim_ascii_start();
+        let line;
+        (line, rest) = start.split_at(memchr::memchr(b'\n', start).unwrap_or(start.len()));
+        (!line.is_empty()).then(|| line.trim_ascii_end())
     })
 }
 
