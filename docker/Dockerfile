@@ -22,6 +22,8 @@ RUN sed -i -E '/^\[\[(bench|example|test)\]\]/,/^$/d' Cargo.toml \
     && mkdir src && echo 'fn main() {}' >src/main.rs \
     && cargo build --release --locked
 
+COPY build.rs ./
+COPY link link
 COPY config config
 COPY src src
 RUN touch src/main.rs \

@@ -7,4 +7,4 @@ source "$(dirname "$0")/../lib.sh"
 check "the repository shows one package" test "$(git ls-files '*Cargo.toml' | grep -Ev '(^|/)\.')" = Cargo.toml
 
 cargo package --locked --list --allow-dirty | sort >"$scratch/packaged"
-check "the crate has every source and schema" test -z "$(git ls-files src config | sort | comm -23 - "$scratch/packaged")"
+check "the crate has every source and schema" test -z "$(git ls-files build.rs link/functions.txt src config | sort | comm -23 - "$scratch/packaged")"
