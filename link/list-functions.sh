@@ -6,6 +6,7 @@
 # shellcheck source=.ci/lib.sh
 source "$(dirname "$0")/../.ci/lib.sh"
 need_apt valgrind curl openssl
+need_trixie victoria-metrics
 
 if [[ -z ${INFERTAP_BIN:-} ]]; then CARGO_PROFILE_RELEASE_STRIP=false cargo build --release --locked; fi
 infertap=${INFERTAP_BIN:-$target/release/infertap}
@@ -14,8 +15,9 @@ server=$(free_port) backend=$(free_port) tls_backend=$(free_port) admin=$(free_p
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=backend -keyout "$scratch/tls.pem" \
   -out "$scratch/tls.pem" -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE 2>/dev/null
 start server "$infertap" simulate --listen "127.0.0.1:$server" --workload busy
-start backend python3 link/backend.py "$backend"
-start tls-backend python3 link/backend.py "$tls_backend" "$scratch/tls.pem"
+start backend victoria-metrics -storageDataPath "$scratch/data" -httpListenAddr "127.0.0.1:$backend,127.0.0.1:$tls_backend" \
+  -tls=false,true -tlsCertFile "$scratch/tls.pem" -tlsKeyFile "$scratch/tls.pem"
+wait_for 60 "the backend" curl -fsS --cacert "$scratch/tls.pem" "https://127.0.0.1:$tls_backend/health"
 
 # profile NAME FLAG...: starts a sidecar under callgrind. Its pid is in $sidecar.
 profile() {
@@ -28,7 +30,7 @@ ask() { curl -fsS -o /dev/null "http://127.0.0.1:$admin$1"; }
 # dump_after SECONDS: writes $scratch/NAME.N, with what was called since the last dump.
 dump_after() { sleep "$1" && callgrind_control --dump "$sidecar" >/dev/null 2>&1; }
 
-plain=(--target "127.0.0.1:$server" --otlp-endpoint "http://127.0.0.1:$backend")
+plain=(--target "127.0.0.1:$server" --otlp-endpoint "http://127.0.0.1:$backend/opentelemetry")
 profile plain "${plain[@]}"
 dump_after 15
 dump_after 15
@@ -40,7 +42,7 @@ stop "$sidecar"
 
 cat >"$scratch/fleet.yaml" <<SETTINGS
 targets: [$(seq -s , -f "{url: 'http://127.0.0.1:$server/metrics?%g'}" 40)]
-exporters: [{endpoint: "https://127.0.0.1:$tls_backend", histograms: exponential}]
+exporters: [{endpoint: "https://127.0.0.1:$tls_backend/opentelemetry", histograms: exponential}]
 objectives: [{name: chat, ttft: 500ms, tpot: 50ms}]
 limits: {max_memory: 256MiB}
 state_dir: $scratch/state
