@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from scenarios import EXPORT_SECONDS, GPU_WATTS, IDLE_SECONDS, SCENARIOS, SIDECARS, TARGET, Fleet
+from scenarios import EXPORT_SECONDS, GPU_WATTS, SCENARIOS, SIDECARS, TARGET, TRAFFIC_SECONDS, Fleet
 
 Json = dict[str, Any]
 
@@ -13,8 +13,6 @@ PRICE = 2.5
 PUSHED_BACKENDS = 3
 # A backend estimates a rate from the samples in a window, and these may lie an export or two from its edges.
 RATE = 0.12
-# JetStream's counters appear only with its first request, and each backend guesses at what came before.
-RATE_WITHOUT_A_ZERO = 0.5
 # Two rates from one replica share that error.
 RATIO = 0.03
 # The estimator's error, in a few hundred requests. See docs/latency.md.
@@ -80,20 +78,14 @@ class Expectations:
         return expected + [each for part in parts for each in part()]
 
     def traffic(self, name: str, truth: Json) -> Iterator[Expected]:
-        rate_error = RATE_WITHOUT_A_ZERO if name == "jetstream" else RATE
-        totals = {"Requests/s": truth["requests"]["succeeded"], "Output tokens/s": truth["tokens"]["output"]}
-        for title, total in totals.items():
-            rate = near(total / self.seconds, rate_error)
-            if name == "jetstream":
-                # VictoriaMetrics divides by the time for which the series has existed, and not by the window.
-                rate = Between(rate.least, total / (self.seconds - IDLE_SECONDS))
-            yield Expected(name, title, "", rate)
+        yield Expected(name, "Requests/s", "", self.rate(truth["requests"]["succeeded"]))
+        yield Expected(name, "Output tokens/s", "", self.rate(truth["tokens"]["output"]))
         for (title, key), stat in zip(LATENCIES.items(), ("TTFT p95", "TPOT p95", "Request duration p95")):
             latency = truth[key]
             yield Expected(name, stat, "", near(latency["p95"], PERCENTILE[95]))
             for percent, error in PERCENTILE.items():
                 yield Expected(name, title, f"p{percent}", near(latency[f"p{percent}"], error))
-            count = near(latency["count"], rate_error)
+            count = near(latency["count"], RATE)
             yield Expected(name, f"{title}: ", "", count, median=near(latency["p50"], 0.25))
 
     def errors(self, name: str, requests: Json) -> Iterator[Expected]:
@@ -158,7 +150,7 @@ class Expectations:
         # An idle JetStream holds one of its slots, and the simulator has 32.
         yield Expected("jetstream", "KV cache and slots", "slots", near(1 / 32, 1e-6))
         yield Expected("vllm", "Preemptions", "", exactly(0))
-        yield Expected("stalled", "Stall time", "", Between(self.seconds - IDLE_SECONDS, self.seconds))
+        yield Expected("stalled", "Stall time", "", within(TRAFFIC_SECONDS, 12))
 
     def throughput(self) -> Iterator[Expected]:
         truth = self.truth["vllm-5d8f-a"]

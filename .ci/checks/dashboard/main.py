@@ -13,12 +13,11 @@ from backends import Backend
 from expectations import Expectations
 from panels import Dashboard
 from processes import Processes
-from scenarios import IDLE_SECONDS, NAMESPACE, SCENARIOS, Fleet
+from scenarios import IDLE_SECONDS, NAMESPACE, SCENARIOS, TRAFFIC_SECONDS, Fleet
 
-# How much of the window precedes the traffic. A busy machine may lose several samples, and a rate needs one at 0.
-QUIET_SECONDS = 18
-# From the first request until every figure has been exported.
-TRAFFIC_SECONDS = 48
+# What is not traffic precedes it: a busy machine may lose several samples, and a rate needs one at 0. It is a whole
+# number of Prometheus's scrapes, so that `increase` always extrapolates by the same one interval.
+WINDOW_SECONDS = 70
 RULE = re.compile(r"- alert: (\w+)\n +expr: \|-\n(.*?)\n +for: .*?summary: (.*?)\n", re.DOTALL)
 
 
@@ -88,9 +87,9 @@ def run(processes: Processes, infertap: str) -> bool:
     fleet.start_sidecars([backend.exporter for backend in every_backend if backend.exporter])
 
     # One window holds all the traffic. Everything is asked about its end, so the questions may take their time.
-    start = int(time.time()) + IDLE_SECONDS - QUIET_SECONDS
     fleet.start_simulators()
     end = int(time.time()) + IDLE_SECONDS + TRAFFIC_SECONDS
+    start = end - WINDOW_SECONDS
     time.sleep(end + 5 - time.time())
     expectations = Expectations(fleet, start, end)
     fleet.stop()

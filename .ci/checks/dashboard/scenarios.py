@@ -18,6 +18,8 @@ NAMESPACE = "shop"
 EXPORT_SECONDS = 3
 # The servers are idle for this long, so that every backend has their counters at 0. Then most work for 30 s.
 IDLE_SECONDS = 30
+# From the first request until every figure has been exported.
+TRAFFIC_SECONDS = 48
 STEADY = "--rate 8 --requests 240"
 GPU_WATTS = 300
 # In seconds. The `mixed` servers miss each of the tight limits now and then.
@@ -53,6 +55,19 @@ def as_ensemble(page: str) -> str:
         return "".join(line[0].replace("demo_model", model) for model in ("demo_model", "ensemble", "preprocessing"))
 
     return re.sub(r"(?m)^nv_inference_.*\n", repeat, page)
+
+
+def starting_at_zero(page: str) -> str:
+    """JetStream's series appear only with its first request, so a backend would miss the first few, and guess at them.
+    Until then they are served at 0, with the bounds of a real page."""
+    real = Path("tests/fixtures/odd-states/jetstream-acd4f5a.negative-sum.prom").read_text()
+    real = real.replace("gemma_7b", "demo_model")
+
+    def fill(empty_family: re.Match[str]) -> str:
+        series = re.findall(rf"(?m)^{empty_family[1]}(?:_bucket|_count|_sum)?{{.*}}", real)
+        return empty_family[0] + "".join(f"{each} 0\n" for each in series)
+
+    return re.sub(r"(?m)^# TYPE (\w+) (?:histogram|counter)\n(?=#)", fill, page)
 
 
 def as_llamacpp(page: str) -> str:
@@ -91,7 +106,7 @@ def stats_off(_: str) -> str:
 SCENARIOS = {
     "vllm": Scenario({"vllm-5d8f-a": Server(f"{STEADY} --invalid 0.1")}),
     "triton": Scenario({"triton-5d8f-a": Server(f"{STEADY} --server triton --rejected 0.02", as_ensemble)}),
-    "jetstream": Scenario({"jetstream-5d8f-a": Server(f"{STEADY} --server jetstream")}),
+    "jetstream": Scenario({"jetstream-5d8f-a": Server(f"{STEADY} --server jetstream", starting_at_zero)}),
     "llamacpp": Scenario({"llamacpp-5d8f-a": Server(STEADY, as_llamacpp)}),
     # Each role has traffic of its own, so that a figure shows which one it came from.
     "split": Scenario({
