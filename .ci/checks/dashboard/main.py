@@ -15,8 +15,8 @@ from panels import Dashboard
 from processes import Processes
 from scenarios import IDLE_SECONDS, NAMESPACE, SCENARIOS, TRAFFIC_SECONDS, Fleet
 
-# What is not traffic precedes it: a busy machine may lose several samples, and a rate needs one at 0. It is a whole
-# number of Prometheus's scrapes, so that `increase` always extrapolates by the same one interval.
+# The window begins well before the traffic: a busy machine may lose several samples, and a rate needs one at 0.
+# It is a whole number of Prometheus's scrape intervals, so that `increase` always extrapolates by one of them.
 WINDOW_SECONDS = 70
 RULE = re.compile(r"- alert: (\w+)\n +expr: \|-\n(.*?)\n +for: .*?summary: (.*?)\n", re.DOTALL)
 
