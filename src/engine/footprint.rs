@@ -14,8 +14,8 @@ use crate::model::drops::DropReason;
 
 /// A target without series: its settings, task and connection, and its own metrics.
 const BASE_BYTES: usize = 8 << 10;
-/// A line's cell, and the entry that finds it.
-const LINE_BYTES: usize = 48;
+/// A line's cell, the entry that finds it, and its slot in the template.
+const LINE_BYTES: usize = 62;
 /// A series' baseline, and its entries in the checkpoint and the plan.
 const SERIES_BYTES: usize = 480;
 const STREAM_BYTES: usize = 316;

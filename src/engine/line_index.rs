@@ -11,7 +11,7 @@ pub type Cell = u32;
 #[derive(Debug, Default)]
 pub struct LineIndex {
     hasher: RandomState,
-    /// By cell, which is the order of the page that was planned.
+    /// By cell.
     hashes: Vec<u64>,
     by_hash: HashTable<Cell>,
 }
@@ -22,13 +22,7 @@ impl LineIndex {
     }
 
     pub fn find(&self, hash: u64) -> Option<Cell> {
-        self.by_hash.find(hash, |cell| self.holds(*cell, hash)).copied()
-    }
-
-    /// Tries `likely` first. Servers keep their lines in order, so the cell after the last one found is nearly
-    /// always right, and the hash table, which is out of the CPU's cache by each scrape, is not read.
-    pub fn find_from(&self, likely: Cell, hash: u64) -> Option<Cell> {
-        if self.holds(likely, hash) { Some(likely) } else { self.find(hash) }
+        self.by_hash.find(hash, |cell| self.hashes.get(*cell as usize) == Some(&hash)).copied()
     }
 
     /// Gives the next cell to a line that has none.
@@ -43,9 +37,5 @@ impl LineIndex {
 
     pub fn shrink_to_fit(&mut self) {
         self.hashes.shrink_to_fit();
-    }
-
-    fn holds(&self, cell: Cell, hash: u64) -> bool {
-        self.hashes.get(cell as usize) == Some(&hash)
     }
 }

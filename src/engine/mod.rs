@@ -6,7 +6,7 @@
 //!
 //! A *series* is one of the server's, and a *stream* is one of ours. [`Engine::ingest`] takes a page through:
 //!
-//! 1. `plan`, which reads each line into its cell, and `page`, which refuses what is not a whole page.
+//! 1. `reader`, which reads each line into its cell of the `plan`, and `page`, which refuses what is not a whole page.
 //! 2. `planning`, only if the page's shape has changed.
 //! 3. `commit`, which turns series into gains (by `resets`) and adds those to the streams.
 //! 4. `span_matching` and `latency`, which refine the latency histograms.
@@ -29,6 +29,7 @@ mod outputs;
 mod page;
 mod plan;
 mod planning;
+mod reader;
 mod readings;
 mod remainder;
 mod repairs;
@@ -37,6 +38,7 @@ pub mod setup;
 mod snapshot;
 mod span_matching;
 mod stream;
+mod template;
 #[cfg(test)]
 pub mod tests;
 mod work;
@@ -49,9 +51,10 @@ pub use options::{Identity, Policy};
 pub use outputs::Buckets;
 use page::Endings;
 pub use page::PageError;
+use plan::Plan;
 pub use plan::scaled;
-use plan::{PageStats, Plan};
 use planning::Planner;
+use reader::PageStats;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
 pub use work::Work;

@@ -1,6 +1,6 @@
 //! Tells a whole page of metrics from anything else.
 
-use super::plan::{PageShape, PageStats};
+use super::reader::{PageShape, PageStats};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum PageError {

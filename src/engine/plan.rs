@@ -1,22 +1,22 @@
 //! Where each line of a page goes: line → cell → series → feed → stream.
 //!
-//! A plan is a cache, valid while the page keeps its shape. Until then a line costs one hash, one
-//! look-up and one number to parse, and allocates nothing.
+//! A plan is a cache, valid while the page keeps its shape. Until then a line costs one hash and one
+//! number to parse, and allocates nothing.
 
 use std::sync::Arc;
 
 use super::checkpoint::BlindSpots;
 pub use super::line_index::Cell;
 use super::line_index::LineIndex;
-use crate::model::{Attributes, Bounds, Histogram, StableHash};
-use crate::prom::{Line, lines, name_of, parse_line, parse_number};
+use super::reader::PageShape;
+use super::template::Template;
+use crate::model::{Attributes, Bounds, Histogram};
 use crate::schema::{Correction, Merge, Recipe};
-
-const MAX_DAMAGED_NAMES: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub lines: LineIndex,
+    pub template: Template,
     pub cells: Vec<CellValue>,
     pub series: Vec<Series>,
     /// Sorted so that alternatives, and within them each stream's feeds, stand together.
@@ -59,31 +59,6 @@ pub enum CellValue {
     Missing,
     Unreadable,
     Number(f64),
-}
-
-/// Equal for two pages with the same series and declarations, in whatever order.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct PageShape {
-    /// How many cells were filled.
-    pub planned: usize,
-    /// The sum of the hashes of the `# TYPE` lines and of the lines that have no cell.
-    others: u64,
-}
-
-/// What one pass over a page found.
-#[derive(Debug, Default)]
-pub struct PageStats {
-    pub shape: PageShape,
-    pub samples: u64,
-    pub unplanned: u64,
-    pub bad: u64,
-    pub long: u64,
-    pub ends_with_eof: bool,
-    pub last_line_is_bad: bool,
-    /// What the last line filled.
-    pub last_cell: Option<Cell>,
-    /// The cell after the latest that was filled.
-    next_cell: Cell,
 }
 
 #[derive(Debug, Default)]
@@ -232,10 +207,6 @@ pub struct FirstTokenCheck {
     pub request_time: Vec<u64>,
 }
 
-pub fn name_hash(name: &[u8]) -> u64 {
-    StableHash::of(std::str::from_utf8(name).unwrap_or_default()).finish()
-}
-
 /// `value * scale`, without the rounding error of a scale such as 0.001.
 pub fn scaled(value: f64, scale: f64) -> f64 {
     if scale.abs() < 1.0 { value / scale.recip() } else { value * scale }
@@ -245,116 +216,6 @@ impl Plan {
     pub fn number(&self, cell: Option<Cell>) -> Option<f64> {
         number_in(&self.cells, cell)
     }
-
-    /// Fills the cells from `body`.
-    pub fn read(&mut self, body: &[u8], max_line_bytes: usize) -> PageStats {
-        let mut stats = PageStats::default();
-        self.cells.fill(CellValue::Missing);
-        self.blind_spots.damaged.clear();
-        self.blind_spots.damaged_widely = false;
-        // A family's lines stand together, so one look-up does for all of them.
-        let mut name_that_is_off: Option<&[u8]> = None;
-        for line in lines(body) {
-            stats.ends_with_eof = line == b"# EOF";
-            stats.last_line_is_bad = false;
-            stats.last_cell = None;
-            if line.starts_with(b"#") {
-                if line.starts_with(b"# TYPE") {
-                    stats.shape.others = stats.shape.others.wrapping_add(self.lines.hash(line));
-                }
-            } else if line.len() > max_line_bytes {
-                stats.long += 1;
-                self.note_damage(line);
-            } else if name_that_is_off.is_some_and(|name| has_name(line, name))
-                || self.read_known(line, &mut stats)
-            {
-                stats.samples += 1;
-            } else if self.is_name_off(line) {
-                name_that_is_off = Some(name_of(line));
-                stats.samples += 1;
-            } else if self.is_model_off(line) {
-                stats.samples += 1;
-            } else {
-                self.read_slowly(line, &mut stats);
-            }
-        }
-        stats
-    }
-
-    /// The fast path: a series that the plan has, one space and a number. Returns whether the line is that.
-    fn read_known(&mut self, line: &[u8], stats: &mut PageStats) -> bool {
-        // A number is too short for `memrchr` to repay its call.
-        let Some(space) = line.iter().rposition(|byte| *byte == b' ') else { return false };
-        let (series, value) = line.split_at(space);
-        let Some(cell) = self.lines.find_from(stats.next_cell, self.lines.hash(series)) else { return false };
-        let Some(number) = value.get(1..).and_then(parse_number) else { return false };
-        self.fill(cell, CellValue::Number(number), stats);
-        true
-    }
-
-    pub fn is_switched_off(&self, line: &[u8]) -> bool {
-        self.is_name_off(line) || self.is_model_off(line)
-    }
-
-    fn is_name_off(&self, line: &[u8]) -> bool {
-        self.blind_spots.names.contains(&name_hash(name_of(line)))
-    }
-
-    fn is_model_off(&self, line: &[u8]) -> bool {
-        let models = &self.blind_spots.models;
-        !models.is_empty() && self.model_on(line).is_some_and(|model| models.contains(&name_hash(model)))
-    }
-
-    /// Finds the model without parsing the line. One with an escape in it is left to the parser.
-    fn model_on<'a>(&self, line: &'a [u8]) -> Option<&'a [u8]> {
-        let value = self.model_markers.iter().find_map(|marker| {
-            let starts_label = |at: &usize| matches!(line.get(at.wrapping_sub(1)), Some(b'{' | b','));
-            line.get(memchr::memmem::find_iter(line, marker).find(starts_label)? + marker.len()..)
-        })?;
-        value.get(..memchr::memchr(b'"', value)?).filter(|model| !model.contains(&b'\\'))
-    }
-
-    fn read_slowly(&mut self, line: &[u8], stats: &mut PageStats) {
-        let mut readable = false;
-        if let Line::Sample(sample) = parse_line(line) {
-            readable = sample.value.is_some();
-            let hash = self.lines.hash(sample.series.as_bytes());
-            if let Some(cell) = self.lines.find(hash) {
-                self.fill(cell, sample.value.map_or(CellValue::Unreadable, CellValue::Number), stats);
-            } else if readable {
-                stats.unplanned += 1;
-                stats.shape.others = stats.shape.others.wrapping_add(hash);
-            }
-        }
-        if readable {
-            stats.samples += 1;
-        } else {
-            stats.bad += 1;
-            stats.last_line_is_bad = true;
-            self.note_damage(line);
-        }
-    }
-
-    fn fill(&mut self, cell: Cell, reading: CellValue, stats: &mut PageStats) {
-        stats.last_cell = Some(cell);
-        stats.next_cell = cell.saturating_add(1);
-        if let Some(cell) = self.cells.get_mut(cell as usize) {
-            stats.shape.planned += usize::from(*cell == CellValue::Missing);
-            *cell = reading;
-        }
-    }
-
-    fn note_damage(&mut self, line: &[u8]) {
-        if self.blind_spots.damaged.len() < MAX_DAMAGED_NAMES {
-            self.blind_spots.damaged.insert(name_hash(name_of(line)));
-        } else {
-            self.blind_spots.damaged_widely = true;
-        }
-    }
-}
-
-fn has_name(line: &[u8], name: &[u8]) -> bool {
-    matches!(line.get(name.len()), Some(b'{' | b' ')) && line.starts_with(name)
 }
 
 pub fn number_in(cells: &[CellValue], cell: Option<Cell>) -> Option<f64> {

@@ -9,7 +9,8 @@ use super::routes::{REFINED_WEIGHT, Route};
 use crate::engine::checkpoint::{Checkpoint, TrackedSeries};
 use crate::engine::class::{Class, PerClass};
 use crate::engine::options::Policy;
-use crate::engine::plan::{Cell, CellValue, Plan, name_hash};
+use crate::engine::plan::{Cell, CellValue, Plan};
+use crate::engine::reader::name_hash;
 use crate::model::{Nanos, StableHash};
 use crate::prom::{Family, Inventory, Line, Part, Sample, Type, lines, parse_line, parse_number};
 

@@ -20,6 +20,7 @@ mod saturation;
 mod shared_names;
 mod stalls;
 mod switches;
+mod templates;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
