@@ -3,7 +3,7 @@
 use crate::model::drops::Counts;
 
 /// Its name in snake case is the `reason` that users see, so it is released.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Repair {
     /// A counter began again from 0.

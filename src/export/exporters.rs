@@ -227,6 +227,10 @@ impl Exporters {
         self.outboxes.iter().map(|outbox| outbox.status(now)).collect()
     }
 
+    pub fn has_backlog_or_error(&self) -> bool {
+        self.outboxes.iter().any(Outbox::has_backlog_or_error)
+    }
+
     pub fn dropped(&self) -> &DropCounts {
         &self.dropped
     }

@@ -1,8 +1,9 @@
 //! The sidecar's account of itself: `/status`, and the `infertap.*` metrics that are read from it.
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hash, Hasher};
 
-use super::health::{self, Schedule, Telemetry};
+use super::health::{self, Schedule, Telemetry, Vitals};
 use super::logging;
 use super::pipeline::Pipeline;
 use super::status::Status;
@@ -64,8 +65,18 @@ impl Monitor {
         if settings.exporters.is_empty() {
             return None;
         }
-        let status = self.status(pipeline, now);
-        self.schedule.is_due(&status, settings.export.interval).then_some(status)
+        let is_due = self.schedule.is_due(self.vitals(pipeline), settings.export.interval);
+        is_due.then(|| self.status(pipeline, now))
+    }
+
+    fn vitals(&self, pipeline: &Pipeline) -> Vitals {
+        let mut hasher = foldhash::fast::FixedState::default().build_hasher();
+        (&self.settings_error, logging::dropped_lines()).hash(&mut hasher);
+        pipeline.hash_condition(&mut hasher);
+        Vitals {
+            fingerprint: hasher.finish(),
+            has_backlog_or_error: pipeline.exporters.has_backlog_or_error(),
+        }
     }
 
     /// See [`Telemetry::collect_group`].

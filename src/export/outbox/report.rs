@@ -97,6 +97,10 @@ impl Outbox {
         Some(format!("{} has not delivered: {why}", self.label()))
     }
 
+    pub fn has_backlog_or_error(&self) -> bool {
+        !self.queue.is_empty() || self.errors().next().is_some()
+    }
+
     pub fn status(&self, now: Nanos) -> ExporterStatus {
         let oldest = self.queue.front().map_or(now, |request| request.export.time);
         let backlog = now.saturating_sub(self.backlog_since.unwrap_or(now));

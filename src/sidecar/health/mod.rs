@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 
 use exporter::OtlpExporter;
 use provider::Provider;
-pub use schedule::Schedule;
+pub use schedule::{Schedule, Vitals};
 
 use crate::config::Settings;
 use crate::model::{Attributes, Nanos, Point, Snapshot, StableHash, Value};

@@ -1,7 +1,11 @@
 //! Reads the pipeline's state into a `Status`.
 
+use std::hash::{Hash, Hasher};
+
 use super::Pipeline;
 use crate::model::Nanos;
+use crate::model::drops::DropCounts;
+use crate::schema::Coverage;
 use crate::scrape::Target;
 use crate::sidecar::status::{Status, TargetStatus};
 use crate::state::Writer;
@@ -11,11 +15,6 @@ const MAX_LISTED_FAMILIES: usize = 100;
 
 impl Pipeline {
     pub fn status(&self, now: Nanos) -> Status {
-        let mut dropped = self.dropped.clone();
-        dropped.add_all(self.exporters.dropped());
-        if let Some(writer) = &self.writer {
-            dropped.add_all(&writer.dropped());
-        }
         let mut targets: Vec<_> = self.live_targets().collect();
         targets.sort_by_key(|target| target.order);
         Status {
@@ -28,9 +27,39 @@ impl Pipeline {
             exporters: self.exporters.status(now),
             state_dir_error: self.writer.as_ref().and_then(Writer::error),
             memory: self.memory_status(),
-            dropped: dropped.by_name(),
+            dropped: self.all_dropped().by_name(),
         }
     }
+
+    /// Hashes the parts of the status that stay the same while all is well.
+    pub fn hash_condition(&self, hasher: &mut impl Hasher) {
+        self.all_dropped().hash(hasher);
+        for Target { label, state, errors, engine, .. } in self.live_targets() {
+            (label, state, family_counts(&engine.recognition().coverage).map(|(_, count)| count))
+                .hash(hasher);
+            (errors, engine.drops(), engine.repairs()).hash(hasher);
+        }
+    }
+
+    /// What belongs to no one target.
+    fn all_dropped(&self) -> DropCounts {
+        let mut dropped = self.dropped.clone();
+        dropped.add_all(self.exporters.dropped());
+        if let Some(writer) = &self.writer {
+            dropped.add_all(&writer.dropped());
+        }
+        dropped
+    }
+}
+
+fn family_counts(coverage: &Coverage) -> [(&'static str, usize); 5] {
+    [
+        ("mapped", coverage.mapped.len()),
+        ("unmapped", coverage.unmapped.len()),
+        ("deprecated", coverage.deprecated.len()),
+        ("behind_flag", coverage.behind_flag.len()),
+        ("missing", coverage.missing.len()),
+    ]
 }
 
 fn target(target: &Target) -> TargetStatus {
@@ -46,14 +75,7 @@ fn target(target: &Target) -> TargetStatus {
         server: recognition.server().map(str::to_owned),
         version: recognition.server_version().map(str::to_owned),
         switches: recognition.switches.clone(),
-        coverage: [
-            ("mapped", coverage.mapped.len()),
-            ("unmapped", coverage.unmapped.len()),
-            ("deprecated", coverage.deprecated.len()),
-            ("behind_flag", coverage.behind_flag.len()),
-            ("missing", coverage.missing.len()),
-        ]
-        .into(),
+        coverage: family_counts(coverage).into(),
         unmapped: first_few(&coverage.unmapped),
         missing: first_few(&coverage.missing),
         series: target.engine.series_count(),
