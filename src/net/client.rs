@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING};
+use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 
 use super::body::Body;
@@ -104,7 +104,7 @@ impl Client {
             };
             let mut reply = peer.send(Method::GET, path, &headers, Body::default()).await?;
             if reply.status.is_success() {
-                let content_type = header(&reply.headers, "content-type").to_owned();
+                let content_type = header(&reply.headers, CONTENT_TYPE).to_owned();
                 reply.read_page(body, max_bytes, expected_bytes).await?;
                 peer.keep(reply);
                 return Ok(Fetched { content_type });

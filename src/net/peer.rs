@@ -27,6 +27,8 @@ pub struct Peer {
     authenticator: Authenticator,
     proxy: Option<Box<Proxy>>,
     http2: bool,
+    /// That of the URL's own path, kept from the first request.
+    usual_target: Option<Box<RequestTarget>>,
     /// A request takes the connection from here, and only [`Self::keep`] returns it. So a cancelled
     /// request closes its connection, and its answer cannot be taken for that of the next.
     idle: Option<IdleConnection>,
@@ -40,6 +42,31 @@ struct Call<'a> {
     body: Body,
 }
 
+/// What a request names, less any user and password.
+#[derive(Clone)]
+struct RequestTarget {
+    absolute: Uri,
+    host: HeaderValue,
+}
+
+impl RequestTarget {
+    fn new(url: &Url, path: Option<&str>) -> Result<Self, Error> {
+        let illegal = || Error::Connect("the URL has characters that HTTP does not allow".to_owned());
+        let url = url.expose();
+        let scheme = url.scheme_str().unwrap_or("http");
+        let host = url.authority().and_then(|whole| whole.as_str().rsplit('@').next()).unwrap_or_default();
+        let absolute = match (path, url.query()) {
+            (Some(path), _) => [scheme, "://", host, path].concat(),
+            (None, None) => [scheme, "://", host, url.path()].concat(),
+            (None, Some(query)) => [scheme, "://", host, url.path(), "?", query].concat(),
+        };
+        Ok(Self {
+            absolute: Uri::try_from(absolute).map_err(|_| illegal())?,
+            host: HeaderValue::from_str(host).map_err(|_| illegal())?,
+        })
+    }
+}
+
 impl Peer {
     pub fn new(url: &Url, access: &Access) -> Self {
         Self {
@@ -50,6 +77,7 @@ impl Peer {
             authenticator: Authenticator::new(url, access),
             proxy: None,
             http2: false,
+            usual_target: None,
             idle: None,
         }
     }
@@ -190,24 +218,19 @@ impl Peer {
         Ok((request, credentials))
     }
 
-    /// With an absolute URL, less any user and password.
-    fn request(&self, call: &Call<'_>) -> Result<Request<Body>, Error> {
-        let illegal = || Error::Connect("the URL has characters that HTTP does not allow".to_owned());
-        let url = self.url.expose();
-        let scheme = url.scheme_str().unwrap_or("http");
-        let host = url.authority().and_then(|whole| whole.as_str().rsplit('@').next()).unwrap_or_default();
-        let absolute = match (call.path, url.query()) {
-            (Some(path), _) => [scheme, "://", host, path].concat(),
-            (None, None) => [scheme, "://", host, url.path()].concat(),
-            (None, Some(query)) => [scheme, "://", host, url.path(), "?", query].concat(),
+    /// With an absolute URL.
+    fn request(&mut self, call: &Call<'_>) -> Result<Request<Body>, Error> {
+        let RequestTarget { absolute, host } = match (call.path, &mut self.usual_target) {
+            (Some(path), _) => RequestTarget::new(&self.url, Some(path))?,
+            (None, Some(usual)) => (**usual).clone(),
+            (None, unset) => (**unset.insert(Box::new(RequestTarget::new(&self.url, None)?))).clone(),
         };
-
         let mut request = Request::new(call.body.clone());
         *request.method_mut() = call.method.clone();
-        *request.uri_mut() = Uri::try_from(absolute).map_err(|_| illegal())?;
+        *request.uri_mut() = absolute;
         let headers = request.headers_mut();
         if !self.http2 {
-            headers.insert(HOST, HeaderValue::from_str(host).map_err(|_| illegal())?);
+            headers.insert(HOST, host);
         }
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         if let Some(authorization) = self.forward_proxy().and_then(Proxy::authorization) {

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use flate2::bufread::MultiGzDecoder;
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
@@ -78,7 +79,7 @@ impl Reply {
             }
         }
         self.is_complete = true;
-        match header(&self.headers, "content-encoding").to_ascii_lowercase().as_str() {
+        match header(&self.headers, CONTENT_ENCODING).to_ascii_lowercase().as_str() {
             _ if buffer.bytes.is_empty() => {}
             "" | "identity" => {}
             "gzip" | "x-gzip" => Box::pin(buffer.inflate()).await?,
@@ -97,11 +98,13 @@ impl Reply {
     /// Whether the server refused the credentials. gRPC says so in a header or a trailer, under HTTP status
     /// 200, and some of AWS's services in a header, under 400.
     pub fn is_unauthenticated(&self) -> bool {
+        let is_aws_refusal = |error: &str| AWS_REFUSALS.iter().any(|name| error.contains(name));
         self.status == StatusCode::UNAUTHORIZED
-            || [&self.headers, &self.trailers]
-                .iter()
-                .any(|it| header(it, "grpc-status") == GRPC_UNAUTHENTICATED)
-            || AWS_REFUSALS.iter().any(|name| header(&self.headers, "x-amzn-errortype").contains(name))
+            || self.headers.iter().chain(&self.trailers).any(|(name, value)| match name.as_str() {
+                "grpc-status" => value == GRPC_UNAUTHENTICATED,
+                "x-amzn-errortype" => value.to_str().is_ok_and(is_aws_refusal),
+                _ => false,
+            })
     }
 
     /// The length of the body, if the server announced it.
