@@ -1,5 +1,6 @@
 //! What passes between the queues and the tasks that send from them.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -42,7 +43,7 @@ pub(super) enum Lane {
 
 /// One try at sending a request. The request stays in its queue until the backend has answered.
 pub struct Attempt {
-    pub destination: Destination,
+    pub destination: Rc<Destination>,
     pub payload: Payload,
     pub(super) route: Route,
     pub(super) lane: Lane,
@@ -57,7 +58,7 @@ pub struct Attempt {
 
 impl Attempt {
     pub(super) fn new(
-        destination: &Destination,
+        destination: &Rc<Destination>,
         route: Route,
         lane: Lane,
         sequence: u64,

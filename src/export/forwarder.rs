@@ -1,5 +1,7 @@
 //! Encoded spans or events that wait for a backend. They are held in memory only.
 
+use std::rc::Rc;
+
 use tracing::warn;
 
 use super::attempt::{Attempt, Lane, Next, Route};
@@ -18,7 +20,7 @@ pub struct Forwarder {
     setting: &'static str,
     queue_full: DropReason,
     rejected: DropReason,
-    pub destination: Destination,
+    pub destination: Rc<Destination>,
     queue: Queue,
     next_sequence: u64,
     /// The latest attempt failed, and the log has said so.
@@ -26,7 +28,7 @@ pub struct Forwarder {
 }
 
 impl Forwarder {
-    pub fn new(route: Route, destination: Destination) -> Self {
+    pub fn new(route: Route, destination: Rc<Destination>) -> Self {
         let (setting, queue_full, rejected) = match route {
             Route::Spans => ("spans.forward", DropReason::SpanQueueFull, DropReason::SpanRejected),
             _ => ("an exporter's events", DropReason::EventQueueFull, DropReason::EventRejected),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::attempt::Route;
 use super::delta::DeltaTracker;
@@ -103,7 +104,7 @@ impl Exporters {
         }
         let mut old = std::mem::take(&mut self.forwarders);
         for (route, destination) in wanted {
-            let Some(destination) = destination else { continue };
+            let Some(destination) = destination.map(Rc::new) else { continue };
             let mut forwarder =
                 old.remove(&route).unwrap_or_else(|| Forwarder::new(route, destination.clone()));
             forwarder.destination = destination;

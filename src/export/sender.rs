@@ -14,7 +14,7 @@ use crate::net::Backoff;
 
 /// A transport carries one request at a time, and keeps its connection for the next.
 struct Connection {
-    destination: Destination,
+    destination: Rc<Destination>,
     transport: Transport,
 }
 
@@ -39,7 +39,9 @@ pub async fn send_forever(
         let next = if pause.until.is_some() { Next::Idle } else { next() };
         if let Next::Send(attempt) = next {
             // New settings take effect between attempts, so that a reload cuts no request short.
-            idle.retain(|connection| connection.destination == attempt.destination);
+            idle.retain(|Connection { destination, .. }| {
+                Rc::ptr_eq(destination, &attempt.destination) || *destination == attempt.destination
+            });
             let connection = idle.pop().unwrap_or_else(|| Connection {
                 destination: attempt.destination.clone(),
                 transport: Transport::new(&attempt.destination, route.signal()),

@@ -13,6 +13,7 @@ mod sending;
 mod storage;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use catch_up::CatchUp;
@@ -24,7 +25,7 @@ use super::delta::DeltaTracker;
 use super::exporter_state::ExporterState;
 use super::queue::Queue;
 use super::staleness::Gauges;
-use crate::config::Exporter;
+use crate::config::{Destination, Exporter};
 use crate::model::Nanos;
 use crate::model::drops::DropCounts;
 use crate::model::time::nanos;
@@ -35,6 +36,8 @@ pub struct Outbox {
     pub slot: u64,
     pub state: ExporterState,
     settings: Exporter,
+    /// That of `settings`, for attempts to share.
+    destination: Rc<Destination>,
     /// Between exports.
     interval: Nanos,
     spacing: Spacing,
@@ -95,6 +98,7 @@ impl Outbox {
             backlog_since: queue.front().map(|request| request.export.time),
             last_answered: if queue.is_empty() { state.exported } else { 0 },
             lists_refusals: !state.refused.is_empty(),
+            destination: Rc::new(settings.destination.clone()),
             state,
             settings,
             interval: 0,
@@ -126,6 +130,7 @@ impl Outbox {
     ) {
         if self.settings.destination != settings.destination {
             self.flow.forget_backend();
+            self.destination = Rc::new(settings.destination.clone());
         }
         self.settings = settings.clone();
         self.interval = nanos(interval);

@@ -149,7 +149,7 @@ impl Outbox {
     }
 
     fn attempt(&self, lane: Lane, sequence: u64, payload: Payload) -> Box<Attempt> {
-        Attempt::new(&self.settings.destination, Route::Metrics(self.slot), lane, sequence, payload)
+        Attempt::new(&self.destination, Route::Metrics(self.slot), lane, sequence, payload)
     }
 
     /// For attempts whose answers will never be read.

@@ -44,7 +44,7 @@ pub async fn send(
 
 fn classify(transport: &Transport, reply: &Reply, body: &[u8]) -> Outcome {
     let peer = &transport.peer;
-    let content_type = header(&reply.headers, "content-type");
+    let content_type = header(&reply.headers, CONTENT_TYPE);
     let status = reply.status.as_u16();
     if content_type.starts_with("application/grpc") {
         return Outcome::Retry { cause: format!("the answer is gRPC; {TRY_GRPC}"), after: None };
