@@ -11,6 +11,7 @@ use super::descriptors::{self, Descriptor};
 use super::dial::is_loopback;
 use super::error::Error;
 use super::headers::header;
+use super::page_buffers;
 use super::peer::Peer;
 use crate::config::{Access, Tls, Url};
 
@@ -50,7 +51,8 @@ impl Client {
         self
     }
 
-    /// Replaces `body` with the page at `path`, or at the URL's own. Safe to cancel.
+    /// Replaces `body` with the page at `path`, or at the URL's own. A `body` that has no memory yet is given
+    /// one of the [`page_buffers`]. Safe to cancel.
     pub async fn get(
         &mut self,
         path: Option<&str>,
@@ -105,6 +107,9 @@ impl Client {
             let mut reply = peer.send(Method::GET, path, &headers, Body::default()).await?;
             if reply.status.is_success() {
                 let content_type = header(&reply.headers, CONTENT_TYPE).to_owned();
+                if body.capacity() == 0 {
+                    *body = page_buffers::take();
+                }
                 reply.read_page(body, max_bytes, expected_bytes).await?;
                 peer.keep(reply);
                 return Ok(Fetched { content_type });
@@ -115,8 +120,7 @@ impl Client {
                 }
                 status => Err(Error::Status(status)),
             };
-            if reply.length().is_some() && reply.read(body, MAX_SKIPPED_BYTES).await.is_ok() {
-                body.clear();
+            if reply.length().is_some() && reply.read(&mut Vec::new(), MAX_SKIPPED_BYTES).await.is_ok() {
                 peer.keep(reply);
             }
             redirected = Some(Box::new(next?));

@@ -10,6 +10,7 @@ mod descriptors;
 mod dial;
 mod error;
 mod headers;
+pub mod page_buffers;
 mod peer;
 mod proxy;
 mod reply;

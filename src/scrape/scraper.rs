@@ -1,7 +1,6 @@
 //! The one scrape loop, for `run`, `top`, `record` and `report`: one request at a time, and a missed
 //! scrape is not made up for. This is the I/O; [`Target`] makes the decisions.
 
-use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::target::{Next, Target, Wait};
 use crate::config::Settings;
 use crate::engine::Scraped;
 use crate::model::{Nanos, clock};
-use crate::net::Client;
+use crate::net::{Client, page_buffers};
 
 /// Some client libraries rename samples when asked for OpenMetrics.
 const ACCEPT: &str = "text/plain;version=0.0.4,*/*;q=0.1";
@@ -25,7 +24,6 @@ const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
 const GROUP_SIZE: usize = 8;
 /// The groups' first scrapes are spread over this time, or over the interval if that is shorter.
 const MAX_SPREAD: Duration = Duration::from_secs(1);
-const MAX_POOLED_BYTES: usize = 2 << 20;
 /// Planning a page holds up every other target. So a target whose every page needs a new plan, and a slow
 /// one, rests for `REST_FACTOR` times as long as its page took to handle.
 const SLOW_PLAN: Duration = Duration::from_millis(50);
@@ -35,11 +33,6 @@ const MAX_REST: Duration = Duration::from_secs(30);
 /// At most a group of scrapes starts in one turn of the event loop. When the thread falls behind, as while a
 /// fleet's first pages are planned, scrapes then wait here, and a probe waits only for a few pages.
 static STARTS: Semaphore = Semaphore::const_new(GROUP_SIZE);
-
-thread_local! {
-    /// Targets share the buffers for their pages, since each needs one only during a scrape.
-    static BUFFER_POOL: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
-}
 
 /// Holds a [`Target`], passes it what the loop fetches, and makes its own use of the result.
 pub trait Observer {
@@ -122,16 +115,12 @@ impl Scraper {
         let start = STARTS.acquire().await;
         tokio::task::yield_now().await;
         drop(start);
-        let mut body = BUFFER_POOL.with_borrow_mut(Vec::pop).unwrap_or_default();
+        let mut body = Vec::new();
         let started = Instant::now();
         let handle = |scrape: Scrape| (Instant::now(), observer.handle_scrape(scrape, clock::now()));
         let (fetched, next) = self.fetch(&mut body, handle).await;
         let handling = fetched.elapsed();
-        BUFFER_POOL.with_borrow_mut(|pool| {
-            if pool.len() < GROUP_SIZE && body.capacity() <= MAX_POOLED_BYTES {
-                pool.push(body);
-            }
-        });
+        page_buffers::give_back(body);
         let next = next?;
         if let Some(route) = &next.version_route {
             observer.handle_version(Box::pin(self.fetch_version(route)).await);
