@@ -23,8 +23,9 @@ const STREAM_BYTES: usize = 316;
 const BUCKET_BYTES: usize = 40;
 /// A refined histogram's three layouts and its estimator, once it has seen varied requests.
 const REFINED_BYTES: usize = 4 << 10;
-/// An attribute beyond its text: two pointers with lengths, and two allocations.
-const ATTRIBUTE_BYTES: usize = 72;
+/// An attribute set's three allocations, and what each pair takes beyond its text.
+const ATTRIBUTE_SET_BYTES: usize = 112;
+const ATTRIBUTE_BYTES: usize = 16;
 const DESCRIPTOR_BYTES: usize = 200;
 const PENDING_SPAN_BYTES: usize = 176;
 /// One objective of one model: its counters, and a minute or so of first tokens that wait to be paired.
@@ -116,5 +117,5 @@ fn stream_bytes(stream: &Stream) -> usize {
 
 fn attribute_bytes(attributes: &Attributes) -> usize {
     let all: usize = attributes.iter().map(|(key, value)| ATTRIBUTE_BYTES + key.len() + value.len()).sum();
-    all / attributes.owners()
+    (ATTRIBUTE_SET_BYTES + all) / attributes.owners()
 }

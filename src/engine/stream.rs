@@ -8,7 +8,7 @@ use super::remainder::LostRequests;
 use crate::config::Layout;
 use crate::engine::latency::{Composer, Interval, Measured, MetricBounds, OneTokenZeros, Refined, Requests};
 use crate::model::{
-    Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value, prefetch,
+    Attributes, Bounds, Descriptor, Histogram, Kind, Nanos, Point, StableHash, Value, prefetch, same_bounds,
 };
 use crate::state::record;
 
@@ -156,10 +156,7 @@ impl Stream {
         for text in [&self.metric.name, &self.metric.description, &self.metric.unit] {
             prefetch(text.as_bytes());
         }
-        for (key, value) in self.attributes.iter() {
-            prefetch(key.as_bytes());
-            prefetch(value.as_bytes());
-        }
+        self.attributes.prefetch();
     }
 
     fn prefetch_total(&self) {
@@ -216,7 +213,7 @@ impl Stream {
     /// The histogram that collects this scrape's gains. The first call of a scrape empties it and sets its bounds.
     pub fn gains_mut(&mut self, bounds: &Bounds) -> &mut Histogram {
         let first = !std::mem::replace(&mut self.latest.fed, true);
-        self.latest.gained.take_if(|gained| first && gained.bounds != *bounds);
+        self.latest.gained.take_if(|gained| first && !same_bounds(&gained.bounds, bounds));
         let gained = self.latest.gained.get_or_insert_with(|| Histogram::empty(bounds.clone()));
         if first {
             gained.clear();
@@ -244,7 +241,7 @@ impl Stream {
             }
             (Total::Absent, Some(gained), _) => self.total = Total::Histogram(gained.clone()),
             (Total::Histogram(total), Some(gained), _) => {
-                if total.bounds != gained.bounds {
+                if !same_bounds(&total.bounds, &gained.bounds) {
                     *total = total.with_bounds(&gained.bounds);
                 }
                 total.add(gained);

@@ -1,12 +1,22 @@
 //! Attribute sets, and the hash that identifies things across restarts.
 
+use std::cmp::Ordering;
+use std::fmt;
 use std::sync::Arc;
 
-type Pair = (Box<str>, Box<str>);
+use super::prefetch;
 
 /// Key-value pairs, sorted by key and cheap to clone.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Attributes(Arc<[Pair]>);
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Attributes(Arc<Packed>);
+
+/// All keys and values in one text, since each allocation is a cache miss at every export.
+#[derive(Default, PartialEq, Eq, Hash)]
+struct Packed {
+    text: Box<str>,
+    /// Of each key and its value.
+    lengths: Box<[(usize, usize)]>,
+}
 
 impl Attributes {
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -19,19 +29,52 @@ impl Attributes {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (&**key, &**value))
+        let mut rest = &*self.0.text;
+        self.0.lengths.iter().map(move |(key_bytes, value_bytes)| {
+            let (key, value);
+            (key, rest) = rest.split_at(*key_bytes);
+            (value, rest) = rest.split_at(*value_bytes);
+            (key, value)
+        })
+    }
+
+    pub fn prefetch(&self) {
+        prefetch(self.0.text.as_bytes());
+        prefetch(&self.0.lengths);
     }
 }
 
 /// Of pairs with one key, the last wins.
 impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Attributes {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        let mut pairs: Vec<Pair> =
-            pairs.into_iter().map(|(key, value)| (key.as_ref().into(), value.as_ref().into())).collect();
-        pairs.reverse();
-        pairs.sort_by(|a, b| a.0.cmp(&b.0));
-        pairs.dedup_by(|a, b| a.0 == b.0);
-        Self(pairs.into())
+        let given: Vec<(K, V)> = pairs.into_iter().collect();
+        let mut pairs: Vec<[&str; 2]> =
+            given.iter().rev().map(|(key, value)| [key.as_ref(), value.as_ref()]).collect();
+        pairs.sort_by_key(|[key, _]| *key);
+        pairs.dedup_by_key(|[key, _]| *key);
+        Self(Arc::new(Packed {
+            text: pairs.as_flattened().concat().into(),
+            lengths: pairs.iter().map(|[key, value]| (key.len(), value.len())).collect(),
+        }))
+    }
+}
+
+/// Pair by pair.
+impl Ord for Attributes {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.iter().cmp(other.iter())
+    }
+}
+
+impl PartialOrd for Attributes {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl fmt::Debug for Attributes {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_map().entries(self.iter()).finish()
     }
 }
 
@@ -56,5 +99,26 @@ impl StableHash {
 
     pub fn finish(self) -> u64 {
         self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(pairs: &[(&str, &str)]) -> Attributes {
+        pairs.iter().copied().collect()
+    }
+
+    #[test]
+    fn pairs_are_sorted_and_the_last_of_a_key_wins() {
+        let attributes = of(&[("é", "1"), ("a", ""), ("", "ü"), ("é", "2")]);
+        assert_eq!(attributes.iter().collect::<Vec<_>>(), [("", "ü"), ("a", ""), ("é", "2")]);
+    }
+
+    #[test]
+    fn sets_with_the_same_text_differ_by_where_it_is_divided() {
+        assert_ne!(of(&[("a", "bc")]), of(&[("ab", "c")]));
+        assert!(of(&[("a", "z")]) < of(&[("ab", "c")]));
     }
 }

@@ -7,6 +7,11 @@ use super::{Nanos, prefetch};
 /// Finite upper bounds, ascending.
 pub type Bounds = Arc<[f64]>;
 
+/// Most comparisons are between clones, which need no look at the numbers.
+pub fn same_bounds(a: &[f64], b: &[f64]) -> bool {
+    std::ptr::eq(a, b) || a == b
+}
+
 /// One request's value, with the IDs that link it to its trace.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Exemplar {
@@ -125,7 +130,7 @@ impl Histogram {
     }
 
     pub fn add_counts(&mut self, bounds: &[f64], counts: &[u64], totals: &Totals) {
-        if *self.bounds == *bounds {
+        if same_bounds(&self.bounds, bounds) {
             for (count, more) in self.counts.iter_mut().zip(counts) {
                 *count = count.saturating_add(*more);
             }

@@ -16,7 +16,7 @@ pub mod translation;
 
 pub use attributes::{Attributes, StableHash};
 pub use exponential::Exponential;
-pub use histogram::{Bounds, Exemplar, Histogram, Totals};
+pub use histogram::{Bounds, Exemplar, Histogram, Totals, same_bounds};
 pub use prefetch::prefetch;
 pub use request::RequestRecord;
 pub use role::Role;

@@ -7,7 +7,7 @@ use super::held::{self, Interval, Requests, SpanSample};
 use super::place::Placer;
 use super::runs::{Runs, count_of, sum_of};
 use crate::config::Layout;
-use crate::model::{Bounds, Descriptor, Exemplar, Exponential, Histogram, Nanos, Totals, Value};
+use crate::model::{Bounds, Descriptor, Exemplar, Exponential, Histogram, Nanos, Totals, Value, same_bounds};
 use crate::state::record;
 
 /// Beyond this many, the oldest intervals are released before their spans are due.
@@ -144,7 +144,7 @@ impl Refined {
 
     /// Moves the `server` layout to the server's present bounds.
     pub fn follow_bounds(&mut self, bounds: &Bounds) {
-        if self.server.bounds != *bounds {
+        if !same_bounds(&self.server.bounds, bounds) {
             self.server = self.server.with_bounds(bounds);
         }
     }

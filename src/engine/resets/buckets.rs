@@ -1,7 +1,7 @@
 //! The baseline of a histogram's buckets and sum.
 
 use super::evidence::{ResetEvidence, STALE_READ_SHARE};
-use crate::model::{Bounds, Histogram, Totals, prefetch};
+use crate::model::{Bounds, Histogram, Totals, prefetch, same_bounds};
 use crate::state::record;
 
 /// A bucket that loses more than this share shows a restart, even if the count has caught up. With a
@@ -56,7 +56,7 @@ impl Buckets {
             BucketChange::LinesMissing
         } else if evidence.interrupted && self.sum_fell(sum) {
             BucketChange::Fell
-        } else if !self.lost_share(reading, STALE_READ_SHARE) {
+        } else if self.only_grew(reading) || !self.lost_share(reading, STALE_READ_SHARE) {
             BucketChange::Consistent
         } else if self.lost_share(reading, RESTART_SHARE) {
             BucketChange::Fell
@@ -69,6 +69,12 @@ impl Buckets {
         let (Some(then), Some(now)) = (self.sum, sum) else { return false };
         let can_only_grow = self.bounds.first().is_some_and(|lowest| *lowest >= 0.0);
         can_only_grow && then.is_finite() && (0.0..then * (1.0 - STALE_READ_SHARE)).contains(&now)
+    }
+
+    /// The usual case, which is quick to check.
+    fn only_grew(&self, reading: &Histogram) -> bool {
+        same_bounds(&self.bounds, &reading.bounds)
+            && self.cumulative.iter().zip(&reading.counts).all(|(then, now)| then <= now)
     }
 
     /// Whether any cumulative count lost more than this share.
@@ -90,7 +96,7 @@ impl Buckets {
     /// Moves the baseline to the reading's bounds. A new bound is taken to have gained as much as the
     /// bound below it, so that none of its history counts as new.
     pub fn on_bounds_of(mut self, reading: &Histogram) -> Self {
-        if self.bounds != reading.bounds {
+        if !same_bounds(&self.bounds, &reading.bounds) {
             let mut moved = Vec::with_capacity(reading.counts.len());
             let mut gained = 0;
             for (index, now) in reading.counts.iter().enumerate() {
