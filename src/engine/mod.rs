@@ -6,7 +6,8 @@
 //!
 //! A *series* is one of the server's, and a *stream* is one of ours. [`Engine::ingest`] takes a page through:
 //!
-//! 1. `reader`, which reads each line into its cell of the `plan`, and `page`, which refuses what is not a whole page.
+//! 1. `reader`, which reads each line into its cell of the `plan`, and `page`, which refuses what is not a
+//!    whole page.
 //! 2. `planning`, only if the page's shape has changed.
 //! 3. `commit`, which turns series into gains (by `resets`) and adds those to the streams.
 //! 4. `span_matching` and `latency`, which refine the latency histograms.
@@ -57,6 +58,7 @@ use planning::Planner;
 use reader::PageStats;
 pub use repairs::{Repair, RepairCounts};
 use span_matching::{PendingValue, SpanMatcher};
+use template::Template;
 pub use work::Work;
 
 use crate::engine::latency::Placed;
@@ -174,6 +176,7 @@ impl Engine {
         self.policy = policy;
         self.identity = identity;
         self.plan.shape = None;
+        self.plan.template = Template::default();
         self.close_objective_counters();
     }
 

@@ -86,7 +86,7 @@ pub struct Draft<'a> {
     body: &'a [u8],
     /// Where the latest value ends. `None` once a line has shown that the page cannot be a template.
     end: Option<usize>,
-    max_slots: usize,
+    cells: usize,
     max_line_bytes: usize,
 }
 
@@ -95,15 +95,16 @@ impl<'a> Draft<'a> {
     pub fn new(mut old: Template, body: &'a [u8], cells: usize, max_line_bytes: usize) -> Self {
         old.slots.clear();
         old.slots.reserve_exact(cells);
-        Self { template: old, body, end: Some(0), max_slots: cells * MAX_VALUES_PER_CELL, max_line_bytes }
+        Self { template: old, body, end: Some(0), cells, max_line_bytes }
     }
 
     /// Takes each line but the comments: a bad one with `None`, and a sample's with its role and the end of the
-    /// line. That end must be one number, without a timestamp or an exemplar.
+    /// line that may change. If that end is anything but one number, the page gives no template.
     pub fn add(&mut self, line: &'a [u8], sample: Option<(Role, &'a [u8])>) {
         self.end = self.end.zip(sample).and_then(|(end, (role, value))| {
             let stays_short = line.len() - value.len() + MAX_VALUE_BYTES <= self.max_line_bytes;
-            if !stays_short || parse_number(value).is_none() || self.template.slots.len() == self.max_slots {
+            let is_full = self.template.slots.len() == self.cells * MAX_VALUES_PER_CELL;
+            if !stays_short || is_full || parse_number(value).is_none() {
                 return None;
             }
             let start = value.as_ptr().addr() - self.body.as_ptr().addr();
@@ -113,11 +114,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self, stats: PageStats) -> Template {
-        let Self { mut template, body, end, .. } = self;
+        let Self { mut template, body, end, cells, .. } = self;
         template.page = end.and_then(|_| Some((template.hash_text(body, |_, _| Some(()))?, stats)));
-        if template.page.is_some() {
-            template.slots.shrink_to_fit();
+        if template.page.is_none() {
+            template.slots.clear();
         }
+        template.slots.shrink_to(cells);
         template
     }
 }

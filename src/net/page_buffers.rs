@@ -1,7 +1,8 @@
 //! The buffers for pages, which all targets share.
 //!
 //! A scrape takes one only once its answer begins, and gives it back when the page is handled. So targets that
-//! answer promptly all use the same one, which stays in the CPU's cache, and those that are slow hold none.
+//! answer promptly all use the same one, which stays in the CPU's cache, and one that has yet to answer holds
+//! none.
 
 use std::cell::RefCell;
 

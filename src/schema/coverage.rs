@@ -29,6 +29,17 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// How many families are in each state, by the names that users see.
+    pub fn counts(&self) -> [(&'static str, usize); 5] {
+        [
+            ("mapped", self.mapped.len()),
+            ("unmapped", self.unmapped.len()),
+            ("deprecated", self.deprecated.len()),
+            ("behind_flag", self.behind_flag.len()),
+            ("missing", self.missing.len()),
+        ]
+    }
+
     /// Adds what another schema makes of the same page.
     pub(super) fn merge(&mut self, other: &Self) {
         self.unmapped.retain(|family| other.unmapped.binary_search(family).is_ok());

@@ -153,7 +153,7 @@ impl Scraper {
 
     /// The version is only a hint, so a failure is no error.
     async fn fetch_version(&mut self, route: &str) -> Option<String> {
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(MAX_VERSION_BYTES);
         let timeout = self.timeout.min(VERSION_TIMEOUT);
         self.client.get(Some(route), "application/json", &mut body, MAX_VERSION_BYTES, timeout).await.ok()?;
         let answer: serde_json::Value = serde_json::from_slice(&body).ok()?;

@@ -84,6 +84,14 @@ fn a_value_that_makes_its_line_too_long_is_still_dropped() {
 }
 
 #[test]
+fn a_lower_limit_on_lines_applies_to_the_next_page() {
+    let page = format!("{} 1\n", "a".repeat(2000));
+    let mut rig = Rig::new("");
+    rig.feed(&page).reconfigure("limits: {max_line_bytes: 1010}");
+    assert_eq!(rig.offer(&page), Err(PageError::Empty));
+}
+
+#[test]
 fn a_page_that_is_mostly_switched_off_leaves_no_template() {
     let page = tokens(1) + &flood("python_gc_collections_total", "generation", 0, 100);
     assert!(!fits(&mut planned("", &page), page.as_bytes()));

@@ -5,7 +5,6 @@ use std::hash::{Hash, Hasher};
 use super::Pipeline;
 use crate::model::Nanos;
 use crate::model::drops::DropCounts;
-use crate::schema::Coverage;
 use crate::scrape::Target;
 use crate::sidecar::status::{Status, TargetStatus};
 use crate::state::Writer;
@@ -35,8 +34,7 @@ impl Pipeline {
     pub fn hash_condition(&self, hasher: &mut impl Hasher) {
         self.all_dropped().hash(hasher);
         for Target { label, state, errors, engine, .. } in self.live_targets() {
-            (label, state, family_counts(&engine.recognition().coverage).map(|(_, count)| count))
-                .hash(hasher);
+            (label, state, engine.recognition().coverage.counts().map(|(_, count)| count)).hash(hasher);
             (errors, engine.drops(), engine.repairs()).hash(hasher);
         }
     }
@@ -52,16 +50,6 @@ impl Pipeline {
     }
 }
 
-fn family_counts(coverage: &Coverage) -> [(&'static str, usize); 5] {
-    [
-        ("mapped", coverage.mapped.len()),
-        ("unmapped", coverage.unmapped.len()),
-        ("deprecated", coverage.deprecated.len()),
-        ("behind_flag", coverage.behind_flag.len()),
-        ("missing", coverage.missing.len()),
-    ]
-}
-
 fn target(target: &Target) -> TargetStatus {
     let (recognition, placed) = (target.engine.recognition(), target.engine.placed());
     let coverage = &recognition.coverage;
@@ -75,7 +63,7 @@ fn target(target: &Target) -> TargetStatus {
         server: recognition.server().map(str::to_owned),
         version: recognition.server_version().map(str::to_owned),
         switches: recognition.switches.clone(),
-        coverage: family_counts(coverage).into(),
+        coverage: coverage.counts().into(),
         unmapped: first_few(&coverage.unmapped),
         missing: first_few(&coverage.missing),
         series: target.engine.series_count(),
