@@ -20,8 +20,10 @@ const ACCEPT: &str = "text/plain;version=0.0.4,*/*;q=0.1";
 const MAX_VERSION_BYTES: usize = 4096;
 const MAX_VERSION_CHARS: usize = 64;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(1);
-/// Targets start in groups of this size: one wake-up serves a group, and few pages are held at once.
-const GROUP_SIZE: usize = 8;
+/// Targets start in groups of this size. One wake-up serves a group, and with the CPU's caches cold it costs as
+/// much as several scrapes.
+const GROUP_SIZE: usize = 64;
+const STARTS_PER_TURN: usize = 8;
 /// The groups' first scrapes are spread over this time, or over the interval if that is shorter.
 const MAX_SPREAD: Duration = Duration::from_secs(1);
 /// Planning a page holds up every other target. So a target whose every page needs a new plan, and a slow
@@ -30,9 +32,9 @@ const SLOW_PLAN: Duration = Duration::from_millis(50);
 const REST_FACTOR: u32 = 30;
 const MAX_REST: Duration = Duration::from_secs(30);
 
-/// At most a group of scrapes starts in one turn of the event loop. When the thread falls behind, as while a
+/// Only a few scrapes start in one turn of the event loop. When the thread falls behind, as while a
 /// fleet's first pages are planned, scrapes then wait here, and a probe waits only for a few pages.
-static STARTS: Semaphore = Semaphore::const_new(GROUP_SIZE);
+static STARTS: Semaphore = Semaphore::const_new(STARTS_PER_TURN);
 
 /// Holds a [`Target`], passes it what the loop fetches, and makes its own use of the result.
 pub trait Observer {
