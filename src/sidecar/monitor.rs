@@ -108,3 +108,23 @@ pub fn own_series(setup: Setup, targets: impl Iterator<Item = Target>) -> usize 
     }
     monitor.metrics(&pipeline, status, Vec::new(), 0).points.len()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::tests::setup;
+
+    #[test]
+    fn a_drop_or_refused_settings_put_the_own_metrics_in_the_next_export() {
+        let setup = setup("export: {interval: 1s}");
+        let mut pipeline = Pipeline::new(setup.clone());
+        pipeline.reload(setup, 0);
+        let mut monitor = Monitor::new(0);
+        let is_due = |nth: &u64| {
+            pipeline.count_drop(DropReason::Rejected, u64::from(*nth == 4));
+            monitor.settings_error = (*nth >= 7).then(|| "refused".to_owned());
+            monitor.status_if_due(&pipeline, 0).is_some()
+        };
+        assert_eq!((0..12).filter(is_due).collect::<Vec<_>>(), [0, 4, 7]);
+    }
+}
