@@ -17,7 +17,7 @@ pub struct PageShape {
 }
 
 /// What one pass over a page found.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct PageStats {
     pub shape: PageShape,
     pub samples: u64,
